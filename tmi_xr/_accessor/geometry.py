@@ -1,0 +1,7 @@
+"""The geometry of a model."""
+
+from tmi_xr._accessor.base import Methods
+
+
+class GeometryMethods(Methods):
+    pass

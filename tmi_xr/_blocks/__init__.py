@@ -1,0 +1,1 @@
+"""All of Dask, and no mathematics."""

@@ -1,0 +1,131 @@
+"""Running tasks on Dask's active scheduler."""
+
+import os
+import sys
+import threading
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import dask
+import psutil
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+_FAN_IN = 4
+
+
+def task(function: Callable[..., Any], *args: Any) -> Delayed:
+    """Return a lazy call. Arguments that are lazy calls themselves are computed first."""
+    return dask.delayed(function, pure=False)(*args)
+
+
+def shared(value: Any) -> Delayed:
+    """Wrap a value, unopened, so that it travels once however many tasks take it.
+
+    Unlike scattered data it survives the death of a worker.
+    """
+    return dask.delayed(_Constant(value), name=f"constant-{uuid.uuid4().hex}", pure=False)()
+
+
+class _Constant:
+    """Hides a value from Dask, which would search a tuple for keys and hash an array."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def tree(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
+    """Reduce by `combine(*neighbours)` in a fixed order, so that sums repeat to the last bit."""
+    while len(parts) > 1:
+        parts = [task(combine, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
+    return parts[0]
+
+
+def compute(tasks: Iterable[Any]) -> list[Any]:
+    """Compute lazy calls together."""
+    with _running():
+        return list(dask.compute(*tasks, optimize_graph=False))
+
+
+def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
+    """Compute lazy calls and keep the results where they were made."""
+    with _running():
+        return list(dask.persist(*tasks, optimize_graph=False))
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    with one_blas_thread(), warnings.catch_warnings():
+        # Values go into the graph on purpose: see `shared`.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def _workers() -> list[dict[str, Any]] | None:
+    """Describe the workers of the active client, if work goes to one."""
+    if "distributed" not in sys.modules:
+        return None
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not hasattr(client, "scheduler_info"):
+        return None
+    assert client is not None
+    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+
+
+def on_cluster() -> bool:
+    return _workers() is not None
+
+
+def thread_count() -> int:
+    """Return how many tasks the active scheduler runs at once."""
+    if (workers := _workers()) is not None:
+        return max(1, sum(worker["nthreads"] for worker in workers))
+    return dask.config.get("num_workers", None) or CPU_COUNT or os.cpu_count() or 1
+
+
+def memory_bytes() -> int:
+    """Return how much memory the active scheduler's workers have in all."""
+    available = psutil.virtual_memory().available
+    if (workers := _workers()) is None:
+        return available
+    return sum(worker["memory_limit"] or available // len(workers) for worker in workers)
+
+
+_blas_lock = threading.Lock()
+_blas_users = 0
+_blas_limit: Any = None
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from starting threads inside Dask's.
+
+    Users are counted, because overlapping limits would leave BLAS on one thread for good.
+    """
+    global _blas_users, _blas_limit
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit = _blas().limit(limits=1, user_api="blas")
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.restore_original_limits()

@@ -1,0 +1,118 @@
+"""Sparse rows shown as an ordinary lazy dense array."""
+
+import uuid
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._kernels.arrays import Array, Rows
+
+_DENSE_CHUNK_CELLS = 2**22
+
+
+class RowSource(Protocol):
+    """A sparse table, in memory or in a store."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def read(self, rows: Array) -> Rows:
+        """Return the rows at these positions, which may repeat or be out of order, as CSR."""
+
+    def part(self, rows: Array) -> tuple["RowSource", Array]:
+        """Return what a worker needs to read these rows: a source, and their positions in it."""
+
+    def row_sizes(self) -> Array:
+        """Return the number of stored entries in each row."""
+
+
+class MemorySource:
+    def __init__(self, matrix: Rows) -> None:
+        self._matrix = sparse.csr_array(matrix)
+        self.shape = self._matrix.shape
+        self.dtype = self._matrix.dtype
+
+    def read(self, rows: Array) -> Rows:
+        if rows.size and (np.diff(rows) == 1).all():
+            whole = rows.size == self.shape[0]
+            return self._matrix if whole else self._matrix[rows[0] : rows[-1] + 1]
+        return self._matrix[rows]
+
+    def part(self, rows: Array) -> tuple[RowSource, Array]:
+        return MemorySource(self.read(rows)), np.arange(rows.size)
+
+    def row_sizes(self) -> Array:
+        return np.diff(self._matrix.indptr)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseView:
+    """Some rows and columns of a source. Slicing it gives dense values, as Dask expects."""
+
+    source: RowSource
+    rows: Array
+    columns: Array
+    ndim = 2
+
+    @classmethod
+    def whole(cls, source: RowSource) -> "SparseView":
+        return cls(source, np.arange(source.shape[0]), np.arange(source.shape[1]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.size, self.columns.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
+
+    def select(self, rows: Any = slice(None), columns: Any = slice(None)) -> "SparseView":
+        return replace(self, rows=self.rows[rows], columns=self.columns[columns])
+
+    def detached(self) -> "SparseView":
+        """Return the same view, holding no more than its own rows need."""
+        source, rows = self.source.part(self.rows)
+        return replace(self, source=source, rows=rows)
+
+    def read(self) -> Rows:
+        """Return the view as CSR. It may share memory with the source, so do not change it."""
+        matrix = self.source.read(self.rows)
+        if np.array_equal(self.columns, np.arange(matrix.shape[1])):
+            return matrix
+        matrix = matrix[:, self.columns]
+        matrix.sort_indices()
+        return matrix
+
+    def __getitem__(self, key: tuple[Any, Any]) -> Array:
+        # Each axis is indexed by itself, and an integer drops its axis.
+        rows, columns = self.rows[key[0]], self.columns[key[1]]
+        view = replace(self, rows=np.atleast_1d(rows), columns=np.atleast_1d(columns))
+        return view.read().toarray().reshape(np.shape(rows) + np.shape(columns))
+
+
+def dense_chunks(shape: tuple[int, int]) -> tuple[int, int]:
+    """Return the chunk shape in which a sparse table is shown."""
+    return max(1, _DENSE_CHUNK_CELLS // max(1, shape[1])), max(1, shape[1])
+
+
+def lazy_dense(view: SparseView) -> da.Array:
+    """Show a view as a Dask array, beneath which `Table` finds the sparse rows again."""
+    return da.from_array(
+        view,
+        chunks=dense_chunks(view.shape),
+        name=f"sparse-table-{uuid.uuid4().hex}",
+        fancy=False,
+        asarray=False,
+        meta=np.empty((0, 0), view.dtype),
+    )
+
+
+def lazy_from_sparse(matrix: Rows) -> da.Array:
+    """Show a SciPy matrix, free of duplicate entries, as a Dask array."""
+    return lazy_dense(SparseView.whole(MemorySource(matrix)))

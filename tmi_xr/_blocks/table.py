@@ -1,0 +1,113 @@
+"""Any 2-D array as blocks of whole rows: one code path for NumPy, sparse and Dask input."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.graph_manipulation import clone
+from scipy import sparse
+
+from tmi_xr._blocks.scheduler import compute, shared, task, thread_count
+from tmi_xr._blocks.sparse_view import SparseView
+from tmi_xr._blocks.trace import sparse_beneath
+from tmi_xr._kernels.arrays import Rows, dense
+from tmi_xr._kernels.survey import Survey, join_surveys, survey_rows
+
+_SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
+_DENSE_BLOCK_CELLS = 2**23
+_SPARSE_BLOCK_CELLS = 2**28
+_SPARSE_BLOCK_ENTRIES = 2**22
+_SPARSE_BELOW = 0.25  # share of non-zeros under which dense rows are made sparse
+_TALL_BAND_BYTES = 2**28
+
+
+class Block(NamedTuple):
+    rows: slice  # where the block lies in its table
+    data: Delayed  # computes to a `csr_array` or a NumPy array
+
+
+def row_slices(n_rows: int, n_columns: int, most_cells: int = _DENSE_BLOCK_CELLS) -> list[slice]:
+    """Cut rows into equal blocks of at most `most_cells`, the same number for each thread."""
+    most_cells = dask.config.get("tmi.block-cells", None) or most_cells
+    cells, threads = n_rows * n_columns, thread_count()
+    count = max(-(-cells // most_cells), min(threads, cells // _SMALLEST_BLOCK_CELLS), 1)
+    if count > threads:
+        count += -count % threads
+    edges = np.linspace(0, n_rows, max(1, min(count, n_rows)) + 1).astype(int).tolist()
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+class Table:
+    """A (sample, state) array. Blocks do not depend on how the array happens to be chunked."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape: tuple[int, int] = array.shape
+        self.view = sparse_beneath(array)
+
+    def blocks(self, most_cells: int | None = None) -> list[Block]:
+        """Return lazy blocks. Pass `most_cells` if the work on a block is going to be dense."""
+        slices = row_slices(*self.shape, most_cells or self._block_cells())
+        if self.view is not None:
+            parts = (self.view.select(rows).detached() for rows in slices)
+            tasks = [task(SparseView.read, shared(part)) for part in parts]
+        elif isinstance(self.array, da.Array):
+            tasks = _from_chunks(self.array, slices)
+        else:
+            tasks = [task(_compact, shared(self.array[rows])) for rows in slices]
+        return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
+
+    def _block_cells(self) -> int:
+        if self.view is None:
+            return _DENSE_BLOCK_CELLS
+        entries = int(self.view.source.row_sizes()[self.view.rows].sum())
+        cells_per_entry = self.shape[0] * self.shape[1] // max(1, entries)
+        return min(_SPARSE_BLOCK_CELLS, _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry))
+
+
+def survey(blocks: list[Block]) -> Survey:
+    """Read the blocks once for their totals and faults."""
+    return join_surveys(compute(task(survey_rows, b.data, b.rows.start) for b in blocks))
+
+
+def _compact(rows: Any) -> Rows:
+    if sparse.issparse(rows):
+        return sparse.csr_array(rows)
+    rows = np.asarray(rows)
+    if rows.dtype == np.float16 or not rows.dtype.isnative:  # SciPy takes neither
+        rows = rows.astype(np.float64)
+    return sparse.csr_array(rows) if np.count_nonzero(rows) < _SPARSE_BELOW * rows.size else rows
+
+
+def _from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
+    edges = np.cumsum((0, *array.chunks[0]))
+    # Blocks that share a band of chunks hold it in memory together. A band that is too tall for
+    # that, as when a table is chunked by columns, is read anew for each block.
+    band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize
+    reread = band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1
+    chunks = array.to_delayed()
+    tasks = []
+    for rows in slices:
+        first = np.searchsorted(edges, rows.start, side="right") - 1
+        bands = []
+        for band in range(first, np.searchsorted(edges, rows.stop)):
+            within = slice(max(0, rows.start - edges[band]), rows.stop - edges[band])
+            parts = clone(list(chunks[band])) if reread else chunks[band]
+            bands.append([task(_cut, chunk, within) for chunk in parts])
+        tasks.append(task(_assemble, bands))
+    return tasks
+
+
+def _cut(chunk: Any, rows: slice) -> Rows:
+    part = _compact(chunk[rows])
+    # A view would keep the whole chunk alive.
+    return part.copy() if part.shape != chunk.shape else part
+
+
+def _assemble(bands: list[list[Rows]]) -> Rows:
+    if all(sparse.issparse(part) for band in bands for part in band):
+        return sparse.block_array(bands, format="csr")
+    return _compact(np.block([[dense(part) for part in band] for band in bands]))

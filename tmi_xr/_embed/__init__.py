@@ -1,0 +1,1 @@
+"""Intensive embeddings: labelled in, labelled out."""

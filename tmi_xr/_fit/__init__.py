@@ -1,0 +1,1 @@
+"""Fitting and using models: labelled in, labelled out."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Equation numbers are those of Dixit (2020)."""

@@ -1,0 +1,1 @@
+"""Plots in HoloViews, imported on first use."""

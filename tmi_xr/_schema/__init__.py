@@ -1,0 +1,1 @@
+"""Names, checks and format numbers of the four kinds of Dataset."""

@@ -1,0 +1,130 @@
+"""Finding and checking a table over `sample` and `state`."""
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.survey import Survey
+from tmi_xr._schema.names import check_format
+
+_FIXES = {
+    "NaN": (
+        "If they stand for zeros, use .fillna(0). A Zarr store with a fill value of 0 reads its "
+        "zeros as NaN: open it with xr.open_zarr(store, mask_and_scale=False)."
+    ),
+    "infinite": "Remove or replace them.",
+    "negative": (
+        "Pass counts or probabilities, not scaled or logged values. An .h5ad file often keeps its "
+        "counts in a layer: tmi_xr.read(path, layer=...)."
+    ),
+}
+
+
+def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ()) -> xr.DataArray:
+    """Return the table over (sample, *extra_dims, state), with unique labels on both.
+
+    A dim without labels gets its positions. Values are not read: see `check_values`.
+    """
+    dims = ("sample", *extra_dims, "state")
+    data = _only_table(obj) if isinstance(obj, xr.Dataset) else obj
+    if not isinstance(data, xr.DataArray):
+        raise InputError(
+            f"Expected an xarray Dataset or DataArray, not {type(obj).__name__}. "
+            "Wrap it with tmi_xr.from_table(table)."
+        )
+    check_format(data.attrs, "table")
+    if "sample" in data.coords and data["sample"].ndim == 0:
+        data = _expand_sample(data)
+    if set(data.dims) != set(dims):
+        raise InputError(
+            f"The table must have the dims {dims}, but it has {data.dims}. Name them with "
+            ".rename({'old': 'sample'}), or join several into one with .stack(state=[...])."
+        )
+    if data.dtype.kind not in "biuf":
+        raise InputError(
+            f"The table must hold real numbers, not {data.dtype}. Convert it with .astype(float)."
+        )
+    for dim in ("sample", "state"):
+        if data.sizes[dim] == 0:
+            raise InputError(f"The table has no {dim}s. Check the selection or filter before this.")
+        data = with_labels(data, dim)
+    return data if data.dims == dims else data.transpose(*dims)
+
+
+def _only_table(ds: xr.Dataset) -> xr.DataArray:
+    check_format(ds.attrs, "table")
+    one_sample = "sample" in ds.coords and ds["sample"].ndim == 0
+    needed = {"state"} if one_sample else {"sample", "state"}
+    names = [name for name, values in ds.data_vars.items() if needed <= set(values.dims)]
+    if one_sample:
+        names = [name for name in names if name not in ("extensive", "known_extensive")]
+    if len(names) > 1:
+        raise InputError(
+            f"Several variables lie over 'sample' and 'state': {name_some(names)}. "
+            f"Choose one, as in ds[{names[0]!r}].tmi."
+        )
+    if not names:
+        raise InputError(
+            f"No variable has the dims 'sample' and 'state'; the dims here are {tuple(ds.sizes)}. "
+            "Pass a table of data, and name its dims with .rename({'old': 'sample'})."
+        )
+    return ds[names[0]]
+
+
+def _expand_sample(data: xr.DataArray) -> xr.DataArray:
+    """Undo the selection of one sample, which left its metadata as scalars."""
+    scalars = [name for name, coord in data.coords.items() if not coord.ndim and name != "sample"]
+    metadata = {name: data[name].variable.set_dims(["sample"]) for name in scalars}
+    return data.expand_dims("sample").assign_coords(metadata)
+
+
+def with_labels(array: xr.DataArray, dim: str) -> xr.DataArray:
+    """Return the array with unique, plain labels along `dim`."""
+    if dim in array.indexes and array.indexes[dim].nlevels > 1:
+        # A MultiIndex cannot be stored. Its levels stay, as ordinary coords.
+        joined = [",".join(map(str, label)) for label in array.indexes[dim]]
+        array = array.reset_index(dim).assign_coords({dim: np.array(joined, dtype=object)})
+    if dim not in array.indexes:
+        labels = array[dim].values if dim in array.coords else np.arange(array.sizes[dim])
+        array = array.assign_coords({dim: labels})
+    index = array.indexes[dim]
+    if not index.is_unique:
+        raise InputError(
+            f"These {dim} labels are repeated: {name_some(index[index.duplicated()].unique())}. "
+            f"Make them unique with .assign_coords({dim}=...), or add up the repeats with "
+            f".groupby({dim!r}).sum()."
+        )
+    return array
+
+
+def check_values(data: xr.DataArray, found: Survey, *, allow_negative: bool = False) -> None:
+    """Refuse the faults that a survey of `data` found."""
+    samples, states = data.indexes["sample"], data.indexes["state"]
+    for kind, (count, cells) in found.faults.items():
+        if kind == "negative" and allow_negative:
+            continue
+        places = "; ".join(
+            f"sample {name_some([samples[row]])}, state {name_some([states[column]])}"
+            for row, column in cells
+        )
+        raise InputError(f"The table has {count:,} {kind} value(s), at: {places}. {_FIXES[kind]}")
+    if (overflowing := ~np.isfinite(found.totals)).any():
+        raise InputError(
+            f"The totals of these samples overflow: {name_some(samples[overflowing])}. "
+            "Divide the table by a constant."
+        )
+
+
+def filled_samples(data: xr.DataArray, totals: Array) -> Array:
+    """Return a mask of the samples that hold anything, and warn of the others."""
+    filled = totals > 0
+    if not filled.any():
+        raise InputError(
+            f"Every sample is empty ({name_some(data.indexes['sample'])}), so there is no "
+            "distribution to work with. Check the table, and any filter applied to it."
+        )
+    if not filled.all():
+        empty = data.indexes["sample"][~filled]
+        warn(f"{len(empty):,} empty sample(s) are left out of the result: {name_some(empty)}.")
+    return filled

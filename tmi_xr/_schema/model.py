@@ -1,0 +1,203 @@
+"""Building and checking models."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.data import with_labels
+from tmi_xr._schema.names import FAMILIES, FORMAT, check_format, coords_over, kind_of, variable
+
+# What says which manifold a model is, whatever points lie on it.
+_MANIFOLD = ("extensive", "ridge_factor", "known_extensive", "known_mean")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A checked model: q = softmax(−λY − offset), or exp of the same for the Poisson family."""
+
+    dataset: xr.Dataset
+    intensive: xr.DataArray  # (..., component): over sample, step or nothing else; may be lazy
+    extensive: xr.DataArray  # (component, state), float64, in memory
+    offset: Array  # (state,): the energy of the known components at their mean
+    family: str
+
+    def points(self, at: xr.DataArray | None = None) -> xr.DataArray:
+        """Return `at`, or else the model's own λ, with `component` last and in Y's order."""
+        if at is None:
+            return self.intensive
+        if not isinstance(at, xr.DataArray) or "component" not in at.dims:
+            raise InputError(
+                "Points must be a DataArray with a 'component' dim, such as "
+                "xr.DataArray([0.5, 1.0], dims='component')."
+            )
+        components = self.extensive.indexes["component"]
+        if at.sizes["component"] != len(components):
+            raise InputError(
+                f"The points have {at.sizes['component']} components, and the model has "
+                f"{len(components)}. Give one value for each."
+            )
+        if "component" in at.indexes:
+            if set(at.indexes["component"]) != set(components):
+                raise InputError(
+                    f"The points' components are {name_some(at.indexes['component'])}, and the "
+                    f"model's are {name_some(components)}. Use the same labels, or none."
+                )
+            at = at.sel(component=components.values)
+        at = at.assign_coords(component=components.values).transpose(..., "component")
+        return _finite(at.astype(np.float64), "The points hold")
+
+    def at(self, intensive: xr.DataArray) -> xr.Dataset:
+        """Return a model Dataset with other points on the same manifold."""
+        result = self.dataset[[name for name in _MANIFOLD if name in self.dataset]]
+        # Scalar coords are what is left of one selected sample.
+        result = result.drop_vars([name for name, c in result.coords.items() if not c.ndim])
+        result["intensive"] = intensive.assign_attrs(long_name="λ")
+        result.attrs = {}
+        return result[["intensive", *(name for name in _MANIFOLD if name in result)]]
+
+
+def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
+    """Check that `obj` is a model, and return its parts."""
+    if not isinstance(obj, xr.Dataset) or kind_of(obj) != "model":
+        raise InputError(
+            "This needs a model, with the variables 'intensive' and 'extensive'. "
+            "Call fit first: model = data.tmi.fit(n_components)."
+        )
+    for name in ("intensive", "extensive"):
+        if name not in obj:
+            raise InputError(f"The model lacks {name!r}. Keep all of the variables that fit gave.")
+    if "component" in obj.coords and obj["component"].ndim == 0:
+        widened = [name for name in ("intensive", "extensive", "ridge_factor") if name in obj]
+        obj = obj.drop_vars([*widened, "component"]).assign(
+            {name: obj[name].expand_dims("component") for name in widened}
+        )
+    extensive, intensive = obj["extensive"], obj["intensive"]
+    check_format(extensive.attrs, "model")
+    if set(extensive.dims) != {"component", "state"} or "state" in intensive.dims:
+        raise InputError(
+            f"'extensive' must lie over (component, state) alone and 'intensive' must not lie over "
+            f"state, but they have {extensive.dims} and {intensive.dims}. .where and xr.concat "
+            "broadcast them: select with model.sel(sample=mask), and join with "
+            "xr.concat(models, 'sample', data_vars='minimal')."
+        )
+    if "component" not in intensive.dims:
+        raise InputError(f"'intensive' needs a 'component' dim, but it has {intensive.dims}.")
+    if "tmi_family" not in extensive.attrs:
+        raise InputError(
+            "'extensive' has lost its attrs, so the model's family is unknown. Rebuild it with "
+            "tmi_xr.make_model(intensive, extensive, family=...)."
+        )
+    family = one_of("The model's tmi_family", extensive.attrs["tmi_family"], FAMILIES)
+    extensive = extensive.transpose("component", "state").compute().astype(np.float64)
+    extensive = with_labels(with_labels(extensive, "component"), "state")
+    intensive = with_labels(intensive.transpose(..., "component"), "component")
+    if "sample" in intensive.dims:
+        intensive = with_labels(intensive, "sample")
+    offset = np.zeros(extensive.sizes["state"])
+    if "known_extensive" in obj:
+        offset = obj["known_mean"].values @ obj["known_extensive"].transpose("known", ...).values
+    return Model(
+        obj,
+        _finite(intensive.astype(np.float64, copy=False), "'intensive' holds"),
+        _finite(extensive, "'extensive' holds"),
+        offset,
+        family,
+    )
+
+
+def _finite(array: xr.DataArray, subject: str) -> xr.DataArray:
+    finite = np.isfinite(array.variable).all("component").values  # type: ignore[attr-defined]
+    if not finite.all():
+        dims = [dim for dim in array.dims if dim != "component"]
+        where = (
+            f" at {dims[0]} {name_some(array[dims[0]].values[~finite])}" if len(dims) == 1 else ""
+        )
+        raise InputError(
+            f"{subject} NaN or infinite values{where}. Leave those out; if they come from a merge "
+            "with data that has more labels, merge with join='inner'."
+        )
+    return array
+
+
+def regauge(model: Model, change: Array, components: Any = None) -> xr.Dataset:
+    """Return the model with Y → change·Y and λ → λ·change⁻¹, which leaves q and `transform` alone.
+
+    `components` are new labels; by default 0, 1, ….
+    """
+    ds = model.dataset
+    labels = np.arange(len(change)) if components is None else np.asarray(components)
+    moved = model.intensive.data @ np.linalg.inv(change)
+    changed = {
+        "intensive": model.intensive.variable.copy(data=moved),
+        "extensive": model.extensive.variable.copy(data=change @ model.extensive.values),
+    }
+    if "ridge_factor" in ds:
+        factor = ds["ridge_factor"].variable.transpose("component", ...)
+        changed["ridge_factor"] = factor.copy(data=change @ factor.values)
+    result = ds.drop_dims("component").assign(changed).assign_coords(component=labels)
+    return result[[name for name in ds.data_vars if name in result]]
+
+
+def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.Dataset:
+    """Make a model from known factors, which are kept as given.
+
+    Parameters
+    ----------
+    intensive
+        λ: an array of shape (N, K), or a DataArray over `sample` and `component`.
+    extensive
+        Y: an array of shape (K, d), or a DataArray over `component` and `state`.
+    family
+        `"gibbs"` for q = softmax(−λY), or `"poisson"` for q = exp(−λY).
+
+    Examples
+    --------
+    >>> import tmi_xr
+    >>> coin = tmi_xr.make_model([[0.0], [1.0]], [[-1.0, 1.0]])
+    >>> dict(coin.sizes)
+    {'sample': 2, 'component': 1, 'state': 2}
+    """
+    family = one_of("family", family, FAMILIES)
+    lam = _factor(intensive, "intensive", ("sample", "component"))
+    y = _factor(extensive, "extensive", ("component", "state"))
+    if lam.sizes["component"] != y.sizes["component"]:
+        raise InputError(
+            f"intensive has shape {lam.shape} and extensive has {y.shape}, but they must be (N, K) "
+            "and (K, d) with the same K. Is one of them transposed?"
+        )
+    if "component" in lam.indexes and "component" not in y.indexes:
+        y = y.assign_coords(component=lam["component"].values)
+    y = with_labels(with_labels(y, "component"), "state")
+    manifold = xr.Dataset(
+        {
+            "extensive": variable(
+                "extensive", ("component", "state"), y.data, tmi_format=FORMAT, tmi_family=family
+            )
+        },
+        coords_over(y, "component", "state"),
+    )
+    model = Model(manifold, lam, _finite(y, "extensive holds"), np.zeros(y.shape[1]), family)
+    return model.at(model.points(with_labels(lam, "sample")))
+
+
+def _factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
+    if isinstance(values, xr.DataArray):
+        if set(values.dims) != set(dims):
+            raise InputError(
+                f"{name} must have the dims {dims}, but it has {values.dims}. Use .rename."
+            )
+        array = values.transpose(*dims)
+    elif np.ndim(values) != 2:
+        raise InputError(
+            f"{name} must be 2-D, over {dims}, but its shape is {np.shape(values)}. Use .reshape."
+        )
+    else:
+        array = xr.DataArray(values, dims=dims)
+    if array.dtype.kind not in "biuf" or array.size == 0:
+        raise InputError(f"{name} must hold real numbers, not {array.size} of {array.dtype}.")
+    return array.astype(np.float64)

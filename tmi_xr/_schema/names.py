@@ -1,0 +1,56 @@
+"""Every variable that a result can hold, and the kinds of Dataset that they make."""
+
+from typing import Any, Literal
+
+import xarray as xr
+
+from tmi_xr._errors import InputError
+
+FORMAT = 1
+FAMILIES = ("gibbs", "poisson")
+
+LONG_NAMES = {
+    "intensive": "λ",
+    "extensive": "Y",
+    "ridge_factor": "F, where the penalty on a sample is ½‖λF‖²",
+    "known_intensive": "known λ",
+    "known_extensive": "Y of the known components",
+    "known_mean": "mean known λ of the training samples",
+    "weight": "weight in the objective",
+    "kl": "KL(x‖q) in nats",
+    "loss": "objective",
+}
+
+
+def variable(name: str, dims: tuple[str, ...], values: Any, **attrs: Any) -> xr.Variable:
+    """Make a result's variable, with its `long_name`."""
+    return xr.Variable(dims, values, {"long_name": LONG_NAMES[name], **attrs})
+
+
+def kind_of(obj: xr.Dataset | xr.DataArray) -> Literal["data", "model", "embedding"]:
+    """Tell what an object is. A path is a model, and so is a model merged with its data."""
+    if isinstance(obj, xr.Dataset):
+        if "intensive" in obj or "extensive" in obj:
+            return "model"
+        if "embedding" in obj and "eigenvalue" in obj:
+            return "embedding"
+    return "data"
+
+
+def check_format(attrs: dict[Any, Any], what: str) -> None:
+    """Refuse what a later release wrote in a format that this one does not know."""
+    found = attrs.get("tmi_format", FORMAT)
+    if found > FORMAT:
+        raise InputError(
+            f"This {what} has format {found}, and this tmi_xr reads formats up to {FORMAT}. "
+            "Please upgrade tmi_xr."
+        )
+
+
+def coords_over(obj: xr.Dataset | xr.DataArray, *dims: Any) -> dict[Any, xr.Variable]:
+    """Return the coords that lie along these dims and no other, loaded, without encodings."""
+    return {
+        name: xr.Variable(coord.dims, coord.variable.compute().data, coord.attrs)
+        for name, coord in obj.coords.items()
+        if coord.dims and set(coord.dims) <= set(dims)
+    }

@@ -1,0 +1,1 @@
+"""Iterations that see only functions and arrays."""
