@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -5,3 +5,7 @@ from tmi_xr._accessor.base import Methods
 
 class EmbeddingMethods(Methods):
     pass
+
+
+class EmbeddingPlots(Methods):
+    pass

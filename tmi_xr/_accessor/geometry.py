@@ -5,3 +5,7 @@ from tmi_xr._accessor.base import Methods
 
 class GeometryMethods(Methods):
     pass
+
+
+class GeometryPlots(Methods):
+    pass

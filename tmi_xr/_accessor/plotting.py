@@ -1,7 +1,8 @@
 """The plots under `.tmi.plot`. Each method imports HoloViews when it is called."""
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.embedding import EmbeddingPlots
+from tmi_xr._accessor.geometry import GeometryPlots
 
 
-class PlotMethods(Methods):
+class PlotMethods(EmbeddingPlots, GeometryPlots):
     """Plots, as HoloViews objects."""
