@@ -1,0 +1,60 @@
+"""Very many points, drawn as an image by Datashader."""
+
+from typing import Any
+
+import datashader
+import holoviews as hv
+import numpy as np
+import pandas as pd
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._plot.style import CMAP, Coloring, dimension, styled
+
+_FAINTEST = 0.45  # opacity of a pixel that holds one point
+
+
+def raster(
+    x: Array, y: Array, *, axes: list[Any], color: Coloring | None, options: dict[str, Any]
+) -> Any:
+    """Draw each pixel's count, mean value or mean colour."""
+    (left, right), (bottom, top) = _span(x, options.get("xlim")), _span(y, options.get("ylim"))
+    canvas = datashader.Canvas(
+        options["frame_width"], options["frame_height"], (left, right), (bottom, top)
+    )
+    bounds = (left, bottom, right, top)
+
+    def pixels(values: Array | None = None) -> Array:
+        frame = pd.DataFrame({"x": x, "y": y, "value": 0.0 if values is None else values})
+        reduction = datashader.count() if values is None else datashader.mean("value")
+        return canvas.points(frame, "x", "y", reduction).values[::-1].astype(np.float32)
+
+    if color and not color.palette:
+        image = hv.Image(pixels(color.values), axes, dimension("color", color.name), bounds=bounds)
+        bar = {k: v for k, v in color.options().items() if k not in ("color", "clipping_colors")}
+        return styled(image, tools=["hover"], **bar | options)
+    counts = pixels()
+    if color is None:
+        image = hv.Image(np.where(counts > 0, counts, np.nan), axes, "points", bounds=bounds)
+        return styled(image, cmap=CMAP, cnorm="eq_hist", colorbar=True, tools=["hover"], **options)
+
+    # Mean channels cost the same however many categories there are.
+    names = pd.Index(color.palette)
+    shades = np.array([datashader.colors.rgb(shade) for shade in color.palette.values()]) / 255
+    channels = [np.nan_to_num(pixels(c)) for c in shades[names.get_indexer(color.values)].T]
+    density = np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2))
+    opacity = (counts > 0) * (_FAINTEST + (1 - _FAINTEST) * density)
+    rgba = np.rint(255 * np.dstack([*channels, opacity])).astype(np.uint8)
+    image = styled(hv.RGB(rgba, axes, list("RGBA"), bounds=bounds), **options)
+    if not color.has_legend:
+        return image
+    nowhere = np.full(len(names), np.nan)
+    key = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
+    return image * styled(key, size=8, apply_ranges=False, **color.options())
+
+
+def _span(values: Array, limits: tuple[float, float] | None) -> tuple[float, float]:
+    if limits:
+        return limits
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    margin = 0.03 * (high - low) or 1.0
+    return low - margin, high + margin
