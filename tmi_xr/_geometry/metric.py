@@ -1,0 +1,53 @@
+"""The metric and its volume element, at the samples or at any points."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._blocks.points import map_points
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fisher import Fisher, independent_directions
+from tmi_xr._schema.model import Model
+from tmi_xr._schema.names import coords_over
+
+
+def tensor_of(model: Model, dynamics: Any) -> Any:
+    """Return the metric as a function of plain arrays."""
+    return Fisher(model.extensive.values, model.offset, model.family)
+
+
+def metric(model: Model, at: xr.DataArray | None, dynamics: Any) -> xr.DataArray:
+    points, tensor = model.points(at), tensor_of(model, dynamics)
+    components = model.extensive["component"].values
+    values = map_points(tensor.metric, points.data, (components.size,) * 2, tensor.cost)
+    return xr.DataArray(
+        values,
+        dims=(*points.dims[:-1], "component_i", "component_j"),
+        coords=_coords(points) | {"component_i": components, "component_j": components},
+        name="metric",
+        attrs={"long_name": "Fisher metric" if dynamics is None else "friction tensor"},
+    )
+
+
+def log_volume_element(model: Model, at: xr.DataArray | None, dynamics: Any) -> xr.DataArray:
+    points, tensor = model.points(at), tensor_of(model, dynamics)
+    basis, _ = independent_directions(model.extensive.values, model.family)
+    function = tensor.log_volume if len(basis) == points.shape[-1] else _no_volume
+    return xr.DataArray(
+        map_points(function, points.data, (), tensor.cost),
+        dims=points.dims[:-1],
+        coords=_coords(points),
+        name="log_volume_element",
+        attrs={"long_name": "½ ln det g"},
+    )
+
+
+def _no_volume(points: Array) -> Array:
+    """With dependent components det g is 0, where rounding would give noise."""
+    return np.full(len(points), -np.inf)
+
+
+def _coords(points: xr.DataArray) -> dict[Any, Any]:
+    scalars = {name: coord.variable for name, coord in points.coords.items() if not coord.ndim}
+    return scalars | coords_over(points, *points.dims[:-1])

@@ -1,0 +1,157 @@
+"""The Fisher metric (equation 18) and its volume element."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from tmi_xr._kernels.arrays import Array
+
+_TILE_CELLS = 2**17  # of q, so that a tile stays in cache
+_LARGEST_TILE_CELLS = 2**22
+_PRODUCT_CELLS = 2**22
+_SMALLEST_SHARE = 1e-4  # a difference that is less of its terms than this is done another way
+# Weights are kept above e^-700 of the largest, since subnormal numbers are slow.
+_LOWEST_LOGIT = -700.0
+
+
+class SecondMoments:
+    """Σ_a w_a·Y_a·Y_aᵀ for many rows of weights w, as one matrix product."""
+
+    def __init__(self, extensive: Array) -> None:
+        k, d = extensive.shape
+        self._extensive = extensive
+        self._upper = np.triu_indices(k)
+        self._place = np.empty((k, k), np.intp)
+        self._place[self._upper] = self._place[self._upper[::-1]] = np.arange(k * (k + 1) // 2)
+        width = max(1, _PRODUCT_CELLS // self._upper[0].size)
+        self._bands = [slice(start, start + width) for start in range(0, d, width)]
+        self._kept = self._products(self._bands[0]) if len(self._bands) == 1 else None
+
+    def _products(self, states: slice) -> Array:
+        band = self._extensive[:, states]
+        return band[self._upper[0]] * band[self._upper[1]]
+
+    def __call__(self, weights: Array) -> Array:
+        if self._kept is not None:
+            return (weights @ self._kept.T)[:, self._place]
+        packed = np.zeros((len(weights), self._upper[0].size))
+        for states in self._bands:
+            packed += weights[:, states] @ self._products(states).T
+        return packed[:, self._place]
+
+
+def deviations(extensive: Array, q: Array) -> Array:
+    """Return δY = Y − ⟨Y⟩, accurate even where one state holds nearly all of q."""
+    from_mode = extensive - extensive[:, [q.argmax()]]
+    return from_mode - (from_mode @ q)[:, None]
+
+
+def outer(left: Array, right: Array) -> Array:
+    """Return the outer product of each pair of rows."""
+    return left[:, :, None] * right[:, None, :]
+
+
+def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
+    """Return ½·ln det g. `root_at(i)` gives R with g[i] = RᵀR, for a g that is nearly singular."""
+    diagonal = np.einsum("nkk->nk", metrics)
+    with np.errstate(all="ignore"):
+        scale = 1 / np.sqrt(diagonal)
+        correlations = np.nan_to_num(metrics * outer(scale, scale), posinf=0, neginf=0)
+        spectrum = np.linalg.eigvalsh(correlations)
+        result = 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1)
+        for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_SHARE) | (diagonal < 1e-250).any(1)):
+            # With rows sorted and columns pivoted, QR respects rows of very different sizes.
+            root = root_at(i)
+            root = root[np.argsort(-np.abs(root).max(axis=1))]
+            triangle = linalg.qr(root, mode="r", pivoting=True, check_finite=False)[0]
+            result[i] = np.log(np.abs(triangle.diagonal())).sum()
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Fisher:
+    """The Fisher metric of one manifold, at points λ of shape (n, K)."""
+
+    extensive: Array
+    offset: Array
+    family: str
+
+    @property
+    def cost(self) -> int:
+        """The work for one point, in cells of a table."""
+        return self.extensive.shape[1] * (1 + len(self.extensive) ** 2 // 200)
+
+    def metric(self, points: Array) -> Array:
+        metrics, log_scale = self._scaled(points)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return metrics * np.exp(log_scale)[:, None, None]
+
+    def log_volume(self, points: Array) -> Array:
+        metrics, log_scale = self._scaled(points)
+        scaled = half_log_det(metrics, lambda i: self._root(points[i]))
+        return scaled + 0.5 * points.shape[1] * log_scale
+
+    def _scaled(self, points: Array) -> tuple[Array, Array]:
+        """Return g ÷ s and ln s, where s keeps the Poisson family's q from overflowing."""
+        (n, k), d = points.shape, self.offset.size
+        gibbs = self.family == "gibbs"
+        extensive = self.extensive
+        if gibbs and n:
+            extensive = deviations(extensive, self._amplitudes(points.mean(axis=0)) ** 2)
+        moments = SecondMoments(extensive)
+        metrics, log_scale = np.empty((n, k, k)), np.zeros(n)
+        height = max(1, _TILE_CELLS // d, min(8 * k, _LARGEST_TILE_CELLS // d))
+        for start in range(0, n, height):
+            rows = slice(start, start + height)
+            weights = -points[rows] @ extensive
+            weights -= self.offset
+            largest = weights.max(axis=1, keepdims=True)
+            weights -= largest
+            np.exp(np.maximum(weights, _LOWEST_LOGIT, out=weights), out=weights)
+            if gibbs:
+                metrics[rows] = self._covariance(points[rows], weights, extensive, moments)
+            else:
+                metrics[rows], log_scale[rows] = moments(weights), largest[:, 0]
+        return metrics, log_scale
+
+    def _covariance(
+        self, points: Array, weights: Array, extensive: Array, moments: SecondMoments
+    ) -> Array:
+        """Equation 18. Rows where its subtraction cancels are summed again about their own mean."""
+        total = weights.sum(axis=1, keepdims=True)
+        mean = weights @ extensive.T / total
+        covariance = moments(weights) / total[:, :, None] - outer(mean, mean)
+        cancelled = np.einsum("nkk->nk", covariance) < _SMALLEST_SHARE * mean**2
+        for i in np.flatnonzero(cancelled.any(axis=1)):
+            root = self._root(points[i])
+            covariance[i] = root.T @ root
+        return covariance
+
+    def _amplitudes(self, point: Array) -> Array:
+        """Return √q; for the Poisson family, over its largest value."""
+        energy = point @ self.extensive + self.offset
+        amplitudes = np.exp(0.5 * (energy.min() - energy))
+        return amplitudes / np.linalg.norm(amplitudes) if self.family == "gibbs" else amplitudes
+
+    def _root(self, point: Array) -> Array:
+        """Return R, of shape (d, K), with RᵀR = g ÷ s."""
+        amplitudes = self._amplitudes(point)
+        if self.family == "gibbs":
+            return (deviations(self.extensive, amplitudes**2) * amplitudes).T
+        return (self.extensive * amplitudes).T
+
+
+def independent_directions(extensive: Array, family: str) -> tuple[Array, Array]:
+    """Return an orthonormal basis of the rows of Y that move q, and C with Y = C·basis.
+
+    For the Gibbs family that holds up to a constant in each row.
+    """
+    sizes = np.linalg.norm(extensive, axis=1, keepdims=True)
+    sizes[sizes == 0] = 1
+    if family == "gibbs":
+        extensive = extensive - extensive.mean(axis=1, keepdims=True)
+    left, values, basis = np.linalg.svd(extensive / sizes, full_matrices=False)
+    kept = values > 1e-13
+    return basis[kept], sizes * left[:, kept] * values[kept]
