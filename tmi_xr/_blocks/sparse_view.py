@@ -1,6 +1,7 @@
 """Sparse rows shown as an ordinary lazy dense array."""
 
 import uuid
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -30,6 +31,19 @@ class RowSource(Protocol):
 
     def row_sizes(self) -> Array:
         """Return the number of stored entries in each row."""
+
+
+def read_in_batches(
+    source: RowSource, rows: Array, batches: Callable[[Array], Iterable[Rows]]
+) -> Rows:
+    """Read any rows, given `batches`, which yields distinct rising rows a few at a time."""
+    if not rows.size:
+        return sparse.csr_array((0, source.shape[1]), dtype=source.dtype)
+    rising = (np.diff(rows) > 0).all()
+    distinct, order = (rows, None) if rising else np.unique(rows, return_inverse=True)
+    parts = list(batches(distinct))
+    matrix = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+    return matrix if rising else matrix[order]
 
 
 class MemorySource:

@@ -1,0 +1,43 @@
+"""Labels and metadata as plain arrays."""
+
+import numpy as np
+import pandas as pd
+
+from tmi_xr._kernels.arrays import Array
+
+_EXACT_IN_FLOAT = 2**53
+
+
+def storable(column: pd.Series | pd.Index) -> Array:
+    """Return a column as numbers, booleans, times or Python strings, which Zarr and netCDF hold.
+
+    Gaps are NaN, or NaT among times, so integers and booleans with gaps become floats. Times with
+    a zone become UTC. Whatever else there is becomes text.
+    """
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufcmM":
+        return column.to_numpy(copy=True)
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return pd.DatetimeIndex(column).tz_convert(None).to_numpy()
+    values, gaps = column.astype(object).to_numpy(copy=True), np.asarray(pd.isna(column))
+    present = values[~gaps]
+    kind = pd.api.types.infer_dtype(present)
+    if kind in ("boolean", "integer"):
+        numbers = np.array(present.tolist())
+        if not gaps.any() and numbers.dtype.kind in "biu":
+            return numbers
+        if (np.abs(present) > _EXACT_IN_FLOAT).any():
+            kind = "identifier"  # a float would round it
+    values[gaps] = np.nan
+    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
+        return values.astype(np.float64)
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(values, utc=True).tz_convert(None).to_numpy()
+    if kind in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(values).to_numpy()
+    if kind != "string":
+        values[~gaps] = [_text(value) for value in present]
+    return values
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
