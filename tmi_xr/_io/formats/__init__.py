@@ -1,0 +1,1 @@
+"""The file formats. Each parser is a stream of pieces, which `read` and `ingest` both consume."""

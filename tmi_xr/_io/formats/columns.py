@@ -1,0 +1,50 @@
+"""The type of a column of metadata that arrived as text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tmi_xr._kernels.arrays import Array
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# 1,234 and 1.234 are each a thousand or so in one country and a little over one in another.
+GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+GAPS = frozenset(
+    {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"}
+    | {"missing", "not applicable", "not collected", "not provided", "restricted access"}
+)
+
+_WHOLE = re.compile(r"[+-]?[0-9]+")
+# A leading zero, or more digits than a float holds, marks a code and not a quantity.
+_CODE = re.compile(r"[+-]?(?:0[0-9].*|[0-9]{16,})")
+_ISO_DATE = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
+
+
+def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:
+    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text."""
+    present = set(cells) - GAPS
+    if decimal_comma and _has_decimal_commas(present):
+        pointed = typed_column([cell.replace(",", ".") for cell in cells])
+        if pointed.dtype != object:
+            return pointed
+    elif present and all(NUMBER.fullmatch(c) and not _CODE.fullmatch(c) for c in present):
+        if np.isfinite((numbers := numeric_column(cells))[~np.isnan(numbers)]).all():
+            return numbers
+    elif present and all(_ISO_DATE.fullmatch(cell) for cell in present):
+        try:
+            return np.array(["NaT" if c in GAPS else c for c in cells], dtype="datetime64[ns]")
+        except ValueError:
+            pass
+    return np.array(cells, dtype=object)
+
+
+def numeric_column(cells: Sequence[str]) -> Array:
+    if all(len(cell) < 19 and _WHOLE.fullmatch(cell) for cell in set(cells)):
+        return np.array([int(cell) for cell in cells], dtype=np.int64)
+    return np.array([np.nan if cell in GAPS else float(cell) for cell in cells])
+
+
+def _has_decimal_commas(cells: set[str]) -> bool:
+    plain = any("," in cell and not GROUPED.fullmatch(cell) for cell in cells)
+    return plain and not any("." in cell for cell in cells)
