@@ -6,18 +6,30 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._blocks.points import map_points
+from tmi_xr._errors import InputError
+from tmi_xr._geometry.dynamics import Dynamics, rates_on
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fisher import Fisher, independent_directions
+from tmi_xr._kernels.friction import Friction
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 
 
-def tensor_of(model: Model, dynamics: Any) -> Any:
+def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
     """Return the metric as a function of plain arrays."""
-    return Fisher(model.extensive.values, model.offset, model.family)
+    if dynamics is None:
+        return Fisher(model.extensive.values, model.offset, model.family)
+    if model.family != "gibbs":
+        raise InputError(
+            "Friction needs the Gibbs family. Moves between states never change a sample's total, "
+            "so for the Poisson family it is infinite. Leave out dynamics=, or fit with "
+            "family='gibbs'."
+        )
+    rates = rates_on(dynamics, model.extensive.indexes["state"])
+    return Friction(model.extensive.values, model.offset, rates)
 
 
-def metric(model: Model, at: xr.DataArray | None, dynamics: Any) -> xr.DataArray:
+def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> xr.DataArray:
     points, tensor = model.points(at), tensor_of(model, dynamics)
     components = model.extensive["component"].values
     values = map_points(tensor.metric, points.data, (components.size,) * 2, tensor.cost)
@@ -30,7 +42,9 @@ def metric(model: Model, at: xr.DataArray | None, dynamics: Any) -> xr.DataArray
     )
 
 
-def log_volume_element(model: Model, at: xr.DataArray | None, dynamics: Any) -> xr.DataArray:
+def log_volume_element(
+    model: Model, at: xr.DataArray | None, dynamics: Dynamics | None
+) -> xr.DataArray:
     points, tensor = model.points(at), tensor_of(model, dynamics)
     basis, _ = independent_directions(model.extensive.values, model.family)
     function = tensor.log_volume if len(basis) == points.shape[-1] else _no_volume

@@ -50,7 +50,7 @@ def deviations(extensive: Array, q: Array) -> Array:
 
 def outer(left: Array, right: Array) -> Array:
     """Return the outer product of each pair of rows."""
-    return left[:, :, None] * right[:, None, :]
+    return left[..., :, None] * right[..., None, :]
 
 
 def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:

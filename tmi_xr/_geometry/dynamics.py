@@ -1,0 +1,168 @@
+"""Dynamics on the states, which turn the Fisher metric into a friction tensor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.friction import RULES, GraphRates, Rates, Response
+from tmi_xr._kernels.laplacian import Network
+from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.graph import as_graph, name_edges
+
+_BALANCE = 1e-6  # how far, relatively, the flows along an edge may differ
+_NEGLIGIBLE_FLOW = 1e-280
+_NUDGE = 1e-6  # of ln q, to differentiate a user's rates
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Dynamics:
+    """How probability moves between states. Give either `graph` or `rates`.
+
+    Parameters
+    ----------
+    graph
+        What `state_graph` returns, or a symmetric d×d matrix of weights w, dense or sparse, in the
+        order of the states. It must be connected.
+    rule
+        The rate from a to b on that graph: `"max_entropy"` is w·√(q_b/q_a), and `"glauber"` is
+        w·q_b/(q_a + q_b).
+    rates
+        A function from q, a NumPy array over the states, to a d×d matrix, dense or sparse, whose
+        entry [a, b] is the rate from a to b. Its diagonal is ignored. The rates must be
+        reversible: q_a·κ_ab = q_b·κ_ba.
+
+    Examples
+    --------
+    >>> import tmi_xr
+    >>> coin = tmi_xr.make_model([[0.0]], [[-1.0, 1.0]])
+    >>> flips = tmi_xr.Dynamics(graph=[[0, 1], [1, 0]])
+    >>> round(coin.tmi.metric(dynamics=flips).item(), 6)
+    0.5
+    """
+
+    __module__ = "tmi_xr"
+
+    graph: Any = field(default=None, repr=False)
+    rule: str = "max_entropy"
+    rates: Callable[[Array], Any] | None = None
+
+    def __post_init__(self) -> None:
+        one_of("rule", self.rule, RULES)
+        if (self.graph is None) == (self.rates is None):
+            raise InputError(
+                "Give either graph= or rates=, as in Dynamics(graph=tmi_xr.state_graph(model))."
+            )
+        if self.rates is not None and not callable(self.rates):
+            raise InputError(
+                f"rates must be a function from q to a d×d matrix, not {type(self.rates).__name__}"
+                ", since rates change with q. For fixed weights, use graph=."
+            )
+        if self.rates is not None and self.rule != "max_entropy":
+            raise InputError("rule= applies to graph=, not to your own rates=. Leave it out.")
+
+
+def rates_on(dynamics: Dynamics, states: pd.Index) -> Rates:
+    """Bind dynamics to a model's states."""
+    if not isinstance(dynamics, Dynamics):
+        raise InputError(
+            f"dynamics must be a tmi_xr.Dynamics, not {type(dynamics).__name__}. "
+            "Wrap a graph as Dynamics(graph=...), or a function as Dynamics(rates=...)."
+        )
+    if dynamics.rates is not None:
+        return _UserRates(dynamics.rates, states)
+    edges = sparse.triu(as_graph(dynamics.graph, states), format="coo")
+    _check_connected(edges.row, edges.col, states)
+    return GraphRates(Network(len(states), edges.row, edges.col), edges.data, dynamics.rule)
+
+
+def _check_connected(first: Array, second: Array, states: pd.Index) -> None:
+    from scipy.sparse.csgraph import connected_components
+
+    edges = sparse.csr_array((np.ones(first.size), (first, second)), shape=(len(states),) * 2)
+    count, pieces = connected_components(edges, directed=False)
+    if count > 1:
+        stranded = states[pieces != np.bincount(pieces).argmax()]
+        raise InputError(
+            f"The graph of the dynamics is disconnected, so friction is infinite. It has {count:,} "
+            f"pieces, and these states cannot reach the largest: {name_some(stranded)}. Join them "
+            "with more edges, as by a larger neighbors= or epsilon= in a state_graph of this model."
+        )
+
+
+class _UserRates:
+    """A user's function, checked at every q. An edge a < b is known by the key a·d + b."""
+
+    def __init__(self, function: Callable[[Array], Any], states: pd.Index) -> None:
+        self._function, self._states = function, states
+        self._plan: tuple[Array, Network] | None = None
+        self.cost = 100_000 + 100 * len(states)
+
+    def conductances(self, q: Array) -> tuple[Network, Array]:
+        found = [self._flows(row) for row in q]
+        plan, d = self._plan, len(self._states)
+        for keys, _ in found:
+            if plan is None or not np.array_equal(keys, plan[0]):
+                _check_connected(keys // d, keys % d, self._states)
+                # Edges may come and go with q, so the plan covers all that were ever seen.
+                union = keys if plan is None else np.union1d(keys, plan[0])
+                if plan is None or union.size > plan[0].size:
+                    plan = self._plan = union, Network(d, union // d, union % d)
+        assert plan is not None
+        conductances = np.zeros((len(q), plan[0].size))
+        for row, (keys, flows) in zip(conductances, found, strict=True):
+            row[np.searchsorted(plan[0], keys)] = flows
+        return plan[1], conductances
+
+    def response(self, q: Array, deltas: Array) -> Response:
+        n, d, k = deltas.shape
+        steps = _NUDGE / np.maximum(np.abs(deltas).max(axis=1, keepdims=True), 1e-100)
+        nudged = (q[..., None] * np.exp(-steps * deltas)).transpose(0, 2, 1).reshape(-1, d)
+        network, found = self.conductances(np.concatenate([q, nudged]))
+        here, there = found[:n, :, None], found[n:].reshape(n, k, -1).transpose(0, 2, 1)
+        ratios = np.divide(there, here, out=np.ones_like(there), where=(here > 0) & (there > 0))
+        return Response(network, found[:n], np.log(ratios) / steps, None)
+
+    def _flows(self, q: Array) -> tuple[Array, Array]:
+        """Return the keys of the edges, in rising order, and q_a·κ_ab on each."""
+        source, target, rates = self._rates(q)
+        keys = np.minimum(source, target) * q.size + np.maximum(source, target)
+        keys, edge = np.unique(keys, return_inverse=True)
+        flows = q[source] * rates
+        forth, back = (
+            np.bincount(edge, flows * way, keys.size) for way in (source < target, source > target)
+        )
+        mean = (forth + back) / 2
+        if (bad := np.abs(forth - back) > _BALANCE * mean + _NEGLIGIBLE_FLOW).any():
+            raise InputError(
+                "The rates are not reversible: q_a·κ_ab differs from q_b·κ_ba for "
+                f"{name_edges(self._states, *np.divmod(keys[bad], q.size))} (the first is "
+                f"{forth[bad][0]:.6g} against {back[bad][0]:.6g}). Friction needs detailed "
+                "balance. Entry [a, b] is the rate from a to b: is your matrix transposed?"
+            )
+        return keys, mean
+
+    def _rates(self, q: Array) -> tuple[Array, Array, Array]:
+        matrix = self._function(q.copy())
+        matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
+        if matrix.shape != (q.size, q.size) or matrix.dtype.kind not in "biuf":
+            raise InputError(
+                f"rates(q) must return real numbers in the shape {(q.size, q.size)}, but it "
+                f"returned {matrix.dtype} in the shape {matrix.shape}."
+            )
+        entries = sparse.coo_array(matrix, dtype=np.float64)
+        kept = (entries.row != entries.col) & (entries.data != 0)
+        source, target = (index[kept].astype(np.int64) for index in entries.coords)
+        rates = entries.data[kept]
+        if (bad := ~(np.isfinite(rates) & (rates > 0))).any():
+            raise InputError(
+                "rates(q) returned negative, NaN or infinite rates, from "
+                f"{name_edges(self._states, source[bad], target[bad])}. Off the diagonal they must "
+                f"be 0 or more, even where q is as small as {q.min():.0e}."
+            )
+        return source, target, rates

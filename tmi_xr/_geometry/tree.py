@@ -1,0 +1,158 @@
+"""Which taxa are close on a Newick tree."""
+
+import os
+import sys
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.neighbours import unique_edges
+
+
+class _Tree(NamedTuple):
+    """Nodes are numbered from the root, 0, so that a parent comes before its children."""
+
+    parents: list[int]
+    lengths: Array  # of the branch above each node
+    tips: dict[str, list[int]]  # by label
+
+
+def tree_edges(source: Any, states: pd.Index, count: int) -> tuple[Array, Array]:
+    """Return edges and lengths: to each state's `count` nearest, and a minimum spanning tree."""
+    tree = _parse(_text(source))
+    nodes = _tips_of(tree, states)
+    found = _nearest_tips(tree, nodes, count), _spanning_links(tree, nodes)
+    first, second, distance = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    ends = np.sort([first, second], axis=0)
+    kept = unique_edges(ends)
+    return ends[:, kept], distance[kept]
+
+
+def _text(source: Any) -> str:
+    import fsspec
+
+    if isinstance(source, str) and source.rstrip().endswith(";"):
+        return source
+    advice = "tree= takes the path of a Newick file, or Newick text, which ends in ';'."
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{advice} It is {type(source).__name__}.")
+    path = os.fspath(source)
+    if path.endswith(".qza"):
+        # A QIIME 2 artifact is a zip archive.
+        path = f"zip://*/data/tree.nwk::{path}"
+    try:
+        with fsspec.open(
+            path, "rt", compression="infer", encoding="utf-8-sig", expand=path.startswith("zip:")
+        ) as file:
+            return file.read()
+    except Exception as error:  # each archive and compression has errors of its own
+        raise InputError(
+            f"No tree can be read from {name_some([os.fspath(source)])} "
+            f"({type(error).__name__}). {advice}"
+        ) from error
+
+
+def _parse(text: str) -> _Tree:
+    import dendropy
+
+    # DendroPy recurses once for each level, and trees of sequences can be thousands deep.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + text.count("("))
+    try:
+        trees = dendropy.TreeList.get(
+            data=text,
+            schema="newick",
+            preserve_underscores=True,
+            suppress_leaf_node_taxa=True,
+            extract_comment_metadata=False,
+        )
+    except dendropy.utility.error.DataParseError as error:
+        raise InputError(f"The tree is not valid Newick. {str(error)[:300]}") from error
+    finally:
+        sys.setrecursionlimit(limit)
+    if len(trees) != 1:
+        raise InputError(f"Expected one Newick tree, and found {len(trees):,}. Pass just one.")
+    nodes = list(trees[0].preorder_node_iter())
+    numbers = {id(node): number for number, node in enumerate(nodes)}
+    tips = defaultdict(list)
+    for number, node in enumerate(nodes):
+        if node.is_leaf():
+            tips[node.label or ""].append(number)
+    lengths = np.array([node.edge.length for node in nodes], dtype=np.float64)
+    # A tree with no lengths counts branches. Neighbour joining can give lengths a little under 0.
+    lengths = np.nan_to_num(lengths, nan=float(np.isnan(lengths[1:]).all())).clip(0, 1e100)
+    return _Tree([numbers.get(id(node.parent_node), 0) for node in nodes], lengths, dict(tips))
+
+
+def _tips_of(tree: _Tree, states: pd.Index) -> Array:
+    """Return each state's node. In Newick, an underscore may stand for a space."""
+    spaced = defaultdict(list)
+    for label, nodes in tree.tips.items():
+        spaced[label.replace("_", " ")] += nodes
+    found = [tree.tips.get(name) or spaced[name.replace("_", " ")] for name in map(str, states)]
+    counts = np.array([len(nodes) for nodes in found])
+    if not counts.all():
+        raise InputError(
+            f"{(counts == 0).sum():,} state(s) are not tips of the tree: "
+            f"{name_some(states[counts == 0])}. Its tips are {name_some(tree.tips)}. Use the tree "
+            "of this table, or leave those states out with .drop_sel(state=[...])."
+        )
+    nodes = np.array([nodes[0] for nodes in found])
+    if (unclear := (counts > 1) | pd.Index(nodes).duplicated(keep=False)).any():
+        raise InputError(
+            f"These states do not each match one tip of their own: {name_some(states[unclear])}. "
+            "Make the labels of the tree's tips unique."
+        )
+    return nodes
+
+
+def _nearest_tips(tree: _Tree, nodes: Array, count: int) -> tuple[Array, Array, Array]:
+    """Return each state, its nearest states and their distances, in time linear in the tree."""
+    nearest: dict[int, list[tuple[float, int]]] = defaultdict(list)
+    nearest.update({node: [(0.0, state)] for state, node in enumerate(nodes.tolist())})
+    lengths = tree.lengths.tolist()
+
+    def offer(giver: int, taker: int, length: float) -> None:
+        own = nearest[taker]
+        known = {state for _, state in own}
+        own += [(far + length, state) for far, state in nearest[giver] if state not in known]
+        own.sort()
+        del own[count + 1 :]
+
+    # Up the tree a node learns the nearest tips below it, and on the way down the others.
+    for node in range(len(lengths) - 1, 0, -1):
+        if node in nearest:
+            offer(node, tree.parents[node], lengths[node])
+    for node in sorted(nearest)[1:]:
+        offer(tree.parents[node], node, lengths[node])
+    others = [
+        [pair for pair in nearest[node] if pair[1] != state][:count]
+        for state, node in enumerate(nodes.tolist())
+    ]
+    distance, second = np.array(others).reshape(-1, 2).T
+    return np.repeat(np.arange(nodes.size), count), second.astype(np.int64), distance
+
+
+def _spanning_links(tree: _Tree, nodes: Array) -> tuple[Array, Array, Array]:
+    """Return a minimum spanning tree of the states.
+
+    Give every node to its nearest state: the branches between two such regions are its edges.
+    """
+    from scipy.sparse.csgraph import dijkstra
+
+    size = len(tree.parents)
+    child, parent, lengths = np.arange(1, size), np.array(tree.parents[1:]), tree.lengths[1:]
+    branches = sparse.csr_array((np.maximum(lengths, 1e-300), (child, parent)), shape=(size, size))
+    far, _, owner = dijkstra(
+        branches, directed=False, indices=nodes, min_only=True, return_predecessors=True
+    )
+    state_at = np.empty(size, np.int64)
+    state_at[nodes] = np.arange(nodes.size)
+    border = owner[child] != owner[parent]
+    distance = far[child] + lengths + far[parent]
+    return state_at[owner[child[border]]], state_at[owner[parent[border]]], distance[border]
