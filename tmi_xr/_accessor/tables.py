@@ -1,12 +1,139 @@
 """Preparing and saving."""
 
 from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+from tmi_xr._io import prepare
 from tmi_xr._io.store import save
 
 
 class TableMethods(Methods):
+    def summary(self) -> xr.Dataset:
+        """Describe a table, in one pass over it.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over `sample`, the total `depth` and the `richness`, which is the number of states
+            found. Over `state`, the total `count` and the `prevalence`, which is the number of
+            samples that hold it. `sparsity` is the share of cells that are zero.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> summary = tmi_xr.from_table([[3, 0], [1, 4]]).tmi.summary()
+        >>> summary["depth"].values, summary["prevalence"].values, float(summary["sparsity"])
+        (array([3, 5]), array([2, 1]), 0.25)
+        """
+        return prepare.summarise(self._obj)
+
+    def filter(
+        self, *, min_depth: float = 0, min_count: float = 0, min_prevalence: float = 0
+    ) -> Any:
+        """Drop shallow samples, and then the states that are rare in the samples left.
+
+        Parameters
+        ----------
+        min_depth
+            The least total of a sample, over all states.
+        min_count
+            The least total of a state.
+        min_prevalence
+            The least number of samples that hold a state. Below 1, it is a share of the samples.
+
+        Returns
+        -------
+        xarray.Dataset or xarray.DataArray
+            Whichever this is. A sparse table stays sparse, and a lazy one lazy.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> ds = tmi_xr.from_table([[5, 0, 4], [0, 1, 0], [2, 1, 6]])
+        >>> ds.tmi.filter(min_depth=5, min_prevalence=2)["observed"].values
+        array([[5, 4],
+               [2, 6]])
+        """
+        return prepare.filter_table(self._obj, min_depth, min_count, min_prevalence)
+
+    def collapse(self, by: str) -> Any:
+        """Add up the states that share a value of a coord. No count is lost.
+
+        States without a value make a state called `"unassigned"`. At a taxonomic rank, states
+        are added only if they share the ranks above it too, so the labels can be such as
+        `"unassigned Lachnospiraceae"` and `"Clostridium (Ruminococcaceae)"`.
+
+        Parameters
+        ----------
+        by
+            A coord over `state`, such as `"genus"`.
+
+        Returns
+        -------
+        xarray.Dataset or xarray.DataArray
+            With one state for each group, sorted by label. State coords are kept if they have
+            one value in every group.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> ds = tmi_xr.from_table([[1, 2, 4]]).assign_coords(genus=("state", ["A", "", "A"]))
+        >>> ds.tmi.collapse("genus")["observed"].sel(sample=0).to_series().to_dict()
+        {'A': 5, 'unassigned': 2}
+        """
+        return prepare.collapse(self._obj, by)
+
+    def rarefy(self, depth: int, *, rng: int | np.random.Generator | None = 0) -> Any:
+        """Draw the same number of counts from every sample, without replacement.
+
+        Samples with fewer are left out, with a warning. `fit` does not need this: it weighs each
+        sample by its depth.
+
+        Parameters
+        ----------
+        depth
+            The number of counts to draw.
+        rng
+            A seed or a generator. The result does not depend on chunks or on the scheduler.
+
+        Returns
+        -------
+        xarray.Dataset or xarray.DataArray
+            With all of the states, even those that are left with no counts.
+        """
+        return prepare.rarefy(self._obj, depth, rng)
+
+    def split(
+        self, fraction: float, *, rng: int | np.random.Generator | None = 0
+    ) -> tuple[Any, Any]:
+        """Deal the counts of every sample at random into a training and a held-out table.
+
+        Parameters
+        ----------
+        fraction
+            The probability that a count goes to training.
+        rng
+            A seed or a generator. The result does not depend on chunks or on the scheduler.
+
+        Returns
+        -------
+        train, held_out : xarray.Dataset or xarray.DataArray
+            Two tables with all of the samples and states, which add up to this one.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> train, held_out = tmi_xr.from_table([[30, 0], [10, 20]]).tmi.split(0.8)
+        >>> (train + held_out)["observed"].values
+        array([[30,  0],
+               [10, 20]])
+        """
+        return prepare.split(self._obj, fraction, rng)
+
     def save(self, store: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Save a table, a model or any other result as a Zarr store, which `tmi_xr.read` opens.
 

@@ -115,9 +115,39 @@ def dense_chunks(shape: tuple[int, int]) -> tuple[int, int]:
     return max(1, _DENSE_CHUNK_CELLS // max(1, shape[1])), max(1, shape[1])
 
 
+class _SparseBacked(da.Array):
+    """A Dask array that selects from its view.
+
+    Dask's own way of reordering rows makes a task for each pair of chunks.
+    """
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> da.Array:
+        view = self.dask.layers.get(f"original-{self.name}")  # gone after an assignment
+        parts = key if isinstance(key, tuple) else (key,)
+        parts += (slice(None),) * (2 - len(parts))
+        lists = [part for part in parts if not isinstance(part, slice)]
+        if view is None or len(parts) != 2 or len(lists) > 1 or not all(map(_is_list, lists)):
+            return super().__getitem__(key)
+        if all(isinstance(part, slice) and part == slice(None) for part in parts):
+            return self.copy()
+        return lazy_dense(view[f"original-{self.name}"].select(*parts))
+
+    def copy(self) -> da.Array:
+        return _SparseBacked(self.dask, self.name, self.chunks, meta=self._meta)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SparseBacked, super().__reduce__()[1]
+
+
+def _is_list(key: Any) -> bool:
+    return isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind in "biu"
+
+
 def lazy_dense(view: SparseView) -> da.Array:
     """Show a view as a Dask array, beneath which `Table` finds the sparse rows again."""
-    return da.from_array(
+    array = da.from_array(
         view,
         chunks=dense_chunks(view.shape),
         name=f"sparse-table-{uuid.uuid4().hex}",
@@ -125,6 +155,7 @@ def lazy_dense(view: SparseView) -> da.Array:
         asarray=False,
         meta=np.empty((0, 0), view.dtype),
     )
+    return _SparseBacked(array.dask, array.name, array.chunks, meta=array._meta)
 
 
 def lazy_from_sparse(matrix: Rows) -> da.Array:

@@ -107,8 +107,8 @@ def _chunks(variable: xr.Variable) -> tuple[int, ...]:
         if np.prod(own) >= _CHUNK_CELLS // 16:
             return own
     room = _TEXT_CHUNK_CELLS if variable.dtype == object else _CHUNK_CELLS
-    chunks = {}
-    for dim in sorted(reversed(variable.dims), key=lambda dim: dim == "sample"):
+    chunks, outermost_first = {}, sorted(variable.dims, key=lambda dim: dim != "sample")
+    for dim in reversed(outermost_first):
         chunks[dim] = max(1, min(variable.sizes[dim], room))
         room //= chunks[dim]
     return tuple(chunks[dim] for dim in variable.dims)

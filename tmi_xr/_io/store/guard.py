@@ -24,7 +24,7 @@ def plain_store(location: str) -> Store:
 
 def damaged(location: str, cause: object) -> InputError:
     return InputError(
-        f"The store {location} is damaged: {cause}. Copy it again, or write it again from its source."
+        f"The store {location} is damaged: {cause}. Copy or write it again from its source."
     )
 
 

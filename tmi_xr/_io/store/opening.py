@@ -10,6 +10,7 @@ import zarr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from tmi_xr._blocks.positions import Positions
 from tmi_xr._blocks.sparse_view import SparseView, dense_chunks, lazy_dense
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._io.store.csr import StoredSource
@@ -31,9 +32,15 @@ _LOADED_BYTES = 2**28
 class _SparseArray(BackendArray):
     """A sparse table behind xarray's lazy indexing."""
 
-    def __init__(self, source: StoredSource) -> None:
-        self.row_source = source  # `sparse_beneath` looks for this name
-        self.shape, self.dtype = source.shape, source.dtype
+    def __init__(self, source: StoredSource, transposed: bool) -> None:
+        self.source, self.transposed = source, transposed
+        self.shape = source.shape[::-1] if transposed else source.shape
+        self.dtype = source.dtype
+
+    def sparse_positions(self) -> Positions:
+        """Tell `sparse_beneath` what lies here."""
+        first, second = map(np.arange, self.shape)
+        return Positions(self.source, (first, second), self.transposed)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Array:
         return indexing.explicit_indexing_adapter(
@@ -41,13 +48,18 @@ class _SparseArray(BackendArray):
         )
 
     def _read(self, key: tuple[Any, Any]) -> Array:
-        rows, columns = (_positions(part, size) for part, size in zip(key, self.shape, strict=True))
-        view = SparseView(self.row_source, np.atleast_1d(rows), np.atleast_1d(columns))
-        return view.read().toarray().reshape(np.shape(rows) + np.shape(columns))
+        axes = [_positions(part, size) for part, size in zip(key, self.shape, strict=True)]
+        rows, columns = map(np.atleast_1d, axes[::-1] if self.transposed else axes)
+        values = SparseView(self.source, rows, columns).read().toarray()
+        return (values.T if self.transposed else values).reshape(axes[0].shape + axes[1].shape)
 
 
 def _positions(key: Any, size: int) -> Array:
-    return np.arange(*key.indices(size)) if isinstance(key, slice) else np.asarray(key) % size
+    return (
+        np.arange(*key.indices(size))
+        if isinstance(key, slice)
+        else np.asarray(np.asarray(key) % size)
+    )
 
 
 def open_dataset(path: Any, *, chunked: bool) -> xr.Dataset:
@@ -107,17 +119,15 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
 
 
 def _sparse_variable(source: StoredSource, note: dict[str, Any], chunked: bool) -> xr.Variable:
-    dims = ("sample", "state")
+    dims, transposed = note["dims"], note["dims"][0] == "state"
     if chunked:
-        variable = xr.Variable(dims, lazy_dense(SparseView.whole(source)), note["attrs"])
-    else:
-        variable = xr.Variable(
-            dims,
-            indexing.LazilyIndexedArray(_SparseArray(source)),
-            note["attrs"],
-            {"preferred_chunks": dict(zip(dims, dense_chunks(source.shape), strict=True))},
-        )
-    return variable.transpose(*note["dims"])
+        values = lazy_dense(SparseView.whole(source))
+        return xr.Variable(dims, values.T if transposed else values, note["attrs"])
+    # xarray warns of `chunks=` that cut across these, so they are given only where needed.
+    height = dense_chunks(source.shape)[0]
+    chunks = {"sample": height} if height < source.shape[0] else {}
+    lazy = indexing.LazilyIndexedArray(_SparseArray(source, transposed))
+    return xr.Variable(dims, lazy, note["attrs"], {"preferred_chunks": chunks})
 
 
 def _chunk(variable: xr.Variable) -> xr.Variable:
@@ -160,7 +170,8 @@ def _check_named_dims(location: str, node: Any) -> None:
         )
     if node.attrs.get("encoding-type") == "anndata":
         raise InputError(
-            f"{location} is an AnnData store. Open it as tmi_xr.from_table(anndata.read_zarr(path))."
+            f"{location} is an AnnData store. Open it as "
+            "tmi_xr.from_table(anndata.read_zarr(path))."
         )
     unnamed = [
         name
@@ -171,6 +182,7 @@ def _check_named_dims(location: str, node: Any) -> None:
     ]
     if unnamed:
         raise InputError(
-            f"These arrays in {location} have no dimension names: {name_some(unnamed)}. With samples "
-            "in rows, open one as tmi_xr.from_table(dask.array.from_zarr(path, component=name))."
+            f"These arrays in {location} have no dimension names: {name_some(unnamed)}. "
+            "With samples in rows, open one as "
+            "tmi_xr.from_table(dask.array.from_zarr(path, component=name))."
         )

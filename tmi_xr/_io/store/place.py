@@ -59,7 +59,7 @@ def check_writable(store: Any, *, overwrite: bool) -> None:
     """Refuse a place that `save` would refuse."""
     if is_url(location := _location(store)):
         raise InputError(
-            f"Stores are written to a file system, where that is all or nothing, not to {location}. "
+            f"Only a file system makes a write all or nothing, so {location} is refused. "
             "Save to a path, then upload the folder."
         )
     parent = next(folder for folder in Path(location).parents if os.path.lexists(folder))

@@ -1,0 +1,201 @@
+"""Interrupted writes, refused writes, and damaged stores."""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from scipy import sparse
+
+import tmi_xr
+from tests.store.tables import counts, dense
+from tmi_xr import InputError
+from tmi_xr._io.store import check_writable, is_store, open_store, place, write_sparse
+
+VALUES = counts()
+KINDS = {
+    "sparse": tmi_xr.from_table(sparse.csr_array(VALUES)),
+    "dense": tmi_xr.from_table(VALUES),
+    "model": tmi_xr.make_model(np.zeros((3, 1)), np.ones((1, 4))),
+}
+SPARSE = KINDS["sparse"]
+
+WRITER = """
+import itertools, os, signal, sys
+import numpy as np, tmi_xr
+from tmi_xr._io.store import place
+
+path, moment = sys.argv[1:]
+
+def die(*args):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+if moment == "before the swap":
+    place._commit = die
+if moment == "between renames":
+    place._exchange = lambda first, second: False
+    rename = place.Path.rename
+    place.Path.rename = lambda old, new: die() if old.name == "new" else rename(old, new)
+for number in itertools.count(1):
+    tmi_xr.make_model(np.full((3, 1), number), np.full((1, 4), number)).tmi.save(path, overwrite=True)
+    print(flush=True)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.parametrize("moment", ["before the swap", "between renames", "any"])
+def test_a_killed_writer_leaves_a_whole_store(moment, tmp_path):
+    path = tmp_path / "a"
+    tmi_xr.make_model(np.zeros((3, 1)), np.zeros((1, 4))).tmi.save(path)
+    command = [sys.executable, "-c", WRITER, str(path), moment]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        time.sleep(0.03)
+        writer.kill()
+    assert writer.returncode == -9
+    assert is_store(path)
+    model = open_store(path)
+    (number,) = {*model["intensive"].values.flat, *model["extensive"].values.flat}
+    assert (number > 0) == (moment == "any")
+    with pytest.raises(InputError, match="overwrite=True"):
+        SPARSE.tmi.save(path)
+    SPARSE.tmi.save(path, overwrite=True)
+    assert os.listdir(tmp_path) == ["a"]
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_ctrl_c_at_every_rename(can_exchange, tmp_path, monkeypatch):
+    SPARSE.tmi.save(tmp_path / "a")
+    if not can_exchange:
+        monkeypatch.setattr(place, "_exchange", lambda first, second: False)
+    rename = Path.rename
+    for fatal in range(3):
+        calls = itertools.count()
+
+        def interrupted(old, new, calls=calls, fatal=fatal):
+            if old.name in ("a", "new") and next(calls) == fatal:
+                raise KeyboardInterrupt
+            return rename(old, new)
+
+        monkeypatch.setattr(Path, "rename", interrupted)
+        try:
+            KINDS["model"].tmi.save(tmp_path / "a", overwrite=True)
+        except KeyboardInterrupt:
+            expected = SPARSE
+        else:
+            expected = KINDS["model"]
+        xr.testing.assert_identical(open_store(tmp_path / "a"), expected)
+        assert os.listdir(tmp_path) == ["a"]
+
+
+def test_a_failed_write_leaves_nothing(tmp_path):
+    def blocks():
+        yield sparse.eye_array(2)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_sparse(tmp_path / "a", blocks(), xr.Dataset, overwrite=False)
+    with pytest.raises(InputError, match="'when'"):
+        SPARSE.assign_attrs(when=object()).tmi.save(tmp_path / "a")
+    assert not os.listdir(tmp_path)
+
+
+def test_of_two_writers_the_later_wins_whole(tmp_path):
+    def blocks():
+        yield sparse.eye_array(2)
+        SPARSE.tmi.save(tmp_path / "a")
+        yield sparse.eye_array(2)
+
+    with pytest.raises(InputError, match="Another write"):
+        write_sparse(tmp_path / "a", blocks(), xr.Dataset, overwrite=True)
+    xr.testing.assert_identical(open_store(tmp_path / "a"), SPARSE)
+    assert os.listdir(tmp_path) == ["a"]
+
+
+def test_only_our_own_stores_are_replaced(tmp_path):
+    for name in ("ours", "annotated"):
+        KINDS["model"].tmi.save(tmp_path / name)
+    xr.open_zarr(tmp_path / "ours").drop_encoding().to_zarr(tmp_path / "copy", zarr_format=2)
+    (tmp_path / "folder").mkdir()
+    for name in ("file", "folder/thesis.txt", "annotated/notes.txt"):
+        (tmp_path / name).write_text("precious")
+    before = sorted(tmp_path.rglob("*"))
+    for name in ("file", "file/a", "folder", "copy", "annotated", ""):
+        with pytest.raises(InputError, match="another path"):
+            SPARSE.tmi.save(tmp_path / name, overwrite=True)
+    with pytest.raises(InputError, match="overwrite=True"):
+        check_writable(tmp_path / "ours", overwrite=False)
+    with pytest.raises(InputError, match="upload"):
+        SPARSE.tmi.save("memory://a")
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_empty_folders_new_folders_and_links(tmp_path):
+    SPARSE.tmi.save(tmp_path / "new" / "a")
+    (tmp_path / "empty").mkdir()
+    SPARSE.tmi.save(tmp_path / "empty")
+    (tmp_path / "link").symlink_to(tmp_path / "empty")
+    KINDS["model"].tmi.save(tmp_path / "link", overwrite=True)
+    assert "intensive" in open_store(tmp_path / "empty")
+
+
+@pytest.mark.parametrize("kind", ["sparse", "dense"])
+def test_the_store_being_read_is_replaced_and_old_readers_are_told(kind, tmp_path):
+    KINDS[kind].tmi.save(tmp_path / "a")
+    old = open_store(tmp_path / "a")
+    old.isel(sample=slice(None, None, -1)).tmi.save(tmp_path / "a", overwrite=True)
+    np.testing.assert_array_equal(dense(open_store(tmp_path / "a")), VALUES[::-1])
+    with pytest.raises(InputError, match="replaced"):
+        old.compute()
+
+
+def flip_a_byte(file):
+    content = bytearray(file.read_bytes())
+    content[-5] ^= 0xFF
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, flip_a_byte, lambda file: file.write_bytes(b"")])
+@pytest.mark.parametrize("kind", KINDS)
+def test_harm_to_any_file_is_an_error(kind, harm, tmp_path):
+    KINDS[kind].tmi.save(tmp_path / "a")
+    files = [file for file in (tmp_path / "a").rglob("*") if file.is_file()]
+    assert len(files) >= 8
+    for file in files:
+        content = file.read_bytes()
+        harm(file)
+        with pytest.raises(InputError, match=r"damaged|not a Zarr store"):
+            open_store(tmp_path / "a").compute()
+        file.write_bytes(content)
+
+
+def test_a_sparse_store_without_its_table_is_an_error(tmp_path):
+    SPARSE.tmi.save(tmp_path / "a")
+    shutil.rmtree(tmp_path / "a" / "_tmi")
+    with pytest.raises(InputError, match="damaged"):
+        open_store(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("array", "at", "value", "message"),
+    [
+        ("indices", 0, 7, "out of range"),
+        ("indices", 0, -1, "out of range"),
+        ("indices", 0, 6, "out of order"),
+        ("indptr", 0, 1, "indptr"),
+        ("indptr", 3, 0, "indptr"),
+        ("indptr", -1, 1000, "indptr"),
+    ],
+)
+def test_bad_indices_are_caught(array, at, value, message, tmp_path):
+    SPARSE.tmi.save(tmp_path / "a")
+    zarr.open_array(tmp_path / "a" / "_tmi" / "observed" / array)[at] = value
+    with pytest.raises(InputError, match=message):
+        open_store(tmp_path / "a").tmi.summary()
