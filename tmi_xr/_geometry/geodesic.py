@@ -1,0 +1,168 @@
+"""Geodesics between samples or points, and their lengths."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._blocks.points import map_points
+from tmi_xr._blocks.scheduler import one_blas_thread
+from tmi_xr._errors import ConvergenceWarning, InputError, name_some, warn
+from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._geometry.shortcut import graph_distances
+from tmi_xr._geometry.surface import Surface
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.neighbours import unique_edges
+from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._schema.model import Model
+
+_MOST_PAIRS = {"exact": 10**7, "graph": 5 * 10**7}
+_SEGMENTS_MEASURED = 2000  # about as much work as one geodesic
+_LARGEST_LOG = 600
+_ADVICE = (
+    "The length is approximate. This happens where an end lies very far out, or where q nearly "
+    "vanishes between its peaks; a fit with a larger ridge= has neither."
+)
+
+
+def geodesic(
+    model: Model, start: Any, end: Any, dynamics: Dynamics | None, n_steps: int
+) -> xr.Dataset:
+    n_steps = whole_number("n_steps", n_steps, least=2)
+    points = [endpoints(model, start, "start"), endpoints(model, end, "end")]
+    if any(point.size != point.sizes["component"] for point in points):
+        raise InputError(
+            "geodesic takes one start and one end. For the lengths of many, use geodesic_distance."
+        )
+    ends, surface = np.stack([p.values.ravel() for p in points]), Surface.of(model, dynamics)
+    with one_blas_thread():
+        first, last = ends @ surface.to_basis
+        path = surface.geodesic(first, last, n_steps - 1)
+    # Directions of λ that leave q alone follow the straight line.
+    line = np.linspace(ends[0], ends[1], n_steps)
+    line[1:-1] += (path.nodes - line @ surface.to_basis)[1:-1] @ np.linalg.pinv(surface.to_basis)
+    if not path.converged:
+        warn(f"The geodesic did not converge. {_ADVICE}", ConvergenceWarning)
+    coords = {"step": np.arange(n_steps), "component": model.extensive["component"].values}
+    result = model.at(xr.DataArray(line, coords, ("step", "component")))
+    arc_length = np.concatenate([[0.0], np.cumsum(path.lengths)])
+    result["arc_length"] = ("step", arc_length, {"long_name": "arc length"})
+    return result.assign_attrs(converged=int(path.converged))
+
+
+def geodesic_distance(
+    model: Model, start: Any, end: Any, dynamics: Dynamics | None, method: str
+) -> xr.DataArray:
+    method = one_of("method", method, _MOST_PAIRS)
+    starts, ends = endpoints(model, start, "start"), endpoints(model, end, "end")
+    surface, k = Surface.of(model, dynamics), model.extensive.sizes["component"]
+    stacked = np.concatenate([starts.values.reshape(-1, k), ends.values.reshape(-1, k)])
+    points, numbers = np.unique(stacked, axis=0, return_inverse=True)
+    of_starts, of_ends = np.split(numbers.ravel(), [starts.size // k])
+    first, second = _paired(_numbered(starts, of_starts, "_i"), _numbered(ends, of_ends, "_j"))
+    if first.size > _MOST_PAIRS[method]:
+        raise InputError(
+            f"That is {first.size:,} pairs, and method={method!r} takes up to "
+            f"{_MOST_PAIRS[method]:,}. Ask for fewer starts at a time."
+        )
+    pairs = np.stack([first.values.ravel(), second.values.ravel()])
+    converged = np.ones(first.size, bool)
+    if first.size == 0 or surface.to_basis.size == 0:
+        lengths = np.zeros(first.size)
+    elif method == "graph":
+        lengths = graph_distances(surface, model.intensive.values.reshape(-1, k), points, pairs)
+    else:
+        lengths, converged = _exact_distances(surface, points @ surface.to_basis, pairs)
+    if not converged.all():
+        failed = np.argwhere(~converged.reshape(first.shape))
+        warn(
+            f"{len(failed):,} of {first.size:,} geodesics did not converge, at the positions "
+            f"{name_some([tuple(place) for place in failed[:5].tolist()])}. {_ADVICE}",
+            ConvergenceWarning,
+        )
+    return xr.DataArray(
+        lengths.reshape(first.shape),
+        coords={**second.coords.variables, **first.coords.variables},
+        dims=first.dims,
+        name="geodesic_distance",
+        attrs={"long_name": "geodesic distance", "converged": int(converged.all())},
+    )
+
+
+def endpoints(model: Model, given: Any, name: str) -> xr.DataArray:
+    """Return λ, in memory, for a label, some labels, or a DataArray of points."""
+    if isinstance(given, xr.DataArray) and "component" in given.dims:
+        points = model.points(given).compute()
+    else:
+        points = _labelled(model.intensive, given, name).compute()
+    if model.family == "poisson":
+        for point in points.values.reshape(-1, points.shape[-1]):
+            if -(point @ model.extensive.values + model.offset).min() > _LARGEST_LOG:
+                raise InputError(f"q overflows at {name}=. Choose points nearer to the samples.")
+    return points
+
+
+def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
+    advice = "or a DataArray of points, such as xr.DataArray([0.5, 1.0], dims='component')"
+    if intensive.ndim != 2:
+        raise InputError(
+            f"This model has no list of samples, so {name}= must be no label, {advice}."
+        )
+    dim = intensive.dims[0]
+    index = intensive.get_index(dim)
+    if not isinstance(labels, xr.DataArray):
+        labels = np.asarray(labels, dtype=object)
+        if labels.ndim > 1:
+            raise InputError(f"{name}= must be a {dim} label, a list of them, {advice}.")
+        labels = xr.DataArray(labels, dims=("sample",) * labels.ndim)
+    asked = labels.values.ravel()
+    places = index.get_indexer(pd.Index(asked.tolist() if asked.dtype == object else asked))
+    if (places < 0).any():
+        raise InputError(
+            f"{name}= has labels that the model lacks: {name_some(asked[places < 0])}. Its {dim}s "
+            f"are {name_some(index)}. Pass such labels, {advice}."
+        )
+    if labels.ndim == 0:
+        return intensive.isel({dim: places[0]})
+    coords = {key: labels[key].variable for key in labels.indexes if key not in (dim, "sample")}
+    return intensive.isel({dim: xr.DataArray(places.reshape(labels.shape), coords, labels.dims)})
+
+
+def _numbered(points: xr.DataArray, numbers: Array, suffix: str) -> xr.DataArray:
+    """Put a number in place of each point, and give its samples and their coords the suffix."""
+    dims = {dim: f"sample{suffix}" if dim == "sample" else dim for dim in points.dims[:-1]}
+    coords = {
+        dims.get(name, f"{name}{suffix}"): ([dims[dim] for dim in coord.dims], coord.values)
+        for name, coord in points.coords.items()
+        if "component" not in coord.dims
+    }
+    return xr.DataArray(numbers.reshape(points.shape[:-1]), coords, list(dims.values()))
+
+
+def _paired(first: xr.DataArray, second: xr.DataArray) -> tuple[xr.DataArray, ...]:
+    try:
+        return xr.broadcast(*xr.align(first, second, join="exact"))
+    except ValueError as error:
+        raise InputError(
+            f"start= and end= are paired along the dims that they share, but they differ there: "
+            f"{dict(first.sizes)} against {dict(second.sizes)}, or in their labels. For all "
+            "pairs, rename the dim of one."
+        ) from error
+
+
+def _exact_distances(surface: Surface, points: Array, pairs: Array) -> tuple[Array, Array]:
+    """Solve once for each pair of points, whichever way round and however often it is asked."""
+    pairs = np.sort(pairs, axis=0)
+    distinct = pairs[:, unique_edges(pairs)]
+    solve = partial(_solve_pairs, surface, points)
+    found = map_points(solve, distinct.T, (2,), _SEGMENTS_MEASURED * surface.cost)
+    keys = [ends[0] * len(points) + ends[1] for ends in (distinct, pairs)]
+    lengths, converged = found[np.searchsorted(*keys)].T
+    return lengths, converged > 0
+
+
+def _solve_pairs(surface: Surface, points: Array, pairs: Array) -> Array:
+    paths = (surface.geodesic(points[first], points[second]) for first, second in pairs)
+    return np.array([(path.lengths.sum(), path.converged) for path in paths])

@@ -1,0 +1,143 @@
+"""Shortest paths between pinned ends, by damped Newton steps on a discrete energy."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.path_energy import PathEnergy
+
+_FIRST_SEGMENTS = 16
+_MOST_SEGMENTS = 512
+_MOST_STEPS = 300  # at each number of segments
+_TOLERANCE = 1e-6  # of the energy, in the fall that a Newton step promises
+_RESOLVED = 1e-3  # of the length, in what is lost by leaving out every second node
+_FIRST_DAMPING, _SLIGHT_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-4, 1e-6, 1e-13, 1e8
+_ROUNDING = 1e-14  # a length below this is noise
+
+
+class Path(NamedTuple):
+    nodes: Array  # (n + 1, K)
+    lengths: Array  # (n,), of the segments
+    converged: bool
+
+
+def resample(nodes: Array, lengths: Array, n_segments: int) -> Array:
+    """Return nodes that cut a broken line into nearly equal lengths."""
+    arc = np.concatenate([[0], np.cumsum(lengths + _ROUNDING)])
+    places = np.interp(np.linspace(0, arc[-1], n_segments + 1), arc, np.arange(len(nodes)))
+    before = np.minimum(places.astype(int), len(nodes) - 2)
+    share = (places - before)[:, None]
+    return (1 - share) * nodes[before] + share * nodes[before + 1]
+
+
+def straight_line(energy: PathEnergy, start: Array, end: Array) -> Array:
+    """Return nodes on the straight line, spread so that no segment is much the longest."""
+    nodes = np.linspace(start, end, _FIRST_SEGMENTS + 1)
+    for _ in range(12):
+        lengths = np.sqrt(energy.squares(nodes))
+        nodes = resample(nodes, lengths, len(lengths))
+        if lengths.max() <= 2 * lengths.mean():
+            break
+    return nodes
+
+
+def extrapolated(energy: PathEnergy, nodes: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return the segments' lengths free of their error in h², and the size of that correction.
+
+    Paths have the shape (..., n + 1, K), for an even n.
+    """
+    pairs = lengths[..., ::2] + lengths[..., 1::2]
+    missed = (pairs - np.sqrt(energy.squares(nodes[..., ::2, :]))) / 3
+    factors = 1 + (missed / np.maximum(pairs, _ROUNDING)).clip(-1 / 3, 1 / 3)
+    return lengths * np.repeat(factors, 2, axis=-1), np.abs(missed).sum(axis=-1)
+
+
+def shortest_path(energy: PathEnergy, nodes: Array) -> Path:
+    """Relax a path, and double its nodes until its length is resolved."""
+    while True:
+        path = relax(energy, nodes)
+        lengths, correction = extrapolated(energy, path.nodes, path.lengths)
+        resolved = correction <= _RESOLVED * lengths.sum() + _ROUNDING
+        if resolved or len(lengths) >= _MOST_SEGMENTS:
+            return Path(path.nodes, lengths, bool(path.converged and resolved))
+        nodes = resample(path.nodes, np.ones(len(lengths)), 2 * len(lengths))
+
+
+def with_steps(energy: PathEnergy, path: Path, n_segments: int) -> Path:
+    """Return the same path, of the same length, cut into this many equal segments."""
+    every = -(-len(path.lengths) // n_segments)
+    count = every * n_segments if n_segments <= _MOST_SEGMENTS else _MOST_SEGMENTS
+    fine = path
+    if count != len(path.lengths):
+        fine = relax(energy, resample(path.nodes, path.lengths, count))
+    if n_segments > _MOST_SEGMENTS:
+        nodes, lengths = resample(fine.nodes, fine.lengths, n_segments), np.ones(n_segments)
+    else:
+        nodes, lengths = fine.nodes[::every], fine.lengths.reshape(-1, every).sum(axis=1)
+    scale = path.lengths.sum() / max(lengths.sum(), np.finfo(float).tiny)
+    return Path(nodes, lengths * scale, path.converged and fine.converged)
+
+
+def line_lengths(energy: PathEnergy, starts: Array, ends: Array) -> Array:
+    """Return the lengths of straight lines, to about a part in a thousand."""
+    result, pending = np.zeros(len(starts)), np.arange(len(starts))
+    for n in (2, 4, 8, 16, 32, 64):
+        nodes = np.linspace(starts[pending], ends[pending], n + 1, axis=1)
+        lengths, correction = extrapolated(energy, nodes, np.sqrt(energy.squares(nodes)))
+        result[pending] = total = lengths.sum(axis=1)
+        pending = pending[(correction > 3e-3 * total) | (lengths.max(axis=1) > 0.6 * total)]
+        if not pending.size:
+            break
+    return result
+
+
+def relax(energy: PathEnergy, nodes: Array) -> Path:
+    """Minimise the energy over all nodes but the ends, by Levenberg and Marquardt's method."""
+    squares, damping = energy.squares(nodes), _FIRST_DAMPING
+    for _ in range(_MOST_STEPS):
+        gradient, diagonal, beside, curvature = energy.derivatives(nodes)
+        unit = np.eye(nodes.shape[1]) * np.einsum("nkk->", diagonal) / gradient.size
+        total, lowered = squares.sum(), False
+        while damping < _MOST_DAMPING:
+            damped = diagonal + damping * unit
+            step = _solve(damped + curvature, beside, -gradient)
+            if step is None:
+                step = _solve(damped, beside, -gradient)
+            if step is None:
+                damping *= 10
+                continue
+            promised = -np.vdot(gradient, step)
+            small = promised <= _TOLERANCE * total + _ROUNDING**2
+            if small and damping > _SLIGHT_DAMPING and not lowered:
+                damping, lowered = _SLIGHT_DAMPING, True
+                continue
+            trial = nodes.copy()
+            trial[1:-1] += step
+            tried = energy.squares(trial)
+            gain = total - tried.sum()
+            if gain > 0:
+                nodes, squares = trial, tried
+            if small and damping <= _SLIGHT_DAMPING:
+                return Path(nodes, np.sqrt(squares), True)
+            if gain > 0:
+                change = 0.1 if gain > 0.7 * promised else 1 if gain > 0.25 * promised else 3
+                damping = max(damping * change, _LEAST_DAMPING)
+                break
+            damping, lowered = damping * 10, True
+        else:
+            break
+    return Path(nodes, np.sqrt(squares), False)
+
+
+def _solve(diagonal: Array, beside: Array, right: Array) -> Array | None:
+    """Solve a symmetric block-tridiagonal system; None unless it is positive definite."""
+    n, k = right.shape
+    # LAPACK wants each column from its diagonal entry down: pad the rows, and shear them.
+    padded = np.zeros((n, k * (3 * k + 1)))
+    rows = padded[:, : 3 * k * k].reshape(n, k, 3 * k)
+    rows[:, :, :k], rows[:-1, :, k : 2 * k] = diagonal, beside
+    band = padded.reshape(n * k, 3 * k + 1)[:, : 2 * k]
+    _, solution, failed = lapack.dpbsv(band.T, right.ravel(), lower=1)
+    return None if failed or not np.isfinite(solution).all() else solution.reshape(n, k)
