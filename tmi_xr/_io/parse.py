@@ -16,7 +16,7 @@ _LARGEST_EXACT = 2**53
 
 
 class Parse:
-    """Iterate once for the non-zero entries. After that, `labels`, `shape` and `dtype` are known."""
+    """Iterate once for the non-zeros. After that, `labels`, `shape` and `dtype` are known."""
 
     labels: Labels
     shape: tuple[int, int]
@@ -75,6 +75,10 @@ class Parse:
                 f"{name_some([labels.states.index[column]])} holds {value}. Replace the values "
                 "that are not finite, with 0 if nothing was observed."
             )
+
+
+def concatenated(arrays: list[Array], dtype: Any) -> Array:
+    return np.concatenate(arrays or [np.empty(0)], dtype=dtype, casting="unsafe")
 
 
 def compressed(samples: Array, states: Array, values: Array, shape: tuple[int, int]) -> Rows:

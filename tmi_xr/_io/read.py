@@ -14,7 +14,7 @@ from tmi_xr._io.formats.registry import check_options
 from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import Options
 from tmi_xr._io.metadata import joined, label_coords, load_joins
-from tmi_xr._io.parse import Parse, compressed
+from tmi_xr._io.parse import Parse, compressed, concatenated
 from tmi_xr._kernels.arrays import Array, Rows
 
 Path = str | os.PathLike[str]
@@ -101,6 +101,6 @@ def _gathered(parse: Parse) -> Rows:
             part.append(array)
     whole = []
     for part, dtype in zip(parts, (np.int32, np.int32, parse.dtype), strict=True):
-        whole.append(np.concatenate(part or [[]], dtype=dtype, casting="unsafe"))
+        whole.append(concatenated(part, dtype))
         part.clear()
     return compressed(whole[0], whole[1], whole[2], parse.shape)

@@ -88,7 +88,7 @@ def _ranks_of(lineage: str) -> dict[str, str]:
 
 
 def _taxon(part: str, rank: str) -> tuple[str, str]:
-    """Return the rank of one part of a lineage, which is `rank` if it has no prefix, and its name."""
+    """Return the rank and the name of one part of a lineage. `rank` serves if it has no prefix."""
     name = _CONFIDENCE.sub("", part.strip()).strip('"')
     if found := _PREFIXED.fullmatch(name):
         letter, depth, name = found.groups()

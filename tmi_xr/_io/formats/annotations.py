@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import GAPS, NUMBER, numeric_column, typed_column
-from tmi_xr._io.formats.delimited import Sheet, is_id_name, metadata_header, open_sheet, trimmed
+from tmi_xr._io.formats.columns import GAPS, NUMBER, numeric_column, text_column, typed_column
+from tmi_xr._io.formats.delimited import Sheet, is_id_name, open_sheet, trimmed
+from tmi_xr._io.formats.headers import metadata_header
 from tmi_xr._io.formats.source import Source
 from tmi_xr._kernels.arrays import Array
 
@@ -86,7 +87,7 @@ class Annotations:
         if not declared:
             return typed_column(cells.tolist(), decimal_comma=self._decimal_comma)
         if declared == "categorical":
-            return cells
+            return text_column(cells.tolist())
         if declared != "numeric":
             raise self._source.error(
                 f"#q2:types calls {name!r} {declared!r}. Use 'categorical' or 'numeric'."

@@ -25,7 +25,7 @@ MAX_JSON_CHARACTERS = 2**31
 
 
 def read_biom(source: Source, options: Options) -> Stream:
-    return _read_hdf5(source) if source.head(4) == b"\x89HDF" else _read_json(source)
+    return _read_hdf5(source) if hdf5.is_hdf5(source) else _read_json(source)
 
 
 def _read_hdf5(source: Source) -> Stream:

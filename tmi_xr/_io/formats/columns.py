@@ -1,4 +1,4 @@
-"""The type of a column of metadata that arrived as text."""
+"""Numbers in text, and the type of a column of metadata."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from tmi_xr._kernels.arrays import Array
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # 1,234 and 1.234 are each a thousand or so in one country and a little over one in another.
-GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 GAPS = frozenset(
     {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"}
     | {"missing", "not applicable", "not collected", "not provided", "restricted access"}
@@ -19,6 +19,23 @@ _WHOLE = re.compile(r"[+-]?[0-9]+")
 # A leading zero, or more digits than a float holds, marks a code and not a quantity.
 _CODE = re.compile(r"[+-]?(?:0[0-9].*|[0-9]{16,})")
 _ISO_DATE = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
+
+
+def parse_numbers(lines: list[str], text: str, delimiter: str | None, width: int) -> Array | None:
+    """Return the lines of `text` as `width` columns of finite numbers, or None if they are not."""
+    # Whole numbers parse about twice as fast.
+    whole = not text.encode().translate(None, b"0123456789 \n\t,;|:")
+    for dtype in (np.int64, np.float64) if whole else (np.float64,):
+        try:
+            block = np.loadtxt(lines, dtype, comments=None, delimiter=delimiter, ndmin=2)
+        except ValueError:
+            continue
+        return block if block.shape[1] == width and (whole or np.isfinite(block).all()) else None
+    return None
+
+
+def is_finite_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) and np.isfinite(float(cell)))
 
 
 def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:
@@ -36,7 +53,11 @@ def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:
             return np.array(["NaT" if c in GAPS else c for c in cells], dtype="datetime64[ns]")
         except ValueError:
             pass
-    return np.array(cells, dtype=object)
+    return text_column(cells)
+
+
+def text_column(cells: Sequence[str]) -> Array:
+    return np.array([cell or np.nan for cell in cells], dtype=object)
 
 
 def numeric_column(cells: Sequence[str]) -> Array:
@@ -46,5 +67,5 @@ def numeric_column(cells: Sequence[str]) -> Array:
 
 
 def _has_decimal_commas(cells: set[str]) -> bool:
-    plain = any("," in cell and not GROUPED.fullmatch(cell) for cell in cells)
+    plain = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
     return plain and not any("." in cell for cell in cells)

@@ -1,4 +1,4 @@
-"""Finding the delimiter and the header in text as people save it."""
+"""Delimited text as people save it: its delimiter, its cells and its first lines."""
 
 import csv
 import re
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from tmi_xr._errors import name_some
 from tmi_xr._io.formats.columns import NUMBER
 from tmi_xr._io.formats.source import Source
 
@@ -20,6 +19,10 @@ _ID_NAME = re.compile(
     r"|id|name|index|_index|row[._ ]?names?)",
     re.IGNORECASE,
 )
+
+
+# The first lines that hold anything: the number and the cells of each.
+Head = list[tuple[int, list[str]]]
 
 
 class Sheet(NamedTuple):
@@ -64,7 +67,7 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def open_sheet(source: Source, pick_header: Callable[[Source, "Rows"], int]) -> Sheet:
+def open_sheet(source: Source, pick_header: Callable[[Source, Head], int]) -> Sheet:
     """Read the first lines, and let `pick_header` say which of them is the header."""
     lines, seen, top, size = source.lines(), [], [], 0
     uncommented = 0
@@ -76,7 +79,7 @@ def open_sheet(source: Source, pick_header: Callable[[Source, "Rows"], int]) -> 
             continue
         seen.append((number, line))
         top.append((number, line))
-        uncommented += not _is_comment(line)
+        uncommented += not is_comment(line)
         size += len(line)
         enough = uncommented >= _HEAD_LINES or (size > _HEAD_CHARACTERS and uncommented >= 8)
         if enough or len(top) >= 100 * _HEAD_LINES:
@@ -98,23 +101,20 @@ def open_sheet(source: Source, pick_header: Callable[[Source, "Rows"], int]) -> 
     )
 
 
-Rows = list[tuple[int, list[str]]]
-
-
-def _is_comment(line: str) -> bool:
+def is_comment(line: str) -> bool:
     return line.lstrip(' "').startswith("#")
 
 
 def _delimiter(lines: list[str]) -> str:
     """Return the delimiter that gives the most lines one width."""
-    lines = [line for line in lines if not _is_comment(line)] or lines
+    lines = [line for line in lines if not is_comment(line)] or lines
     bare = [_QUOTED.sub("x", line) if '"' in line else line for line in lines]
 
     def agreement(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in bare)
         # R leaves out the first cell of the header.
         return max(
-            (n + (0 < c - 1) * min(1, counts[c - 1]) for c, n in counts.items() if c), default=0
+            (n + (c - 1 > 0) * min(1, counts[c - 1]) for c, n in counts.items() if c), default=0
         )
 
     if 2 * sum("\t" in line.strip() for line in bare) >= len(bare):
@@ -123,93 +123,3 @@ def _delimiter(lines: list[str]) -> str:
     if 2 * agreement(best) < len(bare) <= 2 * sum(" " in line.strip() for line in bare):
         return " "
     return best
-
-
-def _usual_width(rows: Rows) -> int:
-    """Return the commonest width, preferring the later rows, which are no titles."""
-    plain = [cells for _, cells in rows if not _is_comment(cells[0])] or [c for _, c in rows]
-    widths = Counter(len(cells) for cells in reversed(plain) if len(cells) > 1)
-    return widths.most_common(1)[0][0] if widths else 1
-
-
-def _all_numbers(cells: list[str]) -> bool:
-    return all(map(is_number, cells[1:]))
-
-
-def table_header(source: Source, rows: Rows) -> int:
-    """Find the header of a table of numbers, below any titles and comments."""
-    for at, (_, cells) in enumerate(rows):
-        if _names_the_format(cells):
-            return at
-        if len(cells) > 2 and is_number(cells[1]) and is_number(cells[2]):
-            break
-    width = _usual_width(rows)
-    if width < 2:
-        raise source.error(
-            f"found no table: {name_some(rows[0][1][:1])} is not followed by columns that tabs, "
-            "commas or semicolons separate. If it is in another format, pass format=.",
-            rows[0][0],
-        )
-    wide = [
-        at
-        for at, (_, cells) in enumerate(rows)
-        if len(cells) >= max(2, width - 1) and not _is_comment(cells[0])
-    ]
-    if not wide:
-        return next(at for at, (_, cells) in enumerate(rows) if len(cells) == width)
-    at = wide[0]
-    # In a narrow table a title can be as wide as the header, which is then the last line of text.
-    while at + 1 in wide and len(rows[at][1]) < len(rows[at + 1][1]) and _is_text(rows[at + 1][1]):
-        at += 1
-    if at and _all_numbers(rows[at][1]) and len(rows[at][1]) >= width:
-        return _header_or_row(source, rows, at, width)
-    return at
-
-
-def _is_text(cells: list[str]) -> bool:
-    return (not cells[0] or is_id_name(cells[0])) and not any(map(is_number, cells[1:]))
-
-
-def _names_the_format(cells: list[str]) -> bool:
-    if [cell.lower() for cell in cells[:2]] == ["label", "group"]:
-        return True
-    first = cells[0].lower()
-    return len(cells) > 1 and first in ("#otu id", "#otuid", "clade_name", "#clade_name")
-
-
-def _header_or_row(source: Source, rows: Rows, at: int, width: int) -> int:
-    """Decide whether a line of numbers is the header, or the first row under the line above."""
-    (_, cells), (number, above) = rows[at], rows[at - 1]
-    if not cells[0] or is_id_name(cells[0]):
-        return at
-    if _is_comment(above[0]):
-        if len(above) < width:
-            return at
-        if not above[0].startswith("# ") or is_id_name(above[0]):
-            return at - 1
-    elif len(above) == 1 and width == 2:
-        return at - 1
-    elif len(above) == 1:
-        return at
-    raise source.error(
-        f"cannot tell whether this line, with {len(above):,} cells above rows of {width:,}, is the "
-        "header or a remark. Give the header a cell for every column, and take out other lines.",
-        number,
-    )
-
-
-def metadata_header(source: Source, rows: Rows) -> int:
-    """Find the header of metadata, whose rows may stop short."""
-    width = _usual_width(rows)
-    for at, (_, cells) in enumerate(rows):
-        if is_id_name(cells[0]) and (len(cells) > 1 or width == 1):
-            return at
-        below = rows[at + 1][1] if at + 1 < len(rows) else []
-        filled = sum(map(bool, cells)) + (not cells[0])
-        title = filled < min(2, width) or (len(cells) < width and _is_text(below or ["title"]))
-        if not _is_comment(cells[0]) and not title and len(cells) >= width - 1:
-            named = not cells[0] or not at
-            above = [] if named else rows[at - 1][1]
-            commented = above and _is_comment(above[0]) and not above[0].startswith("# ")
-            return at - 1 if commented and len(above) >= len(cells) else at
-    return 0

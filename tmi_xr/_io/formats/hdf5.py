@@ -14,6 +14,10 @@ from tmi_xr._kernels.arrays import Array
 _MAX_COLUMN_BYTES = 2**33
 
 
+def is_hdf5(source: Source) -> bool:
+    return source.head(4) == b"\x89HDF"
+
+
 @contextmanager
 def open_hdf5(source: Source) -> Iterator[Any]:
     import h5py

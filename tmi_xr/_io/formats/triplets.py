@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import NUMBER
+from tmi_xr._io.formats.columns import is_finite_number, parse_numbers
 from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import (
     Labels,
@@ -129,23 +129,6 @@ def _blocks(
             f"the header declares {declared:,} entries, but the file ends after {count:,}. "
             "It is truncated: copy or export it again."
         )
-
-
-def parse_numbers(lines: list[str], text: str, delimiter: str | None, width: int) -> Array | None:
-    """Return the lines of `text` as `width` columns of finite numbers, or None if they are not."""
-    # Whole numbers parse about twice as fast.
-    whole = not text.encode().translate(None, b"0123456789 \n\t,;|")
-    for dtype in (np.int64, np.float64) if whole else (np.float64,):
-        try:
-            block = np.loadtxt(lines, dtype, comments=None, delimiter=delimiter, ndmin=2)
-        except ValueError:
-            continue
-        return block if block.shape[1] == width and (whole or np.isfinite(block).all()) else None
-    return None
-
-
-def is_finite_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) and np.isfinite(float(cell)))
 
 
 def _bad_line(source: Source, first: int, chunk: str, width: int) -> Exception:
