@@ -1,11 +1,260 @@
 """Embeddings of data or of a model."""
 
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import xarray as xr
+
 from tmi_xr._accessor.base import Methods
+from tmi_xr._embed import distances, methods, ordination, project
 
 
 class EmbeddingMethods(Methods):
-    pass
+    def inpca(
+        self,
+        n_modes: int = 3,
+        *,
+        pseudocount: float = 0,
+        replicas: float = 0,
+        independent: str | None = None,
+        log: bool = False,
+        landmarks: int | Sequence[Any] | None = None,
+    ) -> xr.Dataset:
+        """Embed data or a model by Intensive PCA, with squared distances −2 ln Σ√(pq).
+
+        Parameters
+        ----------
+        n_modes
+            How many modes to keep, by falling |eigenvalue|. It is capped at N − 1.
+        pseudocount
+            Added to every cell of data. Without it, two samples that share no state are
+            infinitely far apart, which is an error. A fitted model needs none.
+        replicas
+            n in −2(BCⁿ − 1)/n, where BC = Σ√(pq). 0 is InPCA, and 1 is the Hellinger embedding.
+        independent
+            A third dim of the data, along which each sample is a product of distributions.
+        log
+            Whether the data are log-probabilities. They need not be normalised.
+        landmarks
+            How many samples to draw as landmarks, or their labels. By default the embedding is
+            exact up to 20,000 samples, and uses 1,000 landmarks beyond. N or more is exact.
+
+        Returns
+        -------
+        xarray.Dataset
+            `embedding(sample, mode)`, with `eigenvalue`, `signature` (−1 is time-like) and
+            `explained_stress` over `mode`. The attr `method` is "exact" or "landmarks".
+
+        Examples
+        --------
+        >>> import xarray as xr
+        >>> coins = xr.DataArray([[1, 9], [5, 5], [9, 1]], dims=("sample", "state"))
+        >>> coins.tmi.inpca(2)["signature"].values
+        array([ 1, -1])
+        """
+        return methods.inpca(
+            self._obj,
+            n_modes,
+            pseudocount=pseudocount,
+            replicas=replicas,
+            independent=independent,
+            log=log,
+            landmarks=landmarks,
+        )
+
+    def iskl(
+        self,
+        n_modes: int | None = None,
+        *,
+        pseudocount: float = 0,
+        independent: str | None = None,
+        log: bool = False,
+        axes: str = "principal",
+    ) -> xr.Dataset:
+        """Embed data or a model by the symmetrised KL divergence, Σ(p − q) ln(p/q).
+
+        A model of K components fits exactly in 2K modes, found in time linear in N.
+
+        Parameters
+        ----------
+        n_modes
+            How many modes to keep. By default all: 2K for a model, and up to 2(d − 1) for data.
+        pseudocount, independent, log
+            As in `inpca`. Data need a pseudocount unless all samples have the same zeros.
+        axes
+            `"principal"` sorts the modes by size. `"components"`, for a model, gives (⟨Y⟩ − λ)/2,
+            space-like, for each component, and then (⟨Y⟩ + λ)/2, time-like.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> coins = tmi_xr.make_model([[-2.0], [0.0], [0.5], [3.0]], [[-1.0, 1.0]])
+        >>> coins.tmi.iskl()["signature"].values
+        array([ 1, -1])
+        """
+        return methods.iskl(
+            self._obj, n_modes, pseudocount=pseudocount, independent=independent, log=log, axes=axes
+        )
+
+    def pca(self, n_modes: int = 3) -> xr.Dataset:
+        """Embed a table of any real values, negative ones too, by principal components.
+
+        Rows are taken as they are, not normalised. Of a model, it takes q.
+
+        Returns
+        -------
+        xarray.Dataset
+            An embedding, with its unit `axes(mode, state)` and its `center(state)`. An eigenvalue
+            is a sum of squares: divide it by N − 1 for the variance.
+        """
+        return methods.pca(self._obj, n_modes)
+
+    def mds(
+        self,
+        n_modes: int = 3,
+        *,
+        divergence: str | None = None,
+        pseudocount: float = 0,
+        independent: str | None = None,
+        log: bool = False,
+    ) -> xr.Dataset:
+        """Embed by multidimensional scaling, keeping the time-like modes.
+
+        Call it on a DataArray of your own *squared* distances over `sample_i` and `sample_j`, which
+        may be negative, or on data or a model.
+
+        Parameters
+        ----------
+        n_modes
+            How many modes to keep. It is capped at N − 1.
+        divergence
+            For data or a model: "euclidean" (the default), "bhattacharyya", "hellinger" or "skl".
+        pseudocount, independent, log
+            As in `inpca`.
+
+        Examples
+        --------
+        >>> import xarray as xr
+        >>> on_a_line = [[0, 1, 25], [1, 0, 16], [25, 16, 0]]
+        >>> squares = xr.DataArray(on_a_line, dims=("sample_i", "sample_j"))
+        >>> squares.tmi.mds(1)["embedding"].values.ravel().round(6)
+        array([-2., -1.,  3.])
+        """
+        return distances.mds(
+            self._obj,
+            n_modes,
+            divergence,
+            pseudocount=pseudocount,
+            independent=independent,
+            log=log,
+        )
+
+    def divergence(
+        self,
+        kind: str,
+        *,
+        pseudocount: float = 0,
+        independent: str | None = None,
+        log: bool = False,
+    ) -> xr.DataArray:
+        """Return the squared distances of all pairs, lazily, over `sample_i` and `sample_j`.
+
+        The table is checked at once. Computing an infinite distance raises an `InputError`.
+
+        Parameters
+        ----------
+        kind
+            "bhattacharyya" is −2 ln BC and "hellinger" is 2 − 2·BC, where BC = Σ√(pq). "skl" is
+            Σ(p − q) ln(p/q). "euclidean" is Σ(x − y)² of the values as they are.
+        pseudocount, independent, log
+            As in `inpca`.
+        """
+        return distances.divergence(
+            self._obj, kind, pseudocount=pseudocount, independent=independent, log=log
+        )
+
+    def project(
+        self, new: xr.Dataset | xr.DataArray, reference: xr.Dataset | xr.DataArray | None = None
+    ) -> xr.Dataset:
+        """Place new samples in this embedding, which does not move.
+
+        Parameters
+        ----------
+        new
+            Data, a model or a path. States are matched by label, and data are read with the
+            embedding's own `pseudocount`, `independent` and `log`. If the reference is a model,
+            data go through its `transform` first. For `mds` of your own distances, pass squared
+            distances from the new samples (`sample_i`) to the embedded ones (`sample_j`).
+        reference
+            The data or model that was embedded. `pca` and your own distances need none.
+
+        Returns
+        -------
+        xarray.Dataset
+            An embedding of the new samples, with the same modes.
+        """
+        if project.wants_transform(self._obj, new, reference):
+            assert reference is not None
+            new = reference.tmi.transform(new)
+        return project.project(self._obj, new, reference)
+
+    def to_ordination(self, path: str | os.PathLike[str]) -> None:
+        """Write this embedding as the text file that scikit-bio, QIIME 2 and Emperor read.
+
+        The format cannot mark time-like modes, so they are written like the others, with a
+        warning. Its "proportion explained" is each mode's e²/‖W‖².
+        """
+        ordination.to_ordination(self._obj, path)
 
 
 class EmbeddingPlots(Methods):
-    pass
+    def embedding(
+        self,
+        *,
+        color: str | xr.DataArray | None = None,
+        modes: Sequence[Any] | None = None,
+        hover: str | Sequence[str] | None = None,
+        trajectory: bool | str | None = None,
+    ) -> Any:
+        """Draw an embedding at equal aspect, with time-like axes in red. Of a model, draw its λ.
+
+        Parameters
+        ----------
+        color
+            A coord or variable along the samples, or a DataArray: categories, numbers or dates.
+        modes
+            Two or three modes, or components of a model; by default the first two. Three can be
+            turned in a notebook, or in a page from `hv.save(plot, path, backend="plotly")`.
+        hover
+            Coords to show beside each point's label. Past 50,000 points, two modes are drawn as
+            an image, which has no labels.
+        trajectory
+            True joins the points in order, as is the default for a path. A coord's name joins
+            those that share a value of it.
+        """
+        from tmi_xr._plot.embedding import embedding
+
+        return embedding(self._obj, modes, color=color, hover=hover, trajectory=trajectory)
+
+    def pairs(
+        self,
+        n_modes: int = 4,
+        *,
+        color: str | xr.DataArray | None = None,
+        hover: str | Sequence[str] | None = None,
+        trajectory: bool | str | None = None,
+    ) -> Any:
+        """Draw each pair of the first `n_modes` modes, all to one scale. See `embedding`."""
+        from tmi_xr._plot.embedding import pairs
+
+        return pairs(self._obj, n_modes, color=color, hover=hover, trajectory=trajectory)
+
+    def spectrum(self, *, log: bool = True) -> Any:
+        """Draw each mode's |eigenvalue| with its sign, beside the explained stress.
+
+        With `log`, the eigenvalues' axis is logarithmic, and modes that are zero are not on it.
+        """
+        from tmi_xr._plot.embedding import spectrum
+
+        return spectrum(self._obj, log)

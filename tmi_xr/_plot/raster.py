@@ -1,5 +1,6 @@
 """Very many points, drawn as an image by Datashader."""
 
+from functools import partial
 from typing import Any
 
 import datashader
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._plot.style import CMAP, Coloring, dimension, styled
+from tmi_xr._plot.style import CMAP, Coloring, dimension, order_legend, styled
 
 _FAINTEST = 0.45  # opacity of a pixel that holds one point
 
@@ -49,7 +50,8 @@ def raster(
         return image
     nowhere = np.full(len(names), np.nan)
     key = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
-    return image * styled(key, size=8, apply_ranges=False, **color.options())
+    hooks = [partial(order_legend, color)]
+    return image * styled(key, size=8, apply_ranges=False, hooks=hooks, **color.options())
 
 
 def _span(values: Array, limits: tuple[float, float] | None) -> tuple[float, float]:

@@ -52,14 +52,22 @@ def ready(backend: str = "bokeh") -> None:
 def styled(element: Any, backend: str = "bokeh", **options: Any) -> Any:
     """Set one back end's options. Those of a back end other than Bokeh apply if it is loaded."""
     ready()
-    return element.opts(backend=backend, **options) if backend in hv.Store.renderers else element
+    if backend not in hv.Store.renderers:
+        return element
+    if backend == "bokeh" and "frame_width" in options:
+        options["hooks"] = [*options.get("hooks", []), _size_by_frame]
+    return element.opts(backend=backend, **options)
+
+
+def _size_by_frame(plot: Any, element: Any) -> None:
+    """HoloViews asks for a fixed size without giving one, about which Bokeh logs a warning."""
+    if plot.state.sizing_mode == "fixed" and None in (plot.state.width, plot.state.height):
+        plot.state.sizing_mode = None
 
 
 def inert(text: Any) -> str:
     """Return text that looks the same, and that no back end reads as HTML or TeX."""
-    text = re.sub(r"<(?=[\w/!?])|&(?=#?\w+;)|\\(?=[(\[])", rf"\g<0>{_JOINER}", str(text))
-    # Any two dollar signs are TeX to Plotly and Matplotlib, whatever lies between them.
-    return text.replace("$", "＄") if text.count("$") > 1 else text
+    return re.sub(r"<(?=[\w/!?])|&(?=#?\w+;)|\\(?=[(\[])|\$(?=\$)", rf"\g<0>{_JOINER}", str(text))
 
 
 def title(text: Any) -> str:
@@ -106,8 +114,7 @@ class Coloring:
         """Return the Bokeh options of an element that holds `values` in a column "color"."""
         if self.palette:
             legend = {"show_legend": self.has_legend, "legend_position": "right"}
-            heading = {"title": inert(self.name), "border_line_alpha": 0}
-            return {"color": "color", "cmap": self.palette, "legend_opts": heading, **legend}
+            return {"color": "color", "cmap": self.palette, **legend}
         bar = {"colorbar": True, "clabel": inert(self.name), "cticks": self.ticks or None}
         return {"color": "color", "cmap": CMAP, "clipping_colors": {"NaN": GREY}, **bar}
 
@@ -173,12 +180,14 @@ def scatter(
     color: Coloring | None = None,
     hover: Mapping[str, Any] | None = None,
     names: Sequence[str] = ("x", "y", "z"),
+    element: Any = None,
     **options: Any,
 ) -> Any:
     """Draw points at x, y, or at x, y, z for Plotly. Very many in a plane become a raster.
 
     `labels` are the axes' texts and `names` their plain names, by which plots share axes. `hover`
-    maps a heading to a value for each point. `options` are Bokeh plot options.
+    maps a heading to a value for each point. `options` are Bokeh plot options, and `element`
+    makes the HoloViews element.
     """
     axes = [dimension(name, label) for name, label in zip(names, labels, strict=False)]
     options = {"frame_width": FRAME, "frame_height": FRAME, **options}
@@ -196,20 +205,21 @@ def scatter(
     if color:
         columns["color"] = color.values
     frame = pd.DataFrame({a.name: c for a, c in zip(axes, coordinates, strict=True)} | columns)
-    points = (hv.Points if flat else hv.Scatter3D)(frame, axes, list(columns))
+    element = element or (hv.Points if flat else hv.Scatter3D)
+    points = element(frame, axes, list(columns))
     size = float(np.clip(60 / max(n_points, 1) ** (1 / 3), 2.5, 8))
     paint = color.options() if color else {"color": BLUE}
     if flat:
-        hooks = [partial(_order_legend, color), *options.pop("hooks", [])]
+        hooks = [partial(order_legend, color), *options.pop("hooks", [])]
         tools = [hover_tool(headings)] if headings else []
         look = {"size": size, "alpha": 0.8, "line_alpha": 0, "tools": tools, "hooks": hooks}
         styled(points, **look | paint | options)
     styled(points, "plotly", hooks=[partial(_plotly_points, color, texts, size)])
     basic = {key: paint[key] for key in ("color", "cmap", "colorbar", "clabel") if key in paint}
-    return styled(points, "matplotlib", s=size**2, **basic)
+    return styled(points, "matplotlib", s=size**2, hooks=[_no_mathtext], **basic)
 
 
-def _order_legend(color: Coloring | None, plot: Any, element: Any) -> None:
+def order_legend(color: Coloring | None, plot: Any, element: Any) -> None:
     """Bokeh lists categories as it meets them; list them as the palette does."""
     from bokeh.models import LegendItem
 
@@ -225,6 +235,7 @@ def _order_legend(color: Coloring | None, plot: Any, element: Any) -> None:
     ]
     for legend in plot.state.legend:
         if any(renderer in item.renderers for item in legend.items):
+            legend.update(title=inert(color.name), border_line_alpha=0)
             legend.items = entries + [i for i in legend.items if renderer not in i.renderers]
 
 
@@ -233,7 +244,10 @@ def _plotly_points(
 ) -> None:
     """Add what HoloViews leaves out of Plotly's points: hover labels, and a legend."""
     trace = plot.state["data"][0]
-    lines = [[inert(f"{heading}: {text}") for text in texts] for heading, texts in hover.items()]
+    lines = [
+        [_no_dollars(inert(f"{heading}: {text}")) for text in texts]
+        for heading, texts in hover.items()
+    ]
     if lines:
         joined = np.array(["<br>".join(parts) for parts in zip(*lines, strict=True)], dtype=object)
         trace.update(hovertext=joined, hoverinfo="text")
@@ -245,15 +259,26 @@ def _plotly_points(
         plot.state["data"][:] = [
             trace
             | {key: trace[key][rows] for key in columns}
-            | {"name": name, "legendgroup": name, "showlegend": color.has_legend}
+            | {"name": _no_dollars(name), "legendgroup": name, "showlegend": color.has_legend}
             | {"marker": marker | {"color": shade}}
             for name, shade in color.palette.items()
             if (rows := color.values == name).any()
         ]
-        heading = {"title": {"text": inert(color.name)}, "itemsizing": "constant"}
+        heading = {"title": {"text": _no_dollars(inert(color.name))}, "itemsizing": "constant"}
         plot.state["layout"]["legend"] = heading
     elif color:
-        bar: dict[str, Any] = {"title": {"text": inert(color.name)}}
+        bar: dict[str, Any] = {"title": {"text": _no_dollars(inert(color.name))}}
         if color.ticks:
             bar["tickvals"], bar["ticktext"] = map(list, zip(*color.ticks, strict=True))
         marker.update(color=color.values, colorscale=CMAP, showscale=True, colorbar=bar)
+
+
+def _no_dollars(text: str) -> str:
+    """Plotly reads any two dollar signs as TeX, whatever lies between them."""
+    return text.replace("$", "&#36;")
+
+
+def _no_mathtext(plot: Any, element: Any) -> None:
+    """So does Matplotlib."""
+    for text in plot.handles["fig"].findobj(lambda artist: hasattr(artist, "set_parse_math")):
+        text.set_parse_math(False)

@@ -1,0 +1,114 @@
+"""Embeddings where D = Δf·M·Δf for some features f, so that no N×N matrix is needed."""
+
+from typing import Any
+
+import numpy as np
+import psutil
+
+from tmi_xr._blocks.scheduler import compute, shared, task, tree
+from tmi_xr._blocks.table import row_slices
+from tmi_xr._embed.modes import Modes
+from tmi_xr._embed.source import Reader, Source
+from tmi_xr._errors import InputError
+from tmi_xr._kernels import spectrum as kernel
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.divergences import Divergence, Metric, Reading, mean_extensive
+from tmi_xr._schema.model import Model
+from tmi_xr._solvers.eigen import leading_modes
+
+_QR_CELLS = 2**18
+_PROBES = 32
+
+
+def need_memory(n_floats: float, what: str, fix: str) -> None:
+    """Refuse at once what this machine cannot hold."""
+    needed, available = 8 * n_floats, psutil.virtual_memory().available
+    if needed > available:
+        raise InputError(
+            f"{what} would take {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are free. "
+            f"{fix}"
+        )
+
+
+def model_features(model: Model, intensive: Array) -> Array:
+    """Return [−λ, m], since a model's sKL is −Δλ·Δm."""
+    manifold = shared(model.extensive.values), shared(model.offset), model.family
+    slices = row_slices(len(intensive), len(model.offset), 2**25)
+    means = compute(task(mean_extensive, shared(intensive[rows]), *manifold) for rows in slices)
+    return np.hstack([-intensive, np.concatenate(means)])
+
+
+def triangle_of(features: Array) -> Array:
+    """Return `kernel.triangle`, from pieces that fit the cache."""
+    step = max(_QR_CELLS // features.shape[1], 4 * features.shape[1])
+    pieces = (features[start : start + step] for start in range(0, len(features), step))
+    parts = [task(kernel.triangle, shared(piece)) for piece in pieces]
+    return compute([tree(kernel.joined_triangle, parts)])[0]
+
+
+def modes_of_features(features: Array, metric: Metric, n_modes: int) -> Modes:
+    """Embed a few features that are held in memory."""
+    values, rest, projection, mean = kernel.factored_modes(triangle_of(features), metric, n_modes)
+    points, shift = features @ projection, -mean @ projection
+    points += shift
+    return Modes(points, values, rest, projection, shift)
+
+
+def narrow_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
+    """Embed a table with few states, in two passes."""
+    parts = source.tasks(source.blocks(), _triangle, divergence)
+    [r] = compute([tree(kernel.joined_triangle, parts)])
+    values, rest, projection, mean = kernel.factored_modes(r, divergence.metric, n_modes)
+    points, shift = source.map(features_times, divergence, projection), -mean @ projection
+    points += shift
+    return Modes(points, values, rest, projection, shift)
+
+
+def iterated_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
+    """Embed a table that is both long and wide, with two passes for each product with W."""
+
+    def lowered(vectors: Array) -> Array:
+        return divergence.metric(transposed_times(source, divergence, vectors - vectors.mean(0)))
+
+    def times(vectors: Array) -> Array:
+        result = source.map(features_times, divergence, lowered(vectors))
+        return result - result.mean(axis=0)
+
+    values, vectors = leading_modes(times, len(source), n_modes)
+    # All of ‖W‖² would cost N² or d². The part that is left over is estimated from random probes.
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(source), _PROBES))
+    rest = np.sum(times(probes - vectors @ (vectors.T @ probes)) ** 2) / _PROBES
+    projection = lowered(kernel.duals(kernel.Spectrum(values, vectors, rest)))
+    points = source.map(features_times, divergence, projection)
+    shift = -points.mean(axis=0)
+    return Modes(points + shift, values, rest, projection, shift)
+
+
+def transposed_times(source: Source, divergence: Divergence, vectors: Array) -> Array:
+    """Return Fᵀ·vectors."""
+    reader = shared(source.reader)
+    parts = [
+        task(Reader.__call__, reader, b.data, _transposed, divergence, shared(vectors[b.rows]))
+        for b in source.blocks()
+    ]
+    return compute([tree(_add, parts)])[0]
+
+
+def features_times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:
+    return divergence.features(rows, reading) @ matrix
+
+
+def _transposed(rows: Rows, reading: Reading, divergence: Divergence, vectors: Array) -> Array:
+    return divergence.features(rows, reading).T @ vectors
+
+
+def _triangle(rows: Rows, reading: Reading, divergence: Divergence) -> Array:
+    step = max(_QR_CELLS // rows.shape[1], 8 * rows.shape[1])
+    pieces = (rows[start : start + step] for start in range(0, rows.shape[0], step))
+    return kernel.joined_triangle(
+        *(kernel.triangle(divergence.features(piece, reading)) for piece in pieces)
+    )
+
+
+def _add(*parts: Array) -> Any:
+    return sum(parts)

@@ -1,0 +1,179 @@
+"""InPCA, isKL and PCA: which route each takes, and what it records."""
+
+from dataclasses import replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed.modes import Modes, as_dataset, capped
+from tmi_xr._embed.moments import AXES, closed_form
+from tmi_xr._embed.source import Source, as_source
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._schema.arguments import non_negative, one_of, whole_number
+from tmi_xr._schema.model import Model
+from tmi_xr._solvers.eigen import worth_iterating
+
+EXACT_UP_TO = 20_000  # samples; their distances take 1.6 GB
+LANDMARKS = 1_000
+_NARROW = 512  # features, up to which a QR beats iterating
+_SHORT = 2_000  # samples, up to which all pairs beat iterating
+_DEPTH_CORRELATION = 0.8
+
+
+def inpca(
+    obj: xr.Dataset | xr.DataArray,
+    n_modes: int,
+    *,
+    replicas: float = 0,
+    landmarks: Any = None,
+    **reading: Any,
+) -> xr.Dataset:
+    divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
+    whole_number("n_modes", n_modes)
+    source = as_source(obj, **reading)
+    n_modes = capped(n_modes, len(source))
+    chosen = _choose_landmarks(source, landmarks, n_modes)
+    if len(chosen) == len(source):
+        modes = pairwise.exact_modes(source, divergence, n_modes)
+    else:
+        modes = pairwise.landmark_modes(source, divergence, n_modes, chosen)
+    return _labelled(modes, source, divergence)
+
+
+def _choose_landmarks(source: Source, landmarks: Any, n_modes: int) -> Array:
+    if landmarks is None:
+        landmarks = len(source) if len(source) <= EXACT_UP_TO else max(LANDMARKS, 10 * n_modes)
+    if isinstance(landmarks, Number | str):
+        count = min(whole_number("landmarks", landmarks, 2), len(source))
+        chosen = np.random.default_rng(0).choice(len(source), count, replace=False)
+    else:
+        labels = pd.Index(np.ravel(landmarks))
+        chosen = source.labels.get_indexer(labels)
+        if (chosen < 0).any():
+            raise InputError(
+                f"These landmarks are not among the samples: {name_some(labels[chosen < 0])}. "
+                "Give a number of landmarks, or a list of sample labels."
+            )
+    chosen = np.unique(chosen)
+    if len(chosen) <= n_modes:
+        raise InputError(
+            f"{len(chosen)} landmarks cannot span {n_modes} modes. Raise landmarks= to "
+            f"{n_modes + 1} at the very least, or lower n_modes."
+        )
+    return chosen
+
+
+def iskl(
+    obj: xr.Dataset | xr.DataArray, n_modes: int | None, *, axes: str = "principal", **reading: Any
+) -> xr.Dataset:
+    one_of("axes", axes, AXES)
+    if n_modes is not None:
+        whole_number("n_modes", n_modes)
+    source, divergence = as_source(obj, **reading), Divergence("skl")
+    if (model := source.model) is not None:
+        return closed_form(
+            factored.model_features(model, source.table.array),
+            model.extensive["component"].values,
+            source.points,
+            source.dim,
+            n_modes,
+            axes,
+            source=model.family,
+            reference_check=manifold_checksum(model),
+        )
+    if axes == "components":
+        raise InputError(
+            "axes='components' needs a model's components. Call fit first: "
+            "data.tmi.fit(10).tmi.iskl(axes='components')."
+        )
+    pairwise.check_zeros(source, source)
+    rank = 2 * (source.width - source.reader.reading.n_factors) or 1
+    kept = capped(n_modes or rank, len(source), rank)
+    modes = _bilinear_modes(source, divergence, kept, 2 * source.width + 2)
+    result = _labelled(modes, source, divergence)
+    if modes.anchors is None:  # the features follow the order of the states
+        result = result.assign_coords(
+            {dim: source.cells[dim].variable for dim in source.cells.dims}
+        )
+    return result if n_modes else result.isel(mode=slice(max(1, np.count_nonzero(modes.values))))
+
+
+def manifold_checksum(model: Model) -> float:
+    """Return a number that changes with Y and its gauge, but not with the order of the states."""
+    energies = np.vstack([model.extensive.values, model.offset])
+    mixed = np.linspace(1, 2, len(energies)) @ energies
+    return float(np.sum((mixed + np.abs(mixed).max()) ** 2))
+
+
+def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, **reading: Any) -> xr.Dataset:
+    whole_number("n_modes", n_modes)
+    source, divergence = as_source(obj, real=True, **reading), Divergence("euclidean")
+    modes = _bilinear_modes(
+        source, divergence, capped(n_modes, len(source), source.width), source.width
+    )
+    columns = [np.full(len(source), 1 / len(source))]
+    if modes.anchors is not None:
+        columns += list(-2 * modes.projection.T)
+    sums = factored.transposed_times(source, divergence, np.column_stack(columns))
+    if modes.anchors is not None:
+        axes = sums[:, 1:]
+        modes = replace(modes, projection=axes, shift=-sums[:, 0] @ axes, anchors=None, attrs={})
+    result = _labelled(modes, source, divergence).drop_vars(["projection", "shift"])
+    states = source.cells.drop_vars(list(set(result.variables) & set(source.cells.variables)))
+    return result.assign(
+        axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
+        center=("state", sums[:, 0], {"long_name": "mean of the samples"}),
+    ).assign_coords(states.coords)
+
+
+def _bilinear_modes(source: Source, divergence: Divergence, n_modes: int, width: int) -> Modes:
+    """Take the cheapest route. A square matrix is made only if it is small or the result is big."""
+    n_points, shorter = len(source), min(len(source), width)
+    if width > _NARROW and n_points > _SHORT and worth_iterating(shorter, n_modes):
+        route, n_floats = factored.iterated_modes, (24 * n_points + 8 * width) * (n_modes + 5)
+    elif width <= max(n_points, _NARROW):
+        route, n_floats = factored.narrow_modes, 2 * n_points * n_modes + 8 * width**2
+    else:
+        route, n_floats = pairwise.exact_modes, 4 * n_points**2
+    what = f"{n_modes:,} modes of {n_points:,} samples"
+    factored.need_memory(n_floats, what, "Ask for fewer with n_modes, or embed a fitted model.")
+    return route(source, divergence, n_modes)
+
+
+def _labelled(modes: Modes, source: Source, divergence: Divergence) -> xr.Dataset:
+    if source.depth is not None:
+        _warn_of_depth(modes, source.depth)
+    reading = source.reader.reading
+    attrs: dict[str, Any] = {"divergence": divergence.kind}
+    if divergence.kind == "bhattacharyya":
+        attrs["replicas"] = divergence.replicas
+    if source.model is not None:
+        attrs["source"] = source.model.family
+    else:
+        attrs |= {"source": "data", "pseudocount": reading.pseudocount}
+        attrs["log"] = int(reading.form == "logits")
+    if source.independent is not None:
+        attrs["independent"] = source.independent
+    return as_dataset(modes.with_fixed_signs(), source.points, source.dim, **attrs)
+
+
+def _warn_of_depth(modes: Modes, depth: Array) -> None:
+    if depth.max() < 2 * depth.min():
+        return
+    ranks = pd.Series(depth).rank()
+    for mode in np.flatnonzero(np.abs(modes.values[:3]) > 1e-12):
+        rho = abs(ranks.corr(pd.Series(modes.points[:, mode]).rank()))
+        # Student's t must pass 5, or a few samples would raise the alarm by chance.
+        if len(depth) > 6 and rho > _DEPTH_CORRELATION and rho**2 * (len(depth) + 23) > 25:
+            warn(
+                f"Mode {mode} mostly tracks sample depth (rank correlation {rho:.2f}): shallow "
+                "samples look far from all others. Embed a fitted model, data.tmi.fit(10), or "
+                "even out the depths with data.tmi.rarefy(depth)."
+            )
+            return

@@ -1,0 +1,113 @@
+"""isKL of an exponential family, in closed form from λ and m = ⟨Y⟩."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._embed.factored import modes_of_features, triangle_of
+from tmi_xr._embed.modes import Modes, as_dataset, capped
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.divergences import paired
+from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.data import with_labels
+from tmi_xr._schema.model import _factor, _finite
+from tmi_xr._schema.names import coords_over
+
+AXES = ("principal", "components")
+
+
+def iskl_from_moments(
+    intensive: Any, mean_extensive: Any, *, n_modes: int | None = None, axes: str = "principal"
+) -> xr.Dataset:
+    """Embed an exponential family whose states cannot be listed, from λ and ⟨Y⟩ alone.
+
+    For q ∝ exp(−λY) the symmetrised KL is −Δλ·Δ⟨Y⟩, so Monte Carlo averages are enough. Mind the
+    minus sign: an Ising model q ∝ exp(−βe + hm) has λ = (β, −h) and Y = (e, m).
+
+    Parameters
+    ----------
+    intensive, mean_extensive
+        λ and ⟨Y⟩: arrays of shape (N, K), or DataArrays over `sample` and `component`.
+    n_modes
+        How many modes to keep. By default all 2K, which reproduce every distance.
+    axes
+        `"principal"` sorts the modes by size. `"components"` gives (⟨Y⟩ − λ)/2, space-like, for
+        each component, and then (⟨Y⟩ + λ)/2, time-like.
+
+    Examples
+    --------
+    Gaussians of unit width have Y = −x, λ = μ and ⟨Y⟩ = −μ. They lie on a line:
+
+    >>> import tmi_xr
+    >>> line = tmi_xr.iskl_from_moments([[0.0], [1.0], [5.0]], [[0.0], [-1.0], [-5.0]])
+    >>> line["embedding"].sel(mode=0).values.round(6)
+    array([-2., -1.,  3.])
+    """
+    dims = ("sample", "component")
+    lam = _factor(intensive, "intensive", dims)
+    means = _factor(mean_extensive, "mean_extensive", dims)
+    if lam.shape != means.shape:
+        raise InputError(
+            f"intensive has shape {lam.shape} and mean_extensive has {means.shape}, but both must "
+            "be (N, K). Is one of them transposed?"
+        )
+    for dim in dims:
+        if dim in lam.indexes and dim in means.indexes:
+            lam, means = with_labels(lam, dim), with_labels(means, dim)
+            if len(odd := lam.indexes[dim].symmetric_difference(means.indexes[dim])):
+                raise InputError(
+                    f"Only one of intensive and mean_extensive has the {dim} labels "
+                    f"{name_some(odd)}. Give both the same labels."
+                )
+            means = means.sel({dim: lam.indexes[dim]})
+    lam = lam.assign_coords({n: c for n, c in means.coords.items() if n not in lam.coords})
+    lam = with_labels(with_labels(lam, "sample"), "component")
+    means = _finite(lam.copy(data=means.values), "mean_extensive holds")
+    features = np.hstack([-_finite(lam, "intensive holds").values, means.values])
+    points = xr.Dataset(coords=coords_over(lam, "sample"))
+    return closed_form(
+        features, lam["component"].values, points, "sample", n_modes, axes, source="moments"
+    )
+
+
+def closed_form(
+    features: Array,
+    components: Array,
+    points: xr.Dataset,
+    dim: str,
+    n_modes: int | None,
+    axes: str,
+    **attrs: Any,
+) -> xr.Dataset:
+    """Embed the features [−λ, m]."""
+    n_points, rank = features.shape
+    kept = capped(rank if n_modes is None else n_modes, n_points, rank)
+    attrs = {"divergence": "skl", "axes": one_of("axes", axes, AXES), **attrs}
+    if axes == "principal":
+        modes = modes_of_features(features, paired, kept).with_fixed_signs()
+        return as_dataset(modes, points, dim, **attrs)
+
+    # Δλ·Δm is a difference of two squares.
+    projection = np.kron([[1, -1], [1, 1]], np.eye(rank // 2)) / 2
+    signs = np.repeat([1, -1], rank // 2)
+    centred = triangle_of(features)[1:, 1:] @ projection
+    values = signs * np.sum(centred**2, axis=0)
+    modes = Modes(features @ projection, values, 0.0, projection, np.zeros(rank))
+    result = as_dataset(modes, points, dim, **attrs)
+    result["signature"].values = signs
+    result["explained_stress"].values = _stress_of_oblique_modes(centred, signs)
+    result = result.assign_coords(mode_component=("mode", np.tile(components, 2)))
+    return result.isel(mode=slice(n_modes))
+
+
+def _stress_of_oblique_modes(centred: Array, signs: Array) -> Array:
+    """Return 1 − ‖W − W_k‖/‖W‖, which for orthogonal modes is the usual explained stress."""
+    left = np.array(
+        [
+            np.linalg.norm(centred[:, k:] * signs[k:] @ centred[:, k:].T)
+            for k in range(len(signs) + 1)
+        ]
+    )
+    return 1 - left[1:] / left[0] if left[0] else np.ones(len(signs))

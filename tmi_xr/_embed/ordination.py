@@ -1,0 +1,48 @@
+"""The ordination file that scikit-bio, QIIME 2 and Emperor read."""
+
+import os
+from pathlib import Path
+
+import xarray as xr
+
+from tmi_xr._embed.modes import as_embedding
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._kernels.arrays import Array
+
+
+def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
+    embedding, dim = as_embedding(obj)
+    labels = embedding[dim].to_index().astype(str).tolist()
+    # The format has no quoting, and its reader strips each line.
+    unfit = [s for s in labels if "\t" in s or s != s.strip() or len(s.splitlines()) != 1]
+    if unfit:
+        raise InputError(
+            "An ordination file cannot hold labels that are empty, that have tabs or line breaks, "
+            f"or that begin or end with a space: {name_some(unfit)}. Change them with "
+            f".assign_coords({dim}=...)."
+        )
+    values, points = embedding["eigenvalue"].values, embedding["embedding"].values
+    if (time_like := values < 0).any():
+        warn(
+            f"The ordination format cannot mark time-like modes, so other tools will draw mode(s) "
+            f"{name_some(embedding['mode'].values[time_like])} as ordinary axes. Only the sign of "
+            "the eigenvalue tells them apart. To leave them out, write "
+            "embedding.sel(mode=embedding.signature > 0)."
+        )
+    # The usual e/Σe needs the whole spectrum, and means nothing with mixed signs.
+    shares = (values / (embedding.attrs["norm"] or 1)) ** 2
+    sections = [
+        [f"Eigvals\t{len(values)}", _row(values)],
+        [f"Proportion explained\t{len(values)}", _row(shares)],
+        ["Species\t0\t0"],
+        [f"Site\t{len(points)}\t{len(values)}"]
+        + [f"{label}\t{_row(row)}" for label, row in zip(labels, points, strict=True)],
+        ["Biplot\t0\t0"],
+        ["Site constraints\t0\t0"],
+    ]
+    text = "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+    Path(path).expanduser().write_text(text, encoding="utf-8", newline="\n")
+
+
+def _row(values: Array) -> str:
+    return "\t".join(map(repr, values.tolist()))

@@ -1,0 +1,160 @@
+"""Embeddings from the distances of pairs: of all pairs, or of all points to some landmarks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tmi_xr._blocks.scheduler import compute, shared
+from tmi_xr._embed.factored import modes_of_features, need_memory
+from tmi_xr._embed.modes import Modes
+from tmi_xr._embed.source import Source
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels import spectrum as kernel
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.divergences import Divergence, Reading, other_zeros, support_of_first
+from tmi_xr._solvers.eigen import leading_modes, worth_iterating
+
+TILE_ROWS = 1024
+_SPARE_MODES = 20
+
+
+def infinite_distance(kind: str, first: Any, second: Any) -> InputError:
+    pair = f"The samples {name_some([first])} and {name_some([second])}"
+    cause = {
+        "bhattacharyya": "share no state, so their Bhattacharyya distance is infinite",
+        "skl": "have their zeros in different states, so their symmetrised KL is infinite",
+        "euclidean": "",
+    }[kind]
+    if not cause:
+        return InputError(f"{pair} are so far apart that the square overflows. Rescale the table.")
+    return InputError(
+        f"{pair} {cause}. Embed a fitted model, which has no zeros: data.tmi.fit(10). Or add to "
+        "every cell of the table with pseudocount=, as in pseudocount=0.5."
+    )
+
+
+def check_zeros(source: Source, reference: Source) -> None:
+    """Refuse rows whose zeros are not those of the reference's first row."""
+    if all(s.model is not None or s.reader.reading.pseudocount for s in (source, reference)):
+        return
+    [support] = compute(reference.tasks(reference.blocks()[:1], support_of_first))
+    if (odd := source.map(other_zeros, support)).any():
+        raise infinite_distance("skl", reference.labels[0], source.labels[np.argmax(odd)])
+
+
+def first_infinite(distances: Array) -> tuple[int, int] | None:
+    if np.isfinite(distances.max()):
+        return None
+    return divmod(int(np.argmin(np.isfinite(distances))), distances.shape[1])
+
+
+def _tile(rows: Rows, reading: Reading, divergence: Divergence, held: Any) -> Array:
+    return divergence.between(held, divergence.features(rows, reading))
+
+
+def distance_bands(source: Source, divergence: Divergence) -> list[Array]:
+    """Compute D from the diagonal rightwards.
+
+    Each band is a computation of its own, so that Dask never holds all blocks of the table.
+    """
+    blocks, bands = source.blocks(TILE_ROWS), []
+    for i, block in enumerate(blocks):
+        [held] = source.tasks([block], divergence.features)
+        band = np.hstack(compute(source.tasks(blocks[i:], _tile, divergence, held)))
+        if pair := first_infinite(band):
+            raise infinite_distance(divergence.kind, *source.labels[block.rows.start :][list(pair)])
+        np.fill_diagonal(band, 0)
+        bands.append(band)
+    return bands
+
+
+def modes_of_bands(bands: Sequence[Array], n_modes: int) -> Modes:
+    """Classical scaling, with the negative eigenvalues kept."""
+    distances = kernel.Distances(bands)
+    if worth_iterating(distances.size, n_modes):
+        values, vectors = leading_modes(distances.centred_times, distances.size, n_modes)
+        rest = max(0.0, distances.centred_square_sum() - np.sum(values**2))
+        spectrum = kernel.Spectrum(values, vectors, rest)
+    else:
+        spectrum = kernel.leading(distances.centred(), n_modes)
+    # Centred distances are b = −½·J(D − row means).
+    duals = kernel.duals(spectrum)
+    projection = (duals - duals.mean(axis=0)) / -2
+    return Modes(
+        kernel.coordinates(spectrum),
+        spectrum.values,
+        spectrum.rest,
+        projection,
+        -distances.row_means @ projection,
+        np.arange(distances.size),
+        {"reference_check": checksum(bands[0][0])},
+    )
+
+
+def checksum(values: Array) -> float:
+    """Return a number that changes with the values, and with their order."""
+    return float(values @ np.linspace(1, 2, len(values)))
+
+
+def check_size(n_points: int, n_modes: int, fix: str, held: int = 0) -> None:
+    """Refuse what memory cannot take, beside `held` whole copies of D."""
+    copies = held + (0.5 if worth_iterating(n_points, n_modes) else 4)
+    need_memory(copies * n_points**2, f"The distances among {n_points:,} samples", fix)
+
+
+def exact_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
+    check_size(len(source), n_modes, "Ask for fewer modes, or for fewer landmarks=.")
+    return modes_of_bands(distance_bands(source, divergence), n_modes)
+
+
+def landmark_modes(source: Source, divergence: Divergence, n_modes: int, chosen: Array) -> Modes:
+    """Embed the landmarks, place every point among them, and turn to the axes of all points.
+
+    The landmarks' own axes are tilted by the luck of the draw. Spare modes leave room to undo that.
+    """
+    landmarks = source.take(chosen)
+    few = exact_modes(landmarks, divergence, min(n_modes + _SPARE_MODES, len(chosen) - 1))
+    placed = place(source, landmarks, divergence, few.projection)
+    placed += few.shift
+    signs = kernel.signature(few.values)[:, None]
+    turned = modes_of_features(placed, lambda z: signs * z, n_modes)
+    return replace(
+        turned,
+        rest=turned.rest + few.rest * (len(source) / len(chosen)) ** 2,
+        projection=few.projection @ turned.projection,
+        shift=few.shift @ turned.projection + turned.shift,
+        anchors=chosen,
+        attrs={**few.attrs, "method": "landmarks", "n_landmarks": len(chosen)},
+    )
+
+
+def place(source: Source, anchors: Source, divergence: Divergence, projection: Array) -> Array:
+    """Return D(source, anchors)·projection, a tile at a time."""
+    blocks = source.blocks(TILE_ROWS)
+    result = np.zeros((len(source), projection.shape[1]))
+    for group in anchors.blocks(TILE_ROWS):
+        [held] = anchors.tasks([group], divergence.features)
+        weights = shared(projection[group.rows])
+        parts = compute(source.tasks(blocks, _weighted_tile, divergence, held, weights))
+        for block, part in zip(blocks, parts, strict=True):
+            if isinstance(part, tuple):
+                pair = anchors.labels[group.rows][part[0]], source.labels[block.rows][part[1]]
+                raise infinite_distance(divergence.kind, *pair)
+            result[block.rows] += part
+    return result
+
+
+def _weighted_tile(
+    rows: Rows, reading: Reading, divergence: Divergence, held: Any, weights: Array
+) -> Array | tuple[int, int]:
+    distances = _tile(rows, reading, divergence, held)
+    return first_infinite(distances) or distances.T @ weights
+
+
+def distances_from(source: Source, position: int, divergence: Divergence) -> Array:
+    """Return one row of D."""
+    one = source.take(np.array([position]))
+    [held] = one.tasks(one.blocks(), divergence.features)
+    return np.hstack(compute(source.tasks(source.blocks(), _tile, divergence, held)))[0]

@@ -1,0 +1,144 @@
+"""Placing new samples in an embedding."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed.distances import distances_to, square_dim
+from tmi_xr._embed.matching import on_states
+from tmi_xr._embed.methods import manifold_checksum
+from tmi_xr._embed.modes import as_embedding, with_points
+from tmi_xr._embed.source import Source, as_source
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._schema.names import coords_over, kind_of
+
+_OF_THE_MODES = ("eigenvalue", "signature", "explained_stress", "shift", "axes", "center")
+
+
+def wants_transform(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> bool:
+    """Tell whether `new` is data that must first be put on the reference model."""
+    of_model = as_embedding(embedding)[0].attrs.get("source") in ("gibbs", "poisson")
+    is_data = kind_of(new) == "data" and square_dim(new) is None
+    return of_model and is_data and kind_of(reference) == "model"
+
+
+def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> xr.Dataset:
+    embedding, dim = as_embedding(embedding)
+    is_pca = {"axes", "center"} <= set(embedding.variables)
+    if "source" not in embedding.attrs or not (
+        is_pca or {"projection", "shift"} <= {*embedding.variables}
+    ):
+        raise InputError(
+            "This embedding has lost what project needs. Keep all of its variables, coords and "
+            "attrs; select samples or modes with .sel."
+        )
+    frame = embedding[[name for name in embedding if name in _OF_THE_MODES]]
+    kept = [d for d in embedding.dims if d != dim]
+    frame = frame.drop_vars(list(frame.coords)).assign_coords(coords_over(embedding, *kept))
+    frame = frame.compute().drop_encoding()
+
+    if (square := square_dim(new)) is not None and "anchor" in frame.indexes:
+        distances, points = distances_to(new, square, frame.indexes["anchor"])
+        placed = distances @ _projection(frame) + frame["shift"].values
+        return with_points(frame, placed, points, square)
+    if frame.attrs["source"] == "distances":
+        raise InputError(
+            "This embedding was made from distances, so pass squared distances again: a DataArray "
+            "with the new samples along 'sample_i' and the embedded ones along 'sample_j'."
+        )
+    if frame.attrs["source"] == "moments":
+        raise InputError(
+            "This embedding was made from moments, and has no states to compare on. Join the new "
+            "moments to the old, and call iskl_from_moments again."
+        )
+    source, placed = _by_axes(frame, new) if is_pca else _by_reference(frame, new, reference)
+    return with_points(frame, placed, source.points, source.dim)
+
+
+def _projection(frame: xr.Dataset) -> Array:
+    return frame["projection"].transpose(..., "mode").values
+
+
+def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Source, Array]:
+    cells = xr.Dataset(coords={"state": frame["state"].values})
+    source = on_states(as_source(new, real=True), cells, real=True)
+    axes = frame["axes"].transpose("state", "mode").values
+    placed = source.map(factored.features_times, Divergence("euclidean"), axes)
+    return source, placed - frame["center"].values @ axes
+
+
+def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Source, Array]:
+    attrs = frame.attrs
+    origin = "data" if attrs["source"] == "data" else "model"
+    if reference is None or kind_of(reference) != origin:
+        raise InputError(
+            f"This embedding was made from {'data' if origin == 'data' else 'a model'}. Pass that "
+            f"as the reference: embedding.tmi.project(new, {origin})."
+        )
+    reading = {
+        "pseudocount": attrs.get("pseudocount", 0),
+        "independent": attrs.get("independent"),
+        "log": bool(attrs.get("log")),
+    }
+    old = as_source(reference, quiet=True, **reading)
+    if kind_of(new) == "model":
+        reading = {"independent": reading["independent"]}
+    source = as_source(new, **reading)
+    if len({s.reader.reading.form == "log_rates" for s in (source, old)}) > 1:
+        raise InputError(
+            "A Poisson model has rates, which cannot be compared with distributions. Pass new "
+            "samples of the reference's own kind."
+        )
+    divergence = Divergence(attrs["divergence"], attrs.get("replicas", 0.0))
+    if "anchor" in frame.indexes:
+        source = on_states(source, old.cells)
+        placed = _by_anchors(frame, source, old, divergence)
+    elif origin == "model":
+        placed = _model_features(frame, source, old) @ _projection(frame)
+    else:
+        cells = xr.Dataset(coords={dim: frame[dim].values for dim in old.cells.dims})
+        source = on_states(source, cells)
+        pairwise.check_zeros(source, on_states(old, cells))
+        placed = source.map(factored.features_times, divergence, _projection(frame))
+    return source, placed + frame["shift"].values
+
+
+def _by_anchors(frame: xr.Dataset, source: Source, old: Source, divergence: Divergence) -> Array:
+    labels = frame.indexes["anchor"]
+    positions = old.labels.get_indexer(labels)
+    if (positions < 0).any():
+        raise InputError(
+            f"The reference lacks the samples {name_some(labels[positions < 0])}. Pass all of "
+            "what the embedding was made from, even if you selected from the embedding since."
+        )
+    order = np.argsort(positions)
+    anchors, places = old.take(positions[order]), np.argsort(order)
+    distances = pairwise.distances_from(anchors, places[0], divergence)[places]
+    _check_reference(frame, pairwise.checksum(distances))
+    if divergence.kind == "skl":
+        pairwise.check_zeros(source, anchors)
+    return pairwise.place(source, anchors, divergence, _projection(frame)[order])
+
+
+def _model_features(frame: xr.Dataset, source: Source, old: Source) -> Array:
+    assert source.model is not None
+    assert old.model is not None
+    _check_reference(frame, manifold_checksum(old.model))
+    if not np.isclose(manifold_checksum(source.model), manifold_checksum(old.model), 1e-6, 0):
+        raise InputError(
+            "The new samples belong to a model with another Y, or another gauge. Put them on the "
+            "reference first: reference.tmi.transform(data)."
+        )
+    return factored.model_features(source.model, source.table.array)
+
+
+def _check_reference(frame: xr.Dataset, found: float) -> None:
+    if not np.isclose(found, frame.attrs["reference_check"], rtol=1e-6, atol=1e-9):
+        raise InputError(
+            "The reference has other values than those that the embedding was made from. Pass the "
+            "same data or model, with all of its states, or embed this one anew."
+        )
