@@ -1,7 +1,14 @@
 """Thermodynamic Manifold Inference and intensive embeddings, as a `.tmi` accessor on xarray."""
 
 from tmi_xr._accessor import DataArrayAccessor, DatasetAccessor
+from tmi_xr._embed.moments import iskl_from_moments
+from tmi_xr._embed.sloppy import sloppy_spectrum
 from tmi_xr._errors import ConvergenceWarning, InputError
+from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._geometry.graph import state_graph
+from tmi_xr._io.from_table import from_table
+from tmi_xr._io.ingest import ingest
+from tmi_xr._io.read import read
 from tmi_xr._schema.model import make_model
 
 __version__ = "0.1.0"
@@ -10,7 +17,14 @@ __all__ = [
     "ConvergenceWarning",
     "DataArrayAccessor",
     "DatasetAccessor",
+    "Dynamics",
     "InputError",
     "__version__",
+    "from_table",
+    "ingest",
+    "iskl_from_moments",
     "make_model",
+    "read",
+    "sloppy_spectrum",
+    "state_graph",
 ]

@@ -1,7 +1,164 @@
-"""Fitting a table, and using the model."""
+"""Fitting a table, and using the model. Numba is imported when a method first needs it."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+from tmi_xr._io.store import check_writable, is_store, open_store, save
 
 
 class FittingMethods(Methods):
-    pass
+    def fit(
+        self,
+        n_components: int,
+        *,
+        family: Literal["gibbs", "poisson"] = "gibbs",
+        weights: str | xr.DataArray = "total",
+        ridge: float | Literal["auto"] = "auto",
+        pseudocount: float = 0,
+        baseline: bool = False,
+        covariates: str | Sequence[str] | None = None,
+        graph: Any = None,
+        smoothness: float = 0,
+        init: xr.Dataset | None = None,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        rng: int | np.random.Generator | None = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Fit q = softmax(−λY) to a table, on Dask's active scheduler.
+
+        Minimises Σ w·KL(x‖q) + (ridge/2)(‖λ‖² + ‖Y‖²), where x is a sample divided by its total.
+        Empty samples are left out, with a warning.
+
+        Parameters
+        ----------
+        n_components
+            K, the number of extensive variables.
+        family
+            `"poisson"` fits q = exp(−λY) to the unnormalised table, with every weight 1.
+        weights
+            `"total"` weighs a sample by its total, which is the multinomial likelihood.
+            `"equal"`, the name of a sample coord, or a DataArray over `sample` also serve.
+        ridge
+            Keeps λ and Y finite where the table has zeros. `"auto"` weighs as much as three
+            counts. `weights="equal", ridge=0` is the paper's cost.
+        pseudocount
+            Added to every cell. A sparse table stays sparse.
+        baseline
+            Add a component whose λ is 1 in every sample, so that the K others describe differences.
+        covariates
+            Sample coords, such as a batch or an age, whose effect is fitted beside λ and so kept
+            out of it. Numbers and dates act linearly; text and booleans are categories.
+            Covariates bring the baseline with them.
+        graph, smoothness
+            Adds (smoothness/2)·Σ n_ab‖Y_a − Y_b‖² over the edges of a `state_graph`, or of a
+            symmetric d×d matrix.
+        init
+            A model to continue from, matched by label. It may have fewer components.
+        tol
+            The relative fall of the objective per pass at which the fit stops. The default runs
+            from 1e-6 for small tables to 5e-4 for those of 20 million cells or more.
+        max_iter
+            The most passes over the data.
+        rng
+            Seeds the start, and the curvature of large fits.
+        checkpoint
+            A path where progress is saved. The same call resumes from it.
+        progress
+            Show a bar. By default it shows in terminals and notebooks.
+
+        Returns
+        -------
+        xarray.Dataset
+            The model: `intensive(sample, component)` is λ, `extensive(component, state)` is Y,
+            `kl(sample)` is the misfit in nats, and `loss(iteration)` the objective after each
+            pass. The attrs `converged`, `stop_reason` and `n_iter` say how it ended.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> table = tmi_xr.from_table([[90, 8, 2], [30, 40, 30], [3, 12, 85]])
+        >>> model = table.tmi.fit(2)
+        >>> model["intensive"].shape, model.attrs["converged"]
+        ((3, 2), 1)
+        """
+        from tmi_xr._fit.checkpoint import Shelf
+        from tmi_xr._fit.fit import fit
+        from tmi_xr._fit.settings import Settings
+
+        settings = Settings(
+            n_components,
+            family,
+            weights,
+            ridge,
+            pseudocount,
+            baseline,
+            covariates,
+            graph,
+            smoothness,
+            init,
+            tol,
+            max_iter,
+            rng,
+            progress,
+        )
+        if checkpoint is None:
+            return fit(self._obj, settings, None)
+        check_writable(checkpoint, overwrite=True)
+        shelf = Shelf(
+            os.fspath(checkpoint),
+            load=lambda: open_store(checkpoint) if is_store(checkpoint) else None,
+            save=partial(save, store=checkpoint, overwrite=True),
+        )
+        return fit(self._obj, settings, shelf)
+
+    def transform(
+        self, data: xr.Dataset | xr.DataArray, *, weights: str | xr.DataArray | None = None
+    ) -> xr.Dataset:
+        """Find λ for samples, with this model's Y, ridge, pseudocount and gauge.
+
+        States are matched by label. Those that the model lacks are dropped, with a warning, and
+        those that the data lack count as zero. A sample lands in the same place alone or in a batch.
+
+        Parameters
+        ----------
+        data
+            A table, with the coords that the fit used as covariates or weights.
+        weights
+            As for `fit`; by default, as the fit had them. If it was given a DataArray, its samples
+            keep their weights, and new samples get the mean.
+
+        Returns
+        -------
+        xarray.Dataset
+            A model of these samples.
+        """
+        from tmi_xr._fit.transform import transform
+
+        return transform(self._obj, data, weights)
+
+    def reconstruct(self, *, at: xr.DataArray | None = None) -> xr.DataArray:
+        """Return the model's distributions q, lazily.
+
+        Parameters
+        ----------
+        at
+            Points λ, over `component` and any other dims, where covariates are at their mean.
+            By default the model's own samples, each with its own covariates.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> tmi_xr.make_model([[0.0]], [[-1.0, 1.0]]).tmi.reconstruct().values
+        array([[0.5, 0.5]])
+        """
+        from tmi_xr._fit.reconstruct import reconstruct
+
+        return reconstruct(self._obj, at)

@@ -20,7 +20,7 @@ _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
 _DENSE_BLOCK_CELLS = 2**23
 _SPARSE_BLOCK_CELLS = 2**28
 _SPARSE_BLOCK_ENTRIES = 2**22
-_SPARSE_BELOW = 0.25  # share of non-zeros under which dense rows are made sparse
+SPARSE_BELOW = 0.25  # share of non-zeros under which dense rows are made sparse
 _TALL_BAND_BYTES = 2**28
 
 
@@ -79,7 +79,7 @@ def _compact(rows: Any) -> Rows:
     rows = np.asarray(rows)
     if rows.dtype == np.float16 or not rows.dtype.isnative:  # SciPy takes neither
         rows = rows.astype(np.float64)
-    return sparse.csr_array(rows) if np.count_nonzero(rows) < _SPARSE_BELOW * rows.size else rows
+    return sparse.csr_array(rows) if np.count_nonzero(rows) < SPARSE_BELOW * rows.size else rows
 
 
 def _from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:

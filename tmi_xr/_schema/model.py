@@ -10,7 +10,15 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.names import FAMILIES, FORMAT, check_format, coords_over, kind_of, variable
+from tmi_xr._schema.names import (
+    FAMILIES,
+    FORMAT,
+    LONG_NAMES,
+    check_format,
+    coords_over,
+    kind_of,
+    variable,
+)
 
 # What says which manifold a model is, whatever points lie on it.
 _MANIFOLD = ("extensive", "ridge_factor", "known_extensive", "known_mean")
@@ -201,3 +209,14 @@ def _factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
     if array.dtype.kind not in "biuf" or array.size == 0:
         raise InputError(f"{name} must hold real numbers, not {array.size} of {array.dtype}.")
     return array.astype(np.float64)
+
+
+def check_coord_names(data: xr.DataArray) -> None:
+    """Refuse metadata whose name a model needs for itself."""
+    own = {*LONG_NAMES, "component", "iteration", "ridge_axis", "known"}
+    own |= {"known_covariate", "known_level"}
+    if taken := [name for name, coord in data.coords.items() if coord.ndim and name in own]:
+        raise InputError(
+            f"A model uses these names itself, and the data have them as coords: "
+            f"{name_some(taken)}. Rename them, as in .rename({taken[0]}='{taken[0]}_')."
+        )

@@ -16,7 +16,8 @@ LONG_NAMES = {
     "known_intensive": "known λ",
     "known_extensive": "Y of the known components",
     "known_mean": "mean known λ of the training samples",
-    "weight": "weight in the objective",
+    "fit_weight": "weight in the objective",
+    "fit_total": "total of the sample, with any pseudocount",
     "kl": "KL(x‖q) in nats",
     "loss": "objective",
 }

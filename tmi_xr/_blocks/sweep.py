@@ -1,0 +1,112 @@
+"""Visiting the same blocks many times."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from operator import getitem
+from typing import Any
+
+import dask
+import numpy as np
+from dask.system import CPU_COUNT
+
+from tmi_xr._blocks.scheduler import (
+    compute,
+    memory_bytes,
+    on_cluster,
+    one_blas_thread,
+    persist,
+    shared,
+    task,
+    tree,
+)
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
+from tmi_xr._kernels.arrays import Array
+
+_KEPT_SHARE = 0.3  # of the workers' memory; past it they would spill, which is slower than reading
+_KEPT_DENSE_BYTES = 2**28  # on threads, which never spill
+
+
+def memory_load(table: Table, n_entries: int) -> float:
+    """Return a table's size as a share of the memory that may hold it between passes."""
+    cells, itemsize = table.shape[0] * table.shape[1], table.array.dtype.itemsize
+    is_sparse = table.view is not None or n_entries < SPARSE_BELOW * cells
+    size = n_entries * (itemsize + 4) if is_sparse else cells * itemsize
+    if not on_cluster() and not is_sparse:
+        return 0.0 if isinstance(table.array, np.ndarray) else size / _KEPT_DENSE_BYTES
+    return size / (_KEPT_SHARE * memory_bytes())
+
+
+class Sweep:
+    """Calls `function(block, *each, *common)` on every block.
+
+    `each` are arrays over all rows, of which a call gets its own. No call depends on an earlier
+    sweep's tasks, so the graph never grows, and a lost worker costs only its share of one sweep.
+    """
+
+    def __init__(self, blocks: Sequence[Block], load: float = math.inf) -> None:
+        """The blocks stay with the workers that read them if their `memory_load` allows."""
+        self.blocks, self._load = list(blocks), load
+        if load <= 1:
+            held = persist(block.data for block in blocks)
+            self.blocks = [Block(b.rows, data) for b, data in zip(blocks, held, strict=True)]
+
+    def like(self, blocks: Sequence[Block], shrunk_by: int) -> "Sweep":
+        """Return a sweep over smaller blocks that were made from these."""
+        return Sweep(blocks, self._load / shrunk_by)
+
+    def calls(
+        self, function: Callable[..., Any], each: Iterable[Array], common: Iterable[Any]
+    ) -> list[Any]:
+        each, together = tuple(each), shared(tuple(common))
+        return [
+            task(_Call(function, [array[block.rows] for array in each]), block.data, together)
+            for block in self.blocks
+        ]
+
+    def gather(
+        self, function: Callable[..., Any], each: Iterable[Array] = (), common: Iterable[Any] = ()
+    ) -> list[Any]:
+        return compute(self.calls(function, each, common))
+
+    def total(
+        self, function: Callable[..., Array], each: Iterable[Array] = (), common: Iterable[Any] = ()
+    ) -> Array:
+        return compute([tree(_add, self.calls(function, each, common))])[0]
+
+    def rows_and_total(
+        self,
+        function: Callable[..., tuple[Array, Any]],
+        combine: Callable[..., Any],
+        each: Iterable[Array],
+        common: Iterable[Any],
+    ) -> tuple[Array, Any]:
+        """For a function that returns a pair: join the first parts, and reduce the second."""
+        calls = self.calls(function, each, common)
+        total = tree(combine, [task(getitem, call, 1) for call in calls])
+        total, *rows = compute([total, *(task(getitem, call, 0) for call in calls)])
+        return np.concatenate(rows), total
+
+
+class _Call:
+    """Carries a block's own arguments inside its task, so that they go straight to its worker."""
+
+    def __init__(self, function: Callable[..., Any], each: list[Array]) -> None:
+        self.function, self.each = function, each
+        self.__name__ = function.__name__
+
+    def __call__(self, data: Any, common: tuple[Any, ...]) -> Any:
+        return self.function(data, *self.each, *common)
+
+
+def _add(*parts: Array) -> Array:
+    return sum(parts[1:], parts[0])
+
+
+def map_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """Map on this process's cores, for work that is smaller than its inputs' journey would be."""
+    if len(items) == 1:
+        return [function(items[0])]
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

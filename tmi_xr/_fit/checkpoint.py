@@ -1,0 +1,118 @@
+"""Saving a fit's progress, so that the same call can take it up again."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._errors import InputError
+from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.settings import Settings
+from tmi_xr._kernels.counts import row_digests
+from tmi_xr._schema.model import as_model
+from tmi_xr._schema.names import FORMAT, check_format
+from tmi_xr._solvers.alternating import Descent, Pass
+
+_WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
+
+
+class Shelf(NamedTuple):
+    """A place for one Dataset, which is replaced all or nothing."""
+
+    name: str
+    load: Callable[[], xr.Dataset | None]
+    save: Callable[[xr.Dataset], None]
+
+
+def fingerprint(
+    objective: Objective, unit: float, settings: Settings, labels: Iterable[pd.Index]
+) -> dict[str, str]:
+    """Describe all that decides a fit's path. `tol` and `max_iter` only say where it ends."""
+    graph = objective.penalty.laplacian
+    init = None if settings.init is None else as_model(settings.init).extensive.values
+    table = np.concatenate(objective.sweep.gather(row_digests))
+    return {
+        "data": _digest(table, *(pd.util.hash_array(index.to_numpy(object)) for index in labels)),
+        "n_components": str(objective.n_free),
+        "family": objective.family,
+        "pseudocount": repr(settings.pseudocount),
+        # In float32, since the last bits of a sum depend on how the table is cut.
+        "weights": _digest(objective.weight.astype(np.float32), np.float32(np.log(unit))),
+        "ridge": f"{objective.penalty.ridge * unit:.6g}",
+        "baseline or covariates": _digest(objective.known.astype(np.float32)),
+        "smoothness": repr(settings.smoothness),
+        "graph": "" if graph is None else _digest(graph.indices, graph.data.astype(np.float32)),
+        "init": "" if init is None else _digest(init),
+        "rng": str(objective.seed),
+    }
+
+
+def _digest(*arrays: Any) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+
+
+class Checkpoint:
+    def __init__(self, shelf: Shelf, fingerprint: dict[str, str]) -> None:
+        self._shelf, self._fingerprint = shelf, fingerprint
+        self._due = 0.0
+        self._passes_saved = 0
+
+    def load(self) -> Descent | None:
+        stored = self._shelf.load()
+        if stored is None:
+            return None
+        if "tmi_checkpoint" not in stored.attrs:
+            raise InputError(
+                f"{self._shelf.name} holds something other than a checkpoint, and was left alone. "
+                "Give checkpoint= a path of its own."
+            )
+        check_format(stored.attrs, "checkpoint")
+        theirs = json.loads(stored.attrs["tmi_checkpoint"])
+        if differing := [key for key, ours in self._fingerprint.items() if theirs[key] != ours]:
+            raise InputError(
+                f"The checkpoint {self._shelf.name} belongs to another fit, with different "
+                f"{'data' if 'data' in differing else ', '.join(differing)}. "
+                "Repeat that call, delete the checkpoint, or choose another path."
+            )
+        losses = stored["losses"].values.tolist()
+        self._passes_saved = len(losses)
+        best = (stored[f"best_{name}"].values for name in ("intensive", "extensive", "step"))
+        return Descent(
+            stored["next_intensive"].values,
+            stored["next_extensive"].values,
+            best=Pass(losses[-1], *best),
+            losses=losses,
+            **json.loads(stored.attrs["tmi_solver"]),
+        )
+
+    def save_if_due(self, state: Descent) -> None:
+        if time.monotonic() >= self._due:
+            self.save(state)
+
+    def save(self, state: Descent) -> None:
+        if state.best is None or len(state.losses) == self._passes_saved:
+            return
+        began = time.monotonic()
+        rows, columns = ("row", "factor"), ("factor", "column")
+        solver = {key: getattr(state, key) for key in ("double", "streak", "step_length", "falls")}
+        variables = {
+            "next_intensive": (rows, state.intensive),
+            "next_extensive": (columns, state.extensive),
+            "best_intensive": (rows, state.best.intensive),
+            "best_extensive": (columns, state.best.extensive),
+            "best_step": (columns, state.best.step),
+            "losses": ("iteration", np.array(state.losses)),
+        }
+        attrs = {
+            "tmi_format": FORMAT,
+            "tmi_checkpoint": json.dumps(self._fingerprint),
+            "tmi_solver": json.dumps(solver),
+        }
+        self._shelf.save(xr.Dataset(variables, attrs=attrs))
+        self._passes_saved = len(state.losses)
+        self._due = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - began)

@@ -1,0 +1,178 @@
+"""Fitting a model to a table."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._blocks.progress import progress_bar
+from tmi_xr._blocks.scheduler import one_blas_thread
+from tmi_xr._errors import ConvergenceWarning, warn
+from tmi_xr._fit.checkpoint import Checkpoint, Shelf, fingerprint
+from tmi_xr._fit.known import (
+    Column,
+    choose_columns,
+    column_coords,
+    columns_of,
+    known_values,
+    standard_basis,
+)
+from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.samples import check_samples
+from tmi_xr._fit.settings import Settings
+from tmi_xr._fit.start import continued_start, fresh_start
+from tmi_xr._fit.weights import RULES
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.gauge import conventional_change
+from tmi_xr._kernels.intensive import Settled
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.model import as_model, check_coord_names, regauge
+from tmi_xr._schema.names import FORMAT, coords_over, variable
+from tmi_xr._solvers.alternating import Descent, descend
+
+_DOUBLE_BELOW_CELLS = 2**16  # so small that float64 costs nothing
+_ADVICE = {
+    "max_iter": "Raise max_iter or tol, or go on from here with init=model.",
+    "stalled": "No step lowers the objective. Raise ridge or tol, or use fewer components.",
+}
+
+
+def fit(obj: xr.Dataset | xr.DataArray, settings: Settings, shelf: Shelf | None) -> xr.Dataset:
+    data = as_data(obj)
+    check_coord_names(data)
+    settings.check_size(*data.shape)
+    init = None if settings.init is None else as_model(settings.init)
+    with one_blas_thread(), progress_bar(settings.progress, desc="fit", unit="pass") as bar:
+        samples = check_samples(data, settings.pseudocount)
+        labels = samples.coords.indexes["sample"], data.indexes["state"]
+        settings.check_size(*map(len, labels))
+        columns = choose_columns(samples.coords, settings.baseline, settings.covariates)
+        known = known_values(samples.coords, columns)
+        basis = standard_basis(known)
+        objective, unit = settings.objective(samples, labels[1], known @ basis)
+
+        checkpoint = shelf and Checkpoint(shelf, fingerprint(objective, unit, settings, labels))
+        state = checkpoint and checkpoint.load()
+        if not state:
+            if init is None:
+                start = fresh_start(objective)
+            else:
+                given = _known_part(init.dataset, columns, known, objective.known)
+                start = continued_start(objective, init, *labels, given)
+            state = Descent(*start, double=objective.cells < _DOUBLE_BELOW_CELLS)
+
+        def after_pass(state: Descent) -> None:
+            bar.set_postfix(objective=f"{state.losses[-1] * unit:.6g}", refresh=False)
+            bar.update(len(state.losses) - bar.n)
+            if checkpoint:
+                checkpoint.save_if_due(state)
+
+        tol = settings.tolerance(objective.cells)
+        reason = _descend(objective, state, tol, settings.max_iter, after_pass)
+        if checkpoint:
+            checkpoint.save(state)
+        settled, extensive = _last_pass(objective, state)
+        bar.update(len(state.losses) - bar.n)
+
+        model = _as_dataset(objective, unit, settled, extensive, state.losses, settings)
+        model = model.assign_coords({**samples.coords.coords, **coords_over(data, "state")})
+        if columns:
+            model = _with_known(model, columns, known, basis @ extensive[objective.n_free :])
+        change = conventional_change(model["intensive"].values, model["extensive"].values)
+        model = regauge(as_model(model), np.linalg.inv(change))
+    model.attrs.update(converged=int(reason == "tol"), stop_reason=reason, tol=tol)
+    if reason != "tol":
+        warn(
+            f"The fit stopped ({reason}) after {len(state.losses)} passes, before its objective "
+            f"fell by less than tol={tol:.3g} a pass. {_ADVICE[reason]}",
+            ConvergenceWarning,
+        )
+    return model
+
+
+def _known_part(init: xr.Dataset, columns: list[Column], known: Array, used: Array) -> Array | None:
+    """Return init's known Y in the basis that this fit uses, if they have the same columns."""
+    if not columns or columns_of(init) != columns:
+        return None
+    return (used.T @ known / len(known)) @ init["known_extensive"].transpose("known", ...).values
+
+
+def _descend(
+    objective: Objective, state: Descent, tol: float, max_iter: int, after: Callable[..., None]
+) -> str:
+    return descend(
+        state,
+        objective.one_pass,
+        objective.regauge,
+        total_weight=objective.sample_mass.sum(),
+        tol=tol,
+        max_passes=max_iter - 1,  # one is left for `_last_pass`
+        after_pass=after,
+    )
+
+
+def _last_pass(objective: Objective, state: Descent) -> tuple[Settled, Array]:
+    """Bring every λ to its minimum, which is where `transform` will put it."""
+    best = state.best or state
+    gain = 1e-16 if state.double else 1e-8
+    settled = objective.settle(
+        best.intensive, best.extensive, double=state.double, gain=gain, max_steps=100
+    )
+    free = settled.intensive[:, : objective.n_free]
+    penalty = (
+        objective.penalty.value(best.extensive) + objective.penalty.ridge * np.sum(free**2) / 2
+    )
+    state.record(settled.cost.sum() + penalty, objective.sample_mass.sum())
+    return settled, best.extensive
+
+
+def _as_dataset(
+    objective: Objective,
+    unit: float,
+    settled: Settled,
+    extensive: Array,
+    losses: list[float],
+    settings: Settings,
+) -> xr.Dataset:
+    n_free, ridge = objective.n_free, objective.penalty.ridge * unit
+    recipe: dict[str, Any] = {"tmi_pseudocount": settings.pseudocount, "tmi_weights": "given"}
+    if isinstance(settings.weights, str):
+        is_rule = settings.weights in RULES
+        recipe["tmi_weights"] = settings.weights if is_rule else f"coord:{settings.weights}"
+    else:
+        recipe["tmi_mean_weight"] = unit
+    return xr.Dataset(
+        {
+            "intensive": variable(
+                "intensive", ("sample", "component"), settled.intensive[:, :n_free]
+            ),
+            "extensive": variable(
+                "extensive",
+                ("component", "state"),
+                extensive[:n_free],
+                tmi_format=FORMAT,
+                tmi_family=objective.family,
+                **recipe,
+            ),
+            "kl": variable("kl", ("sample",), settled.cost / objective.weight),
+            "loss": variable("loss", ("iteration",), unit * np.array(losses)),
+            "fit_weight": variable("fit_weight", ("sample",), unit * objective.weight),
+            "fit_total": variable("fit_total", ("sample",), objective.totals),
+            "ridge_factor": variable(
+                "ridge_factor", ("component", "ridge_axis"), np.sqrt(ridge) * np.eye(n_free)
+            ),
+        },
+        {"iteration": np.arange(1, len(losses) + 1)},
+        {"n_iter": len(losses), "ridge": ridge, "smoothness": settings.smoothness},
+    )
+
+
+def _with_known(
+    model: xr.Dataset, columns: list[Column], intensive: Array, extensive: Array
+) -> xr.Dataset:
+    return model.assign(
+        known_intensive=variable("known_intensive", ("sample", "known"), intensive),
+        known_extensive=variable("known_extensive", ("known", "state"), extensive),
+        known_mean=variable("known_mean", ("known",), intensive.mean(axis=0)),
+    ).assign_coords(column_coords(columns))

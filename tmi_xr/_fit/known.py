@@ -1,0 +1,136 @@
+"""Components whose λ is known: the baseline, and covariates such as batch or age."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+
+_MOST_COLUMNS = 256
+
+
+class Column(NamedTuple):
+    """The baseline has no covariate, and a number has no level."""
+
+    covariate: str = ""
+    level: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.covariate}={self.level}" if self.level else self.covariate or "baseline"
+
+
+def choose_columns(
+    coords: xr.Dataset, baseline: bool, covariates: str | Sequence[str] | None
+) -> list[Column]:
+    """Return the baseline, a column for each number, and one for each level of a category."""
+    names = [covariates] if isinstance(covariates, str) else covariates
+    names = [] if names is None else names
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise InputError("covariates must be names of sample coords, as in ['batch', 'age'].")
+    columns = [Column()] if baseline or names else []
+    for name in dict.fromkeys(names):
+        values = _values(coords, name)
+        if values.dtype.kind == "f":
+            columns.append(Column(name))
+        else:
+            columns += [Column(name, level) for level in sorted(set(values))]
+        if len(columns) > _MOST_COLUMNS:
+            raise InputError(
+                f"The covariate {name!r} brings the known components to {len(columns):,}, and the "
+                f"limit is {_MOST_COLUMNS}. Merge its rare levels or, if it holds numbers as text, "
+                "convert it with .astype(float)."
+            )
+    return columns
+
+
+def known_values(coords: xr.Dataset, columns: Sequence[Column]) -> Array:
+    """Return the known λ of these samples."""
+    result = np.ones((coords.sizes["sample"], len(columns)))
+    for name in dict.fromkeys(column.covariate for column in columns if column.covariate):
+        levels = {c.level: place for place, c in enumerate(columns) if c.covariate == name}
+        if "" in levels:
+            values = _values(coords, name)
+            if values.dtype.kind != "f":
+                raise InputError(
+                    f"The covariate {name!r} was fitted as a number, but here it holds "
+                    f"{name_some(pd.unique(values))}. Convert it with .astype(float)."
+                )
+            result[:, levels[""]] = values
+            continue
+        values = _values(coords, name, as_text=True)
+        if (unseen := ~pd.Index(values).isin(list(levels))).any():
+            raise InputError(
+                f"The covariate {name!r} has values that the fit never saw: "
+                f"{name_some(pd.unique(values[unseen]))}, in the samples "
+                f"{name_some(coords.indexes['sample'][unseen])}. It knows {name_some(levels)}. "
+                "Relabel them, or fit again with these samples included."
+            )
+        for level, place in levels.items():
+            result[:, place] = values == level
+    return result
+
+
+def _values(coords: xr.Dataset, name: Hashable, *, as_text: bool = False) -> Array:
+    """Return a covariate as floats, dates in days, or as strings."""
+    if name not in coords:
+        raise InputError(
+            f"The covariate {name!r} is not a sample coord of the data, which has "
+            f"{name_some(list(coords.coords), 20)}. Add it with .assign_coords or metadata=."
+        )
+    values = np.asarray(coords[name].values)
+    missing = pd.isna(values)
+    if values.dtype.kind in "mM":
+        days = (values - np.zeros(1, values.dtype)) / np.timedelta64(1, "D")
+        values = days.astype(np.float64)
+    elif values.dtype.kind in "iuf" and not as_text:
+        values = values.astype(np.float64)
+        missing = ~np.isfinite(values)
+    else:
+        values = np.array([str(value) for value in values], dtype=object)
+        missing |= values == ""
+    if missing.any():
+        raise InputError(
+            f"The covariate {name!r} is missing for the samples "
+            f"{name_some(coords.indexes['sample'][missing])}. Fill it in, or leave them out with "
+            ".drop_sel(sample=...)."
+        )
+    return values
+
+
+def standard_basis(known: Array) -> Array:
+    """Return B such that known·B is the baseline and then centred, uncorrelated unit columns.
+
+    The fit works in that basis, so units and confounded covariates make no difference to it.
+    """
+    if known.shape[1] <= 1:
+        return np.eye(known.shape[1])
+    mean = known[:, 1:].mean(axis=0)
+    centred = np.where(np.ptp(known[:, 1:], axis=0) > 0, known[:, 1:] - mean, 0)
+    spread = centred.std(axis=0)
+    spread[spread == 0] = 1
+    centred /= spread
+    values, vectors = np.linalg.eigh(centred.T @ centred / len(known))
+    varying = values > 1e-10
+    whiten = vectors[:, varying] / np.sqrt(values[varying]) / spread[:, None]
+    return np.block([[np.ones((1, 1)), -mean[None] @ whiten], [np.zeros((len(mean), 1)), whiten]])
+
+
+def column_coords(columns: Sequence[Column]) -> dict[str, xr.Variable]:
+    parts = {
+        "known": [column.label for column in columns],
+        "known_covariate": [column.covariate for column in columns],
+        "known_level": [column.level for column in columns],
+    }
+    return {name: xr.Variable("known", np.array(part, object)) for name, part in parts.items()}
+
+
+def columns_of(model: xr.Dataset) -> list[Column]:
+    if "known_extensive" not in model:
+        return []
+    pairs = zip(model["known_covariate"].values, model["known_level"].values, strict=True)
+    return [Column(str(covariate), str(level)) for covariate, level in pairs]

@@ -1,0 +1,112 @@
+"""The objective of one table, and the passes that lower it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tmi_xr._blocks.scheduler import task
+from tmi_xr._blocks.sweep import Sweep, map_here
+from tmi_xr._blocks.table import Block
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.block_pass import add_sums, block_pass
+from tmi_xr._kernels.counts import Counts, data_term, state_sums
+from tmi_xr._kernels.extensive import Penalty, StateProblem
+from tmi_xr._kernels.gauge import centred, cheapest_change
+from tmi_xr._kernels.intensive import Settled, settle
+from tmi_xr._kernels.plan import Plan, choose_plan
+from tmi_xr._solvers.alternating import Descent, Pass
+
+_STEP_ENTRIES = 2**18  # of curvature, solved at a time
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Weights and penalties are divided by one constant, which keeps float32 in range.
+
+    λ and Y hold the free components first, and then the known ones.
+    """
+
+    sweep: Sweep  # of `Counts`
+    totals: Array
+    weight: Array
+    known: Array
+    n_states: int
+    n_entries: int
+    family: str
+    penalty: Penalty
+    seed: int
+
+    @property
+    def n_free(self) -> int:
+        return self.penalty.n_free
+
+    @property
+    def cells(self) -> int:
+        return len(self.weight) * self.n_states
+
+    @cached_property
+    def sample_mass(self) -> Array:
+        """Σₐ w·x for each sample."""
+        return self.weight * self.totals if self.family == "poisson" else self.weight
+
+    @cached_property
+    def state_mass(self) -> Array:
+        """Σ w·x for each state."""
+        return self.sweep.total(state_sums)
+
+    @cached_property
+    def data_term(self) -> Array:
+        return np.concatenate(self.sweep.gather(data_term, common=[self.family]))
+
+    def plan(self, double: bool, pass_number: int = 0) -> Plan:
+        shape = len(self.weight), self.n_states
+        sizes = self.n_free, self.known.shape[1]
+        return choose_plan(self.family, *shape, *sizes, double, self.seed + pass_number)
+
+    def one_pass(self, state: Descent) -> Pass:
+        ridge, extensive = self.penalty.ridge, state.extensive
+        plan = self.plan(state.double, len(state.losses))
+        intensive, sums = self.sweep.rows_and_total(
+            block_pass, add_sums, [state.intensive], [extensive, ridge, self.state_mass, plan]
+        )
+        states = StateProblem(sums, intensive, extensive, self.penalty)
+        if self.penalty.laplacian is None:
+            size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
+            parts = [slice(start, start + size) for start in range(0, self.n_states, size)]
+            step = np.hstack(map_here(states.step, parts))
+        else:
+            step = states.joint_step()
+        value = sums.cost + self.data_term.sum() + self.penalty.value(extensive)
+        # Centring the step keeps Y centred, where its penalty is lowest.
+        return Pass(max(value, 0.0), intensive, extensive, centred(step, self.family))
+
+    def regauge(self, intensive: Array, extensive: Array) -> Array:
+        return cheapest_change(intensive, extensive, self.penalty)
+
+    def settle(
+        self, intensive: Array, extensive: Array, *, double: bool, gain: float, max_steps: int
+    ) -> Settled:
+        """Return the best λ for this Y, and each sample's weighted KL."""
+        precision = self.penalty.ridge * np.eye(self.n_free)
+        common = extensive, precision, self.plan(double), gain, max_steps
+        found = Settled.joined(self.sweep.gather(settle, [intensive], common))
+        return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
+
+    def thinned(self, stride: int) -> "Objective":
+        """Return the objective of every `stride`-th sample, with penalties in proportion."""
+        blocks = []
+        for block in self.sweep.blocks:
+            first, last = -(-block.rows.start // stride), -(-block.rows.stop // stride)
+            if last > first:
+                keep = slice(first * stride - block.rows.start, None, stride)
+                blocks.append(Block(slice(first, last), task(Counts.thinned, block.data, keep)))
+        return replace(
+            self,
+            sweep=self.sweep.like(blocks, shrunk_by=stride),
+            totals=self.totals[::stride],
+            weight=self.weight[::stride],
+            known=self.known[::stride],
+            n_entries=self.n_entries // stride,
+            penalty=self.penalty.times(stride**-0.5),
+        )

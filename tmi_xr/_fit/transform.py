@@ -1,0 +1,93 @@
+"""Placing samples on a model's manifold."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._blocks.scheduler import one_blas_thread
+from tmi_xr._errors import ConvergenceWarning, name_some, warn
+from tmi_xr._fit.known import columns_of, known_values
+from tmi_xr._fit.samples import Samples, check_samples
+from tmi_xr._fit.weights import sample_weights
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.gauge import centred, conditioning
+from tmi_xr._kernels.intensive import Settled, place
+from tmi_xr._kernels.plan import choose_plan
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.model import Model, as_model, check_coord_names
+from tmi_xr._schema.names import variable
+
+
+def transform(obj: xr.Dataset | xr.DataArray, data: Any, weights: Any) -> xr.Dataset:
+    model = as_model(obj)
+    data = as_data(data)
+    check_coord_names(data)
+    samples = check_samples(data, pseudocount_of(model), model.extensive.indexes["state"])
+    weight = weights_for(model, samples, weights)
+    known = known_values(samples.coords, columns_of(model.dataset))
+    with one_blas_thread():
+        found = _solve(model, samples, weight, known)
+
+    intensive = xr.DataArray(found.intensive, dims=("sample", "component"))
+    result = model.at(intensive.assign_coords(samples.coords.coords))
+    result["kl"] = variable("kl", ("sample",), found.cost / weight)
+    if known.size:
+        result["known_intensive"] = variable("known_intensive", ("sample", "known"), known)
+    result["fit_weight"] = variable("fit_weight", ("sample",), weight)
+    result["fit_total"] = variable("fit_total", ("sample",), samples.totals)
+    converged = found.converged.all()
+    result.attrs.update(
+        converged=int(converged), stop_reason="tol" if converged else "max_iter", n_iter=1
+    )
+    if not converged:
+        warn(
+            f"λ did not converge for {name_some(result.indexes['sample'][~found.converged])}. "
+            "Without a ridge the best λ can lie at infinity: fit with ridge='auto'.",
+            ConvergenceWarning,
+        )
+    return result
+
+
+def pseudocount_of(model: Model) -> float:
+    return float(model.extensive.attrs.get("tmi_pseudocount", 0))
+
+
+def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
+    """Weigh samples as the fit weighed its own, unless told otherwise."""
+    if weights is None:
+        weights = model.extensive.attrs.get("tmi_weights", "total").removeprefix("coord:")
+        if model.extensive.attrs.get("tmi_weights") == "given":
+            # Training samples keep their weight, and new ones get the mean.
+            mean = model.extensive.attrs["tmi_mean_weight"]
+            weights = xr.full_like(samples.coords["sample"], mean, dtype=float)
+            if "fit_weight" in model.dataset and "sample" in model.dataset.dims:
+                weights = model.dataset["fit_weight"].reindex_like(weights, fill_value=mean)
+    return sample_weights(weights, samples, model.family)
+
+
+def precision_of(model: Model) -> Array:
+    """Return the matrix P of the penalty ½·λPλᵀ, in the model's present gauge."""
+    if "ridge_factor" not in model.dataset:
+        return np.zeros((model.extensive.sizes["component"],) * 2)
+    factor = model.dataset["ridge_factor"].transpose("component", ...).values
+    return factor @ factor.T
+
+
+def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settled:
+    extensive = centred(model.extensive.values, model.family)
+    n_free = len(extensive)
+    # The solver works in a well-scaled gauge of its own, whichever the model is in.
+    change = conditioning(extensive)
+    rows, columns = [change @ extensive, model.offset[None]], [np.ones((len(weight), 1))]
+    if known.size:
+        rows.append(model.dataset["known_extensive"].transpose("known", ...).values[1:])
+        columns.append((known - model.dataset["known_mean"].values)[:, 1:])
+    centre = model.intensive.values.reshape(-1, n_free)
+    centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
+    start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
+    everything = centred(np.vstack(rows), model.family)
+    plan = choose_plan(model.family, len(weight), samples.n_states, n_free, 0, False, 0)
+    common = everything, change @ precision_of(model) @ change.T, plan
+    found = Settled.joined(samples.sweep(weight, model.family).gather(place, [start], common))
+    return found._replace(intensive=found.intensive[:, :n_free] @ change)

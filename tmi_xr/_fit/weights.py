@@ -1,0 +1,70 @@
+"""The samples' weights, and the ridge that goes with them."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit.samples import Samples
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._schema.data import with_labels
+
+RULES = ("total", "equal")
+_RIDGE_IN_COUNTS = 3.0
+_LEAST_DEPTH_OF_FRACTIONS = 1e4
+
+
+def sample_weights(weights: Any, samples: Samples, family: str) -> Array:
+    """Return w for a rule, a sample coord's name or a DataArray."""
+    is_rule = isinstance(weights, str) and weights in RULES
+    if family == "poisson":
+        if not is_rule:
+            raise InputError("The Poisson family gives every sample the weight 1: omit weights=.")
+        return np.ones_like(samples.totals)
+    if is_rule:
+        return samples.totals if weights == "total" else np.ones_like(samples.totals)
+    if isinstance(weights, str):
+        if weights not in samples.coords:
+            raise InputError(
+                f"weights={weights!r} is not 'total', 'equal' or a sample coord. The coords are "
+                f"{name_some(list(samples.coords.coords), 20)}."
+            )
+        weights = samples.coords[weights]
+    if not isinstance(weights, xr.DataArray) or weights.dims != ("sample",):
+        raise InputError(
+            "weights must be 'total', 'equal', the name of a sample coord, or a DataArray over "
+            "'sample', such as xr.DataArray(values, dims='sample')."
+        )
+    return _by_label(weights, samples)
+
+
+def _by_label(weights: xr.DataArray, samples: Samples) -> Array:
+    labels = samples.coords.indexes["sample"]
+    if weights.dtype.kind not in "biuf":
+        raise InputError(f"weights must be numbers, not {weights.dtype}. Use .astype(float).")
+    if "sample" not in weights.coords:
+        if weights.size != samples.filled.size:
+            raise InputError(
+                f"There are {weights.size:,} weights for {samples.filled.size:,} samples. "
+                "Give one for each, or label them."
+            )
+        values = weights.values[samples.filled].astype(np.float64)
+    else:
+        values = with_labels(weights, "sample").to_series().reindex(labels).to_numpy(np.float64)
+    if (bad := ~(np.isfinite(values) & (values > 0))).any():
+        raise InputError(
+            f"These samples lack a positive, finite weight: {name_some(labels[bad])}. "
+            "Give them one, or leave them out with .drop_sel(sample=...)."
+        )
+    return values
+
+
+def automatic_ridge(samples: Samples, mean_weight: float) -> float:
+    """Return the ridge that weighs as much as three counts do."""
+    if samples.whole:
+        depth = samples.totals.mean()
+    else:
+        with np.errstate(over="ignore"):
+            depth = max(np.median(samples.totals / samples.smallest), _LEAST_DEPTH_OF_FRACTIONS)
+    return float(_RIDGE_IN_COUNTS * mean_weight / depth)

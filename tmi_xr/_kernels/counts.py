@@ -1,0 +1,78 @@
+"""The data's part in the objective. They enter only through products, so they stay sparse."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from tmi_xr._kernels.arrays import Array, Rows
+
+
+class Counts(NamedTuple):
+    """Some rows of the weighted table w·x = scale·(rows + pseudocount)."""
+
+    rows: Rows
+    weight: Array
+    scale: Array
+    pseudocount: float
+
+    def times(self, extensive: Array) -> Array:
+        """Return Σₐ w·x·Y for each sample: the data's side of equation 7."""
+        product = self.rows @ np.ascontiguousarray(extensive.T)
+        return self.scale[:, None] * (product + self.pseudocount * extensive.sum(axis=1))
+
+    def transposed_times(self, intensive: Array) -> Array:
+        """Return Σ w·x·λ over samples, of shape (K, d): the data's side of equation 8."""
+        scaled = self.scale[:, None] * intensive
+        return (self.rows.T @ scaled + self.pseudocount * scaled.sum(axis=0)).T
+
+    def thinned(self, keep: slice) -> "Counts":
+        return Counts(self.rows[keep], self.weight[keep], self.scale[keep], self.pseudocount)
+
+
+def make_counts(rows: Rows, keep: Array, weight: Array, scale: Array, pseudocount: float) -> Counts:
+    """Return the rows in the mask `keep`, of which `weight` and `scale` speak."""
+    return Counts(rows if keep.all() else rows[keep], weight, scale, pseudocount)
+
+
+def state_sums(counts: Counts) -> Array:
+    return counts.transposed_times(np.ones((len(counts.weight), 1)))[0]
+
+
+def data_term(counts: Counts, family: str) -> Array:
+    """Return what equation 4, or B3, drops from each sample's weighted KL."""
+    rows, extra = counts.rows, counts.pseudocount
+    unit = counts.scale / counts.weight
+    if sparse.issparse(rows):
+        stored = np.diff(rows.indptr)
+        x = (rows.data.astype(np.float64) + extra) * np.repeat(unit, stored)
+        owner = np.repeat(np.arange(len(unit)), stored)
+        sums = np.bincount(owner, _entropy_terms(x, family), len(unit))
+        sums = sums + (rows.shape[1] - stored) * _entropy_terms(extra * unit, family)
+    else:
+        sums = _entropy_terms((rows.astype(np.float64) + extra) * unit[:, None], family).sum(axis=1)
+    return counts.weight * sums
+
+
+def _entropy_terms(x: Array, family: str) -> Array:
+    return xlogy(x, x) - x if family == "poisson" else xlogy(x, x)
+
+
+def row_digests(counts: Counts) -> Array:
+    """Return a number for each row that changes with its values, however they are stored."""
+    rows = sparse.csr_array(counts.rows, dtype=np.float64)
+    odd = np.uint64(0x9E3779B97F4A7C15)
+    mixed = rows.data.view(np.uint64) + rows.indices.astype(np.uint64) * odd
+    for _ in range(2):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * odd
+    mixed[rows.data == 0] = 0
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed)])
+    return np.diff(running[rows.indptr])
+
+
+def move_columns(rows: Rows, places: Array, width: int) -> Rows:
+    """Put each column at its place in a table of this width, and drop those at a negative one."""
+    kept = sparse.csr_array(rows)[:, places >= 0]
+    indices = places[places >= 0][kept.indices].astype(kept.indices.dtype)
+    return sparse.csr_array((kept.data, indices, kept.indptr), shape=(rows.shape[0], width))

@@ -1,0 +1,117 @@
+"""Alternating Newton steps with momentum, given a function that makes one pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tmi_xr._kernels.arrays import Array
+
+_MOST_MOMENTUM = 0.9
+_WINDOW = 3  # passes over which the fall is averaged, since momentum makes it uneven
+_SHORTEST_STEP = 1e-4
+# Rounding error of the objective, as a share of the total weight.
+_SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 4e-15
+
+
+class Pass(NamedTuple):
+    """What a pass found: the objective after λ's step, and the step that Y should take next."""
+
+    objective: float
+    intensive: Array
+    extensive: Array
+    step: Array
+
+
+@dataclass
+class Descent:
+    """All that a fit needs to go on. `best` and the trial point share a gauge."""
+
+    intensive: Array
+    extensive: Array
+    double: bool  # whether passes run in float64
+    best: Pass | None = None
+    streak: int = 0  # passes accepted since momentum was dropped
+    step_length: float = 1.0
+    losses: list[float] = field(default_factory=list)  # the best objective after each pass
+    falls: list[float] = field(default_factory=list)  # of the latest accepted passes
+
+    def record(self, objective: float, total_weight: float) -> None:
+        """Add a pass to the losses. A value that float32 had rounded too low is corrected."""
+        floor = objective - _SINGLE_NOISE * total_weight
+        self.losses = [objective if floor <= old < objective else old for old in self.losses]
+        self.losses.append(objective)
+
+
+def descend(
+    state: Descent,
+    one_pass: Callable[[Descent], Pass],
+    regauge: Callable[[Array, Array], Array],
+    *,
+    total_weight: float,
+    tol: float,
+    max_passes: int,
+    after_pass: Callable[[Descent], None] = lambda _: None,
+) -> str:
+    """Improve `state` until it stops, and return why: "tol", "max_iter" or "stalled"."""
+    while True:
+        noise = (_DOUBLE_NOISE if state.double else _SINGLE_NOISE) * total_weight
+        if state.best is not None and len(state.falls) >= 2:
+            fall, wanted = np.mean(state.falls), tol * state.best.objective
+            if not state.double and wanted < noise and fall < 10 * noise:
+                _switch_to_double(state)
+            elif fall <= max(wanted, noise):
+                return "tol"
+        if len(state.losses) >= max_passes:
+            return "max_iter"
+        if state.step_length < _SHORTEST_STEP:
+            if state.double:
+                return "stalled"
+            _switch_to_double(state)
+
+        found = one_pass(state)
+        if state.best is None or found.objective <= state.best.objective:
+            _accept(state, found, regauge)
+        else:
+            _reject(state, level=found.objective <= state.best.objective + noise)
+        assert state.best is not None
+        state.record(state.best.objective, total_weight)
+        after_pass(state)
+
+
+def _switch_to_double(state: Descent) -> None:
+    """Go back to the best point, whose objective the next pass measures anew."""
+    assert state.best is not None
+    state.intensive, state.extensive = state.best.intensive, state.best.extensive
+    state.double, state.best, state.falls, state.streak, state.step_length = True, None, [], 0, 1.0
+
+
+def _accept(state: Descent, found: Pass, regauge: Callable[[Array, Array], Array]) -> None:
+    previous = state.best
+    state.step_length = min(1.0, 2 * state.step_length)
+    intensive, extensive = found.intensive, found.extensive + state.step_length * found.step
+    if previous is not None:
+        state.falls = [*state.falls, previous.objective - found.objective][-_WINDOW:]
+        momentum = min(_MOST_MOMENTUM, state.streak / (state.streak + 3))
+        intensive = intensive + momentum * (intensive - previous.intensive)
+        extensive += momentum * (found.extensive + found.step - previous.extensive - previous.step)
+    state.streak += 1
+    change = regauge(found.intensive, found.extensive)
+    back = np.linalg.inv(change)
+    state.best = Pass(
+        found.objective, found.intensive @ change, back @ found.extensive, back @ found.step
+    )
+    state.intensive, state.extensive = intensive @ change, back @ extensive
+
+
+def _reject(state: Descent, *, level: bool) -> None:
+    """Drop the momentum or, if there was none, shorten Y's step."""
+    assert state.best is not None
+    if state.streak <= 1:
+        state.step_length /= 2
+        if level:
+            state.falls = [*state.falls, 0.0][-_WINDOW:]
+    state.streak = 0
+    state.intensive = state.best.intensive
+    state.extensive = state.best.extensive + state.step_length * state.best.step
