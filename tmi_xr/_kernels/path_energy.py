@@ -23,6 +23,8 @@ class Derivatives(NamedTuple):
     diagonal: Array  # (n − 1, K, K): of the Gauss-Newton matrix, which is never indefinite
     beside: Array  # (n − 2, K, K): rows for a node, columns for the next
     curvature: Array  # (n − 1, K, K): what the exact Hessian adds to the diagonal
+    damping: Array  # (n − 1, K, K): the metric with √q for q, which minds the rare states
+    # that a step could raise
 
 
 class PathEnergy(Protocol):
@@ -40,7 +42,7 @@ class FisherEnergy:
         self._extensive, self._offset, self._gibbs = extensive, offset, family == "gibbs"
         self._moments: SecondMoments | None = None
 
-    def _amplitudes(self, nodes: Array) -> Array:
+    def amplitudes(self, nodes: Array) -> Array:
         """Return √q."""
         logits = (-0.5 * nodes) @ self._extensive
         logits -= 0.5 * self._offset
@@ -56,36 +58,39 @@ class FisherEnergy:
         flat = nodes.reshape(-1, nodes.shape[-1])
         squares, height = np.empty(len(flat)), max(16, _TILE_CELLS // self._offset.size)
         for start in range(0, len(flat) - 1, height):
-            chords = np.diff(self._amplitudes(flat[start : start + height + 1]), axis=0)
+            chords = np.diff(self.amplitudes(flat[start : start + height + 1]), axis=0)
             squares[start : start + len(chords)] = 4 * np.einsum("nd,nd->n", chords, chords)
         return squares.reshape(nodes.shape[:-1])[..., :-1]
 
     def derivatives(self, nodes: Array) -> Derivatives:
         height = max(1, _LARGEST_TILE_CELLS // self._offset.size)
         tiles = [self._tile(nodes[i : i + height + 2]) for i in range(0, len(nodes) - 2, height)]
-        gradient, diagonal, beside, curvature = map(np.concatenate, zip(*tiles, strict=True))
-        return Derivatives(gradient, diagonal, beside[:-1], curvature)
+        gradient, diagonal, beside, *rest = map(np.concatenate, zip(*tiles, strict=True))
+        return Derivatives(gradient, diagonal, beside[:-1], *rest)
 
-    def _tile(self, nodes: Array) -> tuple[Array, Array, Array, Array]:
-        roots, free = self._amplitudes(nodes), len(nodes) - 2
-        # Every term is a sum over states of 1, Y or Y·Yᵀ, under one of these three weights.
-        weights = np.empty((3, free, roots.shape[1]))
-        q, overlap, strain = weights
+    def _tile(self, nodes: Array) -> tuple[Array, ...]:
+        roots, free = self.amplitudes(nodes), len(nodes) - 2
+        # Every term is a sum over states of 1, Y or Y·Yᵀ, under one of these four weights.
+        weights = np.empty((4, free, roots.shape[1]))
+        q, overlap, strain, cautious = weights
         np.square(roots[1:-1], out=q)
         np.multiply(roots[1:-1], roots[2:], out=overlap)
         chords = np.diff(roots, axis=0)
         np.multiply(roots[1:-1], chords[:-1] - chords[1:], out=strain)
+        np.multiply(roots[1:-1], roots[1:-1].max(axis=1, keepdims=True), out=cautious)
         self._moments = self._moments or SecondMoments(self._extensive)
         totals, firsts = weights.sum(axis=2), weights @ self._extensive.T
-        seconds = self._moments(weights.reshape(3 * free, -1)).reshape(*firsts.shape, -1)
+        seconds = self._moments(weights.reshape(4 * free, -1)).reshape(*firsts.shape, -1)
         means = np.vstack([firsts[0], self._extensive @ roots[-1] ** 2]) * self._gibbs
         # The overlap pairs δY at one node with δY at the next.
-        mean, other = means[:-1], np.stack([means[:-1], means[1:], means[:-1]])
+        mean, other = means[:-1], np.stack([means[:-1], means[1:], means[:-1], means[:-1]])
         about = firsts - totals[..., None] * mean
-        metric, cross, bend = seconds - about[..., None] * other[..., None, :] - outer(mean, firsts)
+        metric, cross, bend, damping = (
+            seconds - about[..., None] * other[..., None, :] - outer(mean, firsts)
+        )
         if self._gibbs:
             bend -= 2 * totals[2, :, None, None] * metric
-        return -2 * about[2], 2 * metric, -cross, bend
+        return -2 * about[2], 2 * metric, -cross, bend, damping
 
 
 class FrictionEnergy:
@@ -105,16 +110,20 @@ class FrictionEnergy:
 
     def derivatives(self, nodes: Array) -> Derivatives:
         n, k = nodes.shape
-        gradient, (diagonal, beside, curvature) = np.zeros((n, k)), np.zeros((3, n, k, k))
+        gradient, (diagonal, beside, curvature, damping) = np.zeros((n, k)), np.zeros((4, n, k, k))
         for i in range(n - 1):
-            slopes, convex, bends = self._segment(nodes[i : i + 2])
+            slopes, convex, bends, cautious = self._segment(nodes[i : i + 2])
             gradient[i : i + 2] += slopes
             diagonal[i : i + 2] += convex[:k, :k], convex[k:, k:]
             beside[i] = convex[:k, k:]
             curvature[i : i + 2] += bends
-        return Derivatives(gradient[1:-1], diagonal[1:-1], beside[1:-2], curvature[1:-1])
+            damping[i : i + 2] += cautious
+        free = slice(1, -1)
+        return Derivatives(
+            gradient[free], diagonal[free], beside[1:-2], curvature[free], damping[free]
+        )
 
-    def _segment(self, ends: Array) -> tuple[Array, Array, Array]:
+    def _segment(self, ends: Array) -> tuple[Array, ...]:
         """Differentiate ½ΔqᵀL⁺Δq by λ at both ends.
 
         With φ = L⁺Δq, the first variation is φ·dΔq − ½φᵀ·dL·φ. The second is UᵀL⁺U, where
@@ -140,7 +149,11 @@ class FrictionEnergy:
         curvature = _gram(deltas, work + surplus * q) - _gram(slopes, heat)
         if bends is not None:
             curvature += _gram(deltas[:, network.first] - deltas[:, network.second], heat * bends)
-        return gradient, root.T @ root, curvature
+        # Damp as for the Fisher metric, in units of this segment's friction.
+        roots = np.sqrt(q)
+        slowness = np.abs(work.sum()) / max(4 * np.square(roots[1] - roots[0]).sum(), 1e-300)
+        damping = _gram(deltas, slowness * roots * roots.max(axis=1, keepdims=True))
+        return gradient, root.T @ root, curvature, damping
 
 
 def _gram(rows: Array, weights: Array) -> Array:

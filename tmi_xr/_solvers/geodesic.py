@@ -6,14 +6,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.path_energy import PathEnergy
+from tmi_xr._kernels.path_energy import Derivatives, PathEnergy
 
-_FIRST_SEGMENTS = 16
 _MOST_SEGMENTS = 512
 _MOST_STEPS = 300  # at each number of segments
 _TOLERANCE = 1e-6  # of the energy, in the fall that a Newton step promises
 _RESOLVED = 1e-3  # of the length, in what is lost by leaving out every second node
 _FIRST_DAMPING, _SLIGHT_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-4, 1e-6, 1e-13, 1e8
+_RIDGE = 1e-14  # of a block's trace: its rounding error
 _ROUNDING = 1e-14  # a length below this is noise
 
 
@@ -32,17 +32,6 @@ def resample(nodes: Array, lengths: Array, n_segments: int) -> Array:
     return (1 - share) * nodes[before] + share * nodes[before + 1]
 
 
-def straight_line(energy: PathEnergy, start: Array, end: Array) -> Array:
-    """Return nodes on the straight line, spread so that no segment is much the longest."""
-    nodes = np.linspace(start, end, _FIRST_SEGMENTS + 1)
-    for _ in range(12):
-        lengths = np.sqrt(energy.squares(nodes))
-        nodes = resample(nodes, lengths, len(lengths))
-        if lengths.max() <= 2 * lengths.mean():
-            break
-    return nodes
-
-
 def extrapolated(energy: PathEnergy, nodes: Array, lengths: Array) -> tuple[Array, Array]:
     """Return the segments' lengths free of their error in h², and the size of that correction.
 
@@ -59,10 +48,27 @@ def shortest_path(energy: PathEnergy, nodes: Array) -> Path:
     while True:
         path = relax(energy, nodes)
         lengths, correction = extrapolated(energy, path.nodes, path.lengths)
-        resolved = correction <= _RESOLVED * lengths.sum() + _ROUNDING
+        resolved = correction <= _RESOLVED * lengths.sum() + _ROUNDING and _even(lengths)
         if resolved or len(lengths) >= _MOST_SEGMENTS:
             return Path(path.nodes, lengths, bool(path.converged and resolved))
-        nodes = resample(path.nodes, np.ones(len(lengths)), 2 * len(lengths))
+        nodes = _doubled(energy, path.nodes)
+
+
+def _even(lengths: Array) -> bool:
+    """A geodesic has constant speed, so a long segment is a leap over something costly."""
+    return bool(lengths.max() <= 1.25 * lengths.mean() + _ROUNDING)
+
+
+def _doubled(energy: PathEnergy, nodes: Array) -> Array:
+    """Return twice as many segments, spread by their lengths so that leaps are filled in."""
+    count = 2 * (len(nodes) - 1)
+    nodes = resample(nodes, np.ones(count // 2), count)
+    for _ in range(4):
+        lengths = np.sqrt(energy.squares(nodes))
+        if _even(lengths):
+            break
+        nodes = resample(nodes, lengths, count)
+    return nodes
 
 
 def with_steps(energy: PathEnergy, path: Path, n_segments: int) -> Path:
@@ -77,7 +83,7 @@ def with_steps(energy: PathEnergy, path: Path, n_segments: int) -> Path:
     else:
         nodes, lengths = fine.nodes[::every], fine.lengths.reshape(-1, every).sum(axis=1)
     scale = path.lengths.sum() / max(lengths.sum(), np.finfo(float).tiny)
-    return Path(nodes, lengths * scale, path.converged and fine.converged)
+    return Path(nodes, lengths * scale, path.converged and fine.converged and _even(fine.lengths))
 
 
 def line_lengths(energy: PathEnergy, starts: Array, ends: Array) -> Array:
@@ -97,38 +103,41 @@ def relax(energy: PathEnergy, nodes: Array) -> Path:
     """Minimise the energy over all nodes but the ends, by Levenberg and Marquardt's method."""
     squares, damping = energy.squares(nodes), _FIRST_DAMPING
     for _ in range(_MOST_STEPS):
-        gradient, diagonal, beside, curvature = energy.derivatives(nodes)
-        unit = np.eye(nodes.shape[1]) * np.einsum("nkk->", diagonal) / gradient.size
-        total, lowered = squares.sum(), False
-        while damping < _MOST_DAMPING:
-            damped = diagonal + damping * unit
-            step = _solve(damped + curvature, beside, -gradient)
-            if step is None:
-                step = _solve(damped, beside, -gradient)
-            if step is None:
-                damping *= 10
-                continue
-            promised = -np.vdot(gradient, step)
-            small = promised <= _TOLERANCE * total + _ROUNDING**2
-            if small and damping > _SLIGHT_DAMPING and not lowered:
+        local, total, lowered = energy.derivatives(nodes), squares.sum(), False
+        while True:
+            if damping > _MOST_DAMPING:
+                return Path(nodes, np.sqrt(squares), False)
+            step = _newton_step(local, damping)
+            promised = np.inf if step is None else -np.vdot(local.gradient, step)
+            done = promised <= _TOLERANCE * total + _ROUNDING**2
+            if done and damping > _SLIGHT_DAMPING and not lowered:
+                # The promise may be small only because of the damping.
                 damping, lowered = _SLIGHT_DAMPING, True
                 continue
-            trial = nodes.copy()
-            trial[1:-1] += step
-            tried = energy.squares(trial)
-            gain = total - tried.sum()
-            if gain > 0:
-                nodes, squares = trial, tried
-            if small and damping <= _SLIGHT_DAMPING:
+            gain = 0.0
+            if step is not None:
+                trial = nodes.copy()
+                trial[1:-1] += step
+                tried = energy.squares(trial)
+                if (gain := total - tried.sum()) > 0:
+                    nodes, squares = trial, tried
+            if done and damping <= _SLIGHT_DAMPING:
                 return Path(nodes, np.sqrt(squares), True)
             if gain > 0:
-                change = 0.1 if gain > 0.7 * promised else 1 if gain > 0.25 * promised else 3
-                damping = max(damping * change, _LEAST_DAMPING)
                 break
             damping, lowered = damping * 10, True
-        else:
-            break
+        change = 0.1 if gain > 0.7 * promised else 1 if gain > 0.25 * promised else 3
+        damping = max(damping * change, _LEAST_DAMPING)
     return Path(nodes, np.sqrt(squares), False)
+
+
+def _newton_step(local: Derivatives, damping: float) -> Array | None:
+    """Return Newton's step, or that of Gauss and Newton where the Hessian is indefinite."""
+    damped = local.diagonal + damping * local.damping
+    diagonal = np.einsum("nkk->nk", damped)
+    diagonal += _RIDGE * diagonal.sum(axis=1, keepdims=True) + 1e-200
+    step = _solve(damped + local.curvature, local.beside, -local.gradient)
+    return _solve(damped, local.beside, -local.gradient) if step is None else step
 
 
 def _solve(diagonal: Array, beside: Array, right: Array) -> Array | None:
