@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from unittest import mock
 
 import fsspec
 import numpy as np
@@ -54,7 +55,9 @@ def test_awkward_coords(table, tmp_path):
         "é" * 300,
     ]
     ds = tmi_xr.from_table(table(VALUES[:3]), sample=["001", "NA", "1e5"]).assign_coords(
-        {name: ("sample", np.roll(text, shift)) for shift, name in enumerate(names)},
+        {name: ("sample", np.roll(text, shift)) for shift, name in enumerate(names)}
+    )
+    ds = ds.assign_coords(
         date=("sample", pd.to_datetime(["1500-01-01", None, "2020-02-03"]).as_unit("s")),
         instant=("sample", np.array([0, 1, 2 * 10**18], "M8[ns]")),
         never=("sample", np.full(3, "NaT", "M8[s]")),
@@ -125,6 +128,10 @@ def test_the_documented_layout(tmp_path):
     assert root.attrs["tmi_format"] == 1
 
 
+def small_chunks():
+    return mock.patch.multiple(csr, _CHUNK=8, _BATCH=32)
+
+
 @pytest.fixture(scope="module")
 def streamed(tmp_path_factory):
     """A store of many small chunks, from blocks that grow wider and change type."""
@@ -132,18 +139,17 @@ def streamed(tmp_path_factory):
     values[:30, 5:], values[10:20], values[50, 0] = 0, 0, 0.5
     blocks = [values[:30, :5].astype(np.uint8), values[30:30], values[30:]]
     path = tmp_path_factory.mktemp("streamed") / "a"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csr, "_CHUNK", 8)
-        patch.setattr(csr, "_BATCH", 32)
+    with small_chunks():
         coords = xr.Dataset(coords={"state": list("abcdefghij")})
         write_sparse(path, map(sparse.csr_array, blocks), lambda: coords, overwrite=False)
-        yield view_of(open_store(path)), np.pad(values, [(0, 0), (0, 1)])
+    return view_of(open_store(path)), np.pad(values, [(0, 0), (0, 1)])
 
 
 @given(rows=st.lists(st.integers(0, 59), max_size=70))
 def test_any_rows_of_a_streamed_store(streamed, rows):
     view, values = streamed
-    np.testing.assert_array_equal(view.select(rows).read().toarray(), values[rows])
+    with small_chunks():
+        np.testing.assert_array_equal(view.select(rows).read().toarray(), values[rows])
 
 
 def test_labels_must_fit_the_stream(tmp_path):

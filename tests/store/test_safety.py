@@ -44,7 +44,8 @@ if moment == "between renames":
     rename = place.Path.rename
     place.Path.rename = lambda old, new: die() if old.name == "new" else rename(old, new)
 for number in itertools.count(1):
-    tmi_xr.make_model(np.full((3, 1), number), np.full((1, 4), number)).tmi.save(path, overwrite=True)
+    model = tmi_xr.make_model(np.full((3, 1), number), np.full((1, 4), number))
+    model.tmi.save(path, overwrite=True)
     print(flush=True)
 """
 
@@ -167,6 +168,7 @@ def flip_a_byte(file):
 def test_harm_to_any_file_is_an_error(kind, harm, tmp_path):
     KINDS[kind].tmi.save(tmp_path / "a")
     files = [file for file in (tmp_path / "a").rglob("*") if file.is_file()]
+    files = [file for file in files if file.parent != tmp_path / "a/_tmi/observed"]  # never read
     assert len(files) >= 8
     for file in files:
         content = file.read_bytes()

@@ -4,14 +4,9 @@ import os
 import warnings
 from typing import Any
 
-import numpy as np
 import xarray as xr
 import zarr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
-from tmi_xr._blocks.positions import Positions
-from tmi_xr._blocks.sparse_view import SparseView, dense_chunks, lazy_dense
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._io.store.csr import StoredSource
 from tmi_xr._io.store.encoding import decode
@@ -22,44 +17,11 @@ from tmi_xr._io.store.guard import (
     read_manifest,
     reporting_damage,
 )
-from tmi_xr._io.store.place import OWN_GROUP, is_store, is_url, locate
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._io.store.lazy import dense_variable, sparse_variable
+from tmi_xr._io.store.place import MANIFEST, OWN_GROUP, is_store, is_url, locate
 from tmi_xr._schema.names import check_format
 
 _LOADED_BYTES = 2**28
-
-
-class _SparseArray(BackendArray):
-    """A sparse table behind xarray's lazy indexing."""
-
-    def __init__(self, source: StoredSource, transposed: bool) -> None:
-        self.source, self.transposed = source, transposed
-        self.shape = source.shape[::-1] if transposed else source.shape
-        self.dtype = source.dtype
-
-    def sparse_positions(self) -> Positions:
-        """Tell `sparse_beneath` what lies here."""
-        first, second = map(np.arange, self.shape)
-        return Positions(self.source, (first, second), self.transposed)
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> Array:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.OUTER, self._read
-        )
-
-    def _read(self, key: tuple[Any, Any]) -> Array:
-        axes = [_positions(part, size) for part, size in zip(key, self.shape, strict=True)]
-        rows, columns = map(np.atleast_1d, axes[::-1] if self.transposed else axes)
-        values = SparseView(self.source, rows, columns).read().toarray()
-        return (values.T if self.transposed else values).reshape(axes[0].shape + axes[1].shape)
-
-
-def _positions(key: Any, size: int) -> Array:
-    return (
-        np.arange(*key.indices(size))
-        if isinstance(key, slice)
-        else np.asarray(np.asarray(key) % size)
-    )
 
 
 def open_dataset(path: Any, *, chunked: bool) -> xr.Dataset:
@@ -72,7 +34,10 @@ def open_dataset(path: Any, *, chunked: bool) -> xr.Dataset:
             f"{location} is not a Zarr store: it has no zarr.json or .zgroup. Name the store's own "
             "folder. Other formats open with tmi_xr.read."
         )
-    with reporting_damage(location):
+    with reporting_damage(location), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
+        # A stray file does no harm, and an array of ours that is lost is an error below.
+        warnings.filterwarnings("ignore", "Object at .* is not recognized")
         found = read_manifest(location)
         ds = _open_ours(location, *found, chunked) if found else _open_plain(location, chunked)
         for variable in ds.variables.values():
@@ -98,7 +63,7 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
         note = notes.get(key, {})
         if note.get("sparse"):
             source = StoredSource(location, stamp, f"{OWN_GROUP}/{key}", tuple(note["shape"]))
-            variables[key] = _sparse_variable(source, note, chunked)
+            variables[key] = sparse_variable(source, note["dims"], note["attrs"], chunked)
         elif key not in stored.variables:
             raise damaged(location, f"the array {key} is missing")
         else:
@@ -107,7 +72,7 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
             table = {"sample", "state"} <= set(variable.dims)
             if key in stored.coords or (not table and variable.nbytes <= _LOADED_BYTES):
                 variable = variable.compute()
-            variables[key] = _chunk(variable) if chunked else variable
+            variables[key] = dense_variable(location, variable, chunked)
     coords = {
         key: variables.pop(key)
         for key in list(variables)
@@ -118,33 +83,13 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
     return xr.Dataset(variables, coords, attrs).rename(renamed)
 
 
-def _sparse_variable(source: StoredSource, note: dict[str, Any], chunked: bool) -> xr.Variable:
-    dims, transposed = note["dims"], note["dims"][0] == "state"
-    if chunked:
-        values = lazy_dense(SparseView.whole(source))
-        return xr.Variable(dims, values.T if transposed else values, note["attrs"])
-    # xarray warns of `chunks=` that cut across these, so they are given only where needed.
-    height = dense_chunks(source.shape)[0]
-    chunks = {"sample": height} if height < source.shape[0] else {}
-    lazy = indexing.LazilyIndexedArray(_SparseArray(source, transposed))
-    return xr.Variable(dims, lazy, note["attrs"], {"preferred_chunks": chunks})
-
-
-def _chunk(variable: xr.Variable) -> xr.Variable:
-    if variable._in_memory:
-        return variable
-    preferred = variable.encoding.pop("preferred_chunks", {})
-    return variable.chunk({dim: preferred.get(dim, -1) for dim in variable.dims})
-
-
 def _open_plain(location: str, chunked: bool) -> xr.Dataset:
     store = plain_store(location)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated metadata")
-        _check_named_dims(location, zarr.open(store, mode="r"))
-        stored = xr.open_zarr(store, chunks=None, decode_cf=False)
-    if "tmi_hint" in stored.attrs and not stored.data_vars.keys() - _listed_coords(stored):
-        raise damaged(location, f"its folder {OWN_GROUP}, which holds the table, is missing")
+    _check_named_dims(location, root := zarr.open(store, mode="r"))
+    consolidated = getattr(root.metadata.consolidated_metadata, "metadata", {})  # type: ignore[union-attr]
+    stored = xr.open_zarr(store, chunks=None, decode_cf=False)
+    if OWN_GROUP in consolidated:
+        raise damaged(location, f"{MANIFEST} is missing")
     check_format(stored.attrs, "store")
     for variable in stored.variables.values():
         # Zarr 2 fills with 0 unless told otherwise, and xarray would read every zero as a gap.
@@ -153,13 +98,8 @@ def _open_plain(location: str, chunked: bool) -> xr.Dataset:
     stored = xr.decode_cf(stored)
     variables = {key: decode(variable, {}) for key, variable in stored.variables.items()}
     coords = {key: variables.pop(key).compute() for key in stored.coords}
-    if chunked:
-        variables = {key: _chunk(variable) for key, variable in variables.items()}
+    variables = {key: dense_variable(location, v, chunked) for key, v in variables.items()}
     return xr.Dataset(variables, coords, stored.attrs)
-
-
-def _listed_coords(stored: xr.Dataset) -> list[str]:
-    return stored.attrs.get("coordinates", "").split()
 
 
 def _check_named_dims(location: str, node: Any) -> None:

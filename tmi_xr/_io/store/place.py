@@ -45,7 +45,10 @@ def _location(store: Any) -> str:
 def holds(location: str, key: str) -> bool:
     if not is_url(location):
         return os.path.isfile(os.path.join(location, key))
-    files, root = fsspec.url_to_fs(location)
+    try:
+        files, root = fsspec.url_to_fs(location)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"fsspec cannot open {location}: {error}") from error
     return files.exists(posixpath.join(root, key))
 
 
@@ -106,12 +109,14 @@ def staged(store: Any, overwrite: bool) -> Iterator[Path]:
     try:
         (work / "new").mkdir(parents=True)
         (work / "claim").touch()
-        yield work / "new"
-        if not (work / "claim").exists():
-            raise InputError(
-                f"Another write to {target} began during this one, and took its place. "
-                "Give each writer a path of its own."
-            )
+        try:
+            yield work / "new"
+        finally:
+            if not (work / "claim").exists():
+                raise InputError(
+                    f"Another write to {target} began during this one, and took its place. "
+                    "Give each writer a path of its own."
+                )
         check_writable(target, overwrite=overwrite)
         _commit(work, target)
     finally:
