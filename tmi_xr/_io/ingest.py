@@ -3,11 +3,15 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path as LocalPath
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
+from tmi_xr._blocks.derived import blocks_in_turn
+from tmi_xr._blocks.progress import progress_bar
+from tmi_xr._blocks.table import Table
 from tmi_xr._io import store as stores
 from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import Options, Piece
@@ -16,6 +20,9 @@ from tmi_xr._io.parse import Parse
 from tmi_xr._io.read import Path, names_a_store, read
 from tmi_xr._io.spill import Spill
 from tmi_xr._kernels.arrays import Rows
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.names import coords_over
+from tmi_xr._schema.values import values_of
 
 
 def ingest(
@@ -41,7 +48,7 @@ def ingest(
     Parameters
     ----------
     path : str or path
-        Any file that `read` opens.
+        Any file that `read` opens, or a Zarr store of one table.
     store : str or path
         The folder to write.
     overwrite : bool, default False
@@ -69,10 +76,12 @@ def ingest(
     source, options = Source(path), Options(samples, vocabulary, layer, level)
     stores.check_writable(store, overwrite=overwrite)
     if names_a_store(source, format, options):
-        stores.save(read(path, metadata=metadata, taxonomy=taxonomy), store, overwrite=overwrite)
+        _copy_as_sparse(
+            read(path, metadata=metadata, taxonomy=taxonomy), store, overwrite, progress
+        )
         return stores.open_store(store)
     joins = load_joins(metadata, taxonomy)
-    parse = Parse(source, format, options)
+    parse = Parse(source, format, options, for_store=True)
     # The system's temporary folder may be small or held in memory.
     folder = next(up for up in LocalPath(store).expanduser().absolute().parents if up.is_dir())
     with tempfile.TemporaryFile(dir=folder) as file:
@@ -83,15 +92,17 @@ def ingest(
     return stores.open_store(store)
 
 
-def _bar(progress: bool | None, **options: Any) -> Any:
-    from tqdm.auto import tqdm
-
-    return tqdm(disable=None if progress is None else not progress, **options)
+def _copy_as_sparse(ds: xr.Dataset, store: Path, overwrite: bool, progress: bool | None) -> None:
+    data = as_data(ds)
+    rows = map(sparse.csr_array, blocks_in_turn(Table(values_of(data)).blocks()))
+    coords = xr.Dataset(coords=coords_over(data, "sample") | coords_over(data, "state"))
+    blocks = _writing(rows, data.sizes["sample"], progress)
+    stores.write_sparse(store, blocks, lambda: coords, overwrite=overwrite)
 
 
 def _reading(parse: Parse, progress: bool | None) -> Iterator[Piece]:
     layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
-    with _bar(progress, desc="Reading", total=1000, bar_format=layout) as bar:
+    with progress_bar(progress, desc="Reading", total=1000, bar_format=layout) as bar:
         for piece in parse:
             yield piece
             bar.update(max(0, min(1000, int(1000 * piece.done)) - bar.n))
@@ -99,7 +110,9 @@ def _reading(parse: Parse, progress: bool | None) -> Iterator[Piece]:
 
 
 def _writing(blocks: Iterator[Rows], n_rows: int, progress: bool | None) -> Iterator[Rows]:
-    with _bar(progress, desc="Writing", total=n_rows, unit=" samples", unit_scale=True) as bar:
+    with progress_bar(
+        progress, desc="Writing", total=n_rows, unit=" samples", unit_scale=True
+    ) as bar:
         for block in blocks:
             yield block
             bar.update(block.shape[0])

@@ -49,7 +49,7 @@ class Join:
     def columns_for(self, labels: pd.Index, across: pd.Index | None) -> pd.DataFrame:
         """Return a row for each label. `across` is the table's other side, for a hint."""
         keys = _keys(labels)
-        frame = self._by_best_ids(keys)
+        frame, offered = self._by_best_ids(keys)
         ids = _keys(frame.index)
         if not frame.columns.is_unique:
             repeated = frame.columns[frame.columns.duplicated()].unique()
@@ -58,7 +58,7 @@ class Join:
             )
         used = ids.isin(keys)
         if not used.any():
-            raise self._no_match(ids, keys, across)
+            raise self._no_match(_keys(offered), keys, across)
         frame, ids = frame[used].reset_index(drop=True), ids[used]
         if not ids.is_unique:
             raise InputError(
@@ -75,33 +75,28 @@ class Join:
         frame = frame.reindex(rows).set_axis(labels)
         return with_ranks(frame, is_taxonomy=True) if self._dim == "state" else frame
 
-    def _by_best_ids(self, keys: pd.Index) -> pd.DataFrame:
-        """Index the table by its first column, unless one named as ids matches more labels."""
+    def _by_best_ids(self, keys: pd.Index) -> tuple[pd.DataFrame, Any]:
+        """Index the table by whichever of its index, first column and id columns matches most.
+
+        Return all of those ids too, since a file's rows that match nothing are not typed or kept.
+        """
         table = self._table
         if isinstance(table, Annotations):
-            names, columns = table.names, list(table.cells.T)
-        elif table.index.name is None and table.index.equals(pd.RangeIndex(len(table))):
-            # Row numbers are ids only to labels that are row numbers too.
-            if keys.isin(["0"]).any() and not any(is_id_name(str(n)) for n in table.columns):
-                return table
-            names, columns = list(map(str, table.columns)), [c for _, c in table.items()]
-        else:
-            if _keys(table.index).isin(keys).any():
-                return table
-            names = list(map(str, table.columns))
-            columns = [c for _, c in table.items()]
-            if not any(is_id_name(name) for name in names):
-                return table
-        if not names:
-            return pd.DataFrame()
-        candidates = [at for at, name in enumerate(names) if is_id_name(name) or not at]
-        best = max(
-            candidates, key=lambda at: (keys.isin(_keys(columns[at])).sum(), names[at] != "")
-        )
-        if isinstance(table, Annotations):
-            return table.frame(best)
-        others = [at for at in range(len(names)) if at != best]
-        return table.iloc[:, others].set_axis(pd.Index(columns[best]))
+            best, _ = _best_column(table.names, table.cells.T, keys)
+            ids = table.cells[:, best]
+            return table.frame(best, _keys(ids).isin(keys)), ids
+        by_index = keys.isin(_keys(table.index)).sum()
+        row_numbers = table.index.name is None and table.index.dtype.kind in "iu"
+        if not table.columns.size or (by_index and not row_numbers):
+            return table, table.index
+        columns = [column for _, column in table.items()]
+        best, by_column = _best_column(list(map(str, table.columns)), columns, keys)
+        # pandas numbers rows from 0, which would match labels that count from 1 one row off.
+        accidental = table.index.equals(pd.RangeIndex(len(table))) and "0" not in keys
+        if not accidental and (by_index > by_column or not by_column):
+            return table, table.index
+        others = [at for at in range(len(columns)) if at != best]
+        return table.iloc[:, others].set_axis(pd.Index(columns[best])), columns[best]
 
     def _no_match(self, ids: pd.Index, keys: pd.Index, across: pd.Index | None) -> InputError:
         other = "state" if self._dim == "sample" else "sample"
@@ -113,9 +108,22 @@ class Join:
                 "If the table is transposed, swap"
             )
         return InputError(
-            f"{self._origin}: none of its ids ({name_some(ids, 3)}) is a {self._dim} of the table "
-            f"({name_some(keys, 3)}). {hint} samples='rows' and samples='columns'."
+            f"{self._origin}: none of its ids ({name_some(ids, 3) or 'it has no rows'}) is a "
+            f"{self._dim} of the table ({name_some(keys, 3)}). "
+            f"{hint} samples='rows' and samples='columns'."
         )
+
+
+def _best_column(names: list[str], columns: Any, keys: pd.Index) -> tuple[int, int]:
+    """Return the position of the column of ids, and the number of keys that it holds."""
+    matches = {
+        at: int(keys.isin(_keys(columns[at])).sum())
+        for at, name in enumerate(names)
+        if not at or is_id_name(name)
+    }
+    # R and pandas write their row numbers first, with no name.
+    best = max(matches, key=lambda at: (matches[at], names[at] != ""))
+    return best, matches[best]
 
 
 def _keys(labels: Iterable[Any]) -> pd.Index:
@@ -172,9 +180,7 @@ def _with_columns(ds: xr.Dataset, frames: dict[str, pd.DataFrame]) -> xr.Dataset
             if name == dim and np.array_equal(_keys(column), _keys(frame.index)):
                 continue
             while (
-                not name
-                or name in _RESERVED
-                or name in coords
+                name in (*_RESERVED, "", *coords)
                 or dims.get(name, (dim,)) != (dim,)
                 or (name != str(given) and name in own)
             ):

@@ -21,9 +21,12 @@ class Parse:
     labels: Labels
     shape: tuple[int, int]
 
-    def __init__(self, source: Source, format: str | None, options: Options) -> None:
+    def __init__(
+        self, source: Source, format: str | None, options: Options, *, for_store: bool = False
+    ) -> None:
         self._source, self._options = source, options
         self._format = choose_format(source, format, options)
+        self._unique = for_store or self._format.unique_labels
         self._whole = self._single = True
         self._not_finite: tuple[int, int, float] | None = None
 
@@ -67,7 +70,7 @@ class Parse:
         for dim, frame in zip(("sample", "state"), labels, strict=True):
             if not len(frame):
                 raise source.error(f"the table has no {dim}s. Check that the file is complete.")
-            check_unique(source, frame.index, dim, refuse=self._format.unique_labels)
+            check_unique(source, frame.index, dim, refuse=self._unique)
         if self._not_finite:
             row, column, value = self._not_finite
             raise source.error(

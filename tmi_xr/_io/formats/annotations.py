@@ -1,4 +1,4 @@
-"""A file of metadata or taxonomy, read as a frame whose first column is its ids."""
+"""A file of metadata or taxonomy, as QIIME 2, R, pandas and spreadsheets write it."""
 
 import csv
 from collections.abc import Iterator
@@ -6,9 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import GAPS, NUMBER, numeric_column, text_column, typed_column
-from tmi_xr._io.formats.delimited import Sheet, is_id_name, open_sheet, trimmed
+from tmi_xr._errors import name_some, warn
+from tmi_xr._io.formats.columns import (
+    GAPS,
+    NUMBER,
+    ambiguous_number,
+    numeric_column,
+    text_column,
+    typed_column,
+)
+from tmi_xr._io.formats.delimited import Sheet, is_id_name, open_sheet, split_cells, trimmed
 from tmi_xr._io.formats.headers import metadata_header
 from tmi_xr._io.formats.source import Source
 from tmi_xr._kernels.arrays import Array
@@ -20,7 +27,7 @@ class Annotations:
     def __init__(self, source: Source, *, lineages: bool = False) -> None:
         self._source = source
         sheet = open_sheet(source, metadata_header)
-        self._decimal_comma = sheet.delimiter != ","
+        self._delimiter = sheet.delimiter
         self._types: list[str] = []
         rows = list(self._rows(sheet))
         self.names = sheet.header
@@ -41,7 +48,7 @@ class Annotations:
                     "Name every column, and quote any cell that holds the delimiter.",
                     number,
                 )
-        self._lines = [number for number, _ in rows]
+        self._lines = np.array([number for number, _ in rows])
         padded = [cells + [""] * (width - len(cells)) for _, cells in rows]
         self.cells = np.array(padded, dtype=object).reshape(len(rows), width)
 
@@ -50,60 +57,69 @@ class Annotations:
             directive = line.lstrip(' "').startswith("#q2:types")
             if line.lstrip().startswith("#") and not directive:
                 continue
-            more = self._continued(number, line, sheet)
-            cells = trimmed(
-                next(csv.reader(more, delimiter=sheet.delimiter, skipinitialspace=True))
-            )
+            cells = self._cells(number, line, sheet)
             if directive:
                 self._types = [cell.lower() for cell in cells]
             elif cells and not cells[0].startswith("#"):
                 yield number, cells
 
-    def _continued(self, number: int, line: str, sheet: Sheet) -> Iterator[str]:
-        """Yield a line, and those after it for as long as a quoted cell asks for more."""
-        size = len(line)
-        if size > csv.field_size_limit() and '"' in line:
-            raise self._source.error("a quoted line is too long. Look for a stray quote.", number)
-        yield line.strip(" ") + "\n"
-        for _, line in sheet.rest:
-            if (size := size + len(line) + 1) > csv.field_size_limit():
-                break
-            yield line + "\n"
-        raise self._source.error("a quote opens here and is never closed. Remove it.", number)
+    def _cells(self, number: int, line: str, sheet: Sheet) -> list[str]:
+        if '"' not in line:
+            return split_cells(self._source, number, line, sheet.delimiter)
 
-    def frame(self, ids: int) -> pd.DataFrame:
-        """Return the named columns, typed, with column `ids` as the index."""
-        kept = [at for at, name in enumerate(self.names) if at != ids and name]
+        # The reader asks for another line only while a quoted cell is open.
+        def lines() -> Iterator[str]:
+            yield line.strip(" ") + "\n"
+            # Not `yield from`, which would close the file along with this generator.
+            for _, more in sheet.rest:
+                yield more + "\n"
+            raise csv.Error("the file ends inside a quoted cell")
+
+        try:
+            reader = csv.reader(lines(), delimiter=sheet.delimiter, skipinitialspace=True)
+            return trimmed(next(reader))
+        except csv.Error as error:
+            message = f"{error}. Look for a quote that is never closed."
+            raise self._source.error(message, number) from error
+
+    def frame(self, ids: int, rows: Array) -> pd.DataFrame:
+        """Return the rows in a mask, with the named columns typed and column `ids` as the index."""
+        cells = self.cells[rows]
         for at, name in enumerate(self.names):
-            if at and not name and self.cells[:, at].any():
+            if at and not name and any(cells[:, at]):
                 raise self._source.error(f"column {at + 1} has values but no name. Name it.")
-        frame = pd.DataFrame({at: self._column(at) for at in kept}, index=range(len(self.cells)))
+        kept = [at for at, name in enumerate(self.names) if at != ids and name]
+        columns = {at: self._column(at, cells[:, at].tolist(), self._lines[rows]) for at in kept}
+        frame = pd.DataFrame(columns, index=range(len(cells)))
         frame.columns = pd.Index([self.names[at] for at in kept], dtype=object)
-        return frame.set_axis(pd.Index(self.cells[:, ids], dtype=object))
+        return frame.set_axis(pd.Index(cells[:, ids], dtype=object))
 
-    def _column(self, at: int) -> Array:
-        cells, name = self.cells[:, at], self.names[at]
-        declared = self._types[at] if 0 < at < len(self._types) else ""
-        if not declared:
-            return typed_column(cells.tolist(), decimal_comma=self._decimal_comma)
-        if declared == "categorical":
-            return text_column(cells.tolist())
-        if declared != "numeric":
+    def _column(self, at: int, cells: list[str], lines: Array) -> Array:
+        name, declared = self.names[at], self._types[at] if 0 < at < len(self._types) else ""
+        if declared not in ("", "categorical", "numeric"):
             raise self._source.error(
                 f"#q2:types calls {name!r} {declared!r}. Use 'categorical' or 'numeric'."
             )
-        if (
-            typed := typed_column(cells.tolist(), decimal_comma=self._decimal_comma)
-        ).dtype.kind in "if":
+        if declared == "categorical":
+            return text_column(cells)
+        if not declared and (cell := ambiguous_number(cells, self._delimiter)):
+            warn(
+                f"{self._source.path}: {name!r} is kept as text, since the mark in {cell!r} could "
+                "set off decimals or thousands. Save the file as comma-separated, without "
+                "thousands separators."
+            )
+            return text_column(cells)
+        typed = typed_column(cells, decimal_comma=self._delimiter != ",")
+        if not declared or typed.dtype.kind in "if":
             return typed
-        for number, cell in zip(self._lines, cells, strict=True):
+        for number, cell in zip(lines, cells, strict=True):
             if cell not in GAPS and not NUMBER.fullmatch(cell):
                 raise self._source.error(
                     f"#q2:types calls {name!r} numeric, but it holds {name_some([cell])}. "
                     "Correct the cell, or call the column categorical.",
                     number,
                 )
-        return numeric_column(cells.tolist())
+        return numeric_column(cells)
 
 
 def _is_a_lineage_row(cells: list[str]) -> bool:

@@ -30,6 +30,7 @@ def read_biom(source: Source, options: Options) -> Stream:
 
 def _read_hdf5(source: Source) -> Stream:
     with hdf5.open_hdf5(source) as file:
+        check_shape(source, *map(int, file.attrs.get("shape", (0, 0))))
         samples = _hdf5_axis(source, file["sample"])
         states = _hdf5_axis(source, file["observation"])
         _check_declared(source, file.attrs.get("shape"), Labels(samples, states))
@@ -97,6 +98,8 @@ def _read_json(source: Source) -> Stream:
     needed = ("rows", "columns", "data")
     if not isinstance(table, dict) or not all(isinstance(table.get(k), list) for k in needed):
         raise source.error(f"this JSON is not a BIOM table, which has the lists {needed}.")
+    if isinstance(shape := table.get("shape"), list) and list(map(type, shape)) == [int, int]:
+        check_shape(source, *shape)
     labels = Labels(_json_axis(source, table, "columns"), _json_axis(source, table, "rows"))
     _check_declared(source, table.get("shape"), labels)
     kind = table.get("matrix_type")

@@ -46,7 +46,8 @@ def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:
         if pointed.dtype != object:
             return pointed
     elif present and all(NUMBER.fullmatch(c) and not _CODE.fullmatch(c) for c in present):
-        if np.isfinite((numbers := numeric_column(cells))[~np.isnan(numbers)]).all():
+        numbers = numeric_column(cells)
+        if not np.isinf(numbers).any():
             return numbers
     elif present and all(_ISO_DATE.fullmatch(cell) for cell in present):
         try:
@@ -64,6 +65,15 @@ def numeric_column(cells: Sequence[str]) -> Array:
     if all(len(cell) < 19 and _WHOLE.fullmatch(cell) for cell in set(cells)):
         return np.array([int(cell) for cell in cells], dtype=np.int64)
     return np.array([np.nan if cell in GAPS else float(cell) for cell in cells])
+
+
+def ambiguous_number(cells: Sequence[str], delimiter: str) -> str | None:
+    """Return a cell such as 1,234 from a column of numbers in which nothing says what it means."""
+    present = set(cells) - GAPS
+    marked = {cell for cell in present if not _WHOLE.fullmatch(cell)}
+    # Semicolons are the delimiter in the countries where a point sets off thousands.
+    doubtful = all(_GROUPED.fullmatch(c) and ("," in c or delimiter == ";") for c in marked)
+    return min(marked) if marked and doubtful else None
 
 
 def _has_decimal_commas(cells: set[str]) -> bool:

@@ -13,6 +13,7 @@ from tmi_xr._io.formats.source import Source
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
 _BLANK = re.compile(r'[\s,;|"]*')
+_PLAIN_TAB = re.compile(r"[^,;\t]\t++(?![,;])")
 _QUOTED = re.compile(r'"[^"]*"')
 _ID_NAME = re.compile(
     r"#?\s*(?:(?:sample|otu|asv|feature|gene|cell|doc|document|observation)[ _.-]?(?:id|name)?s?"
@@ -69,8 +70,9 @@ def trimmed(cells: list[str]) -> list[str]:
 
 def open_sheet(source: Source, pick_header: Callable[[Source, Head], int]) -> Sheet:
     """Read the first lines, and let `pick_header` say which of them is the header."""
-    lines, seen, top, size = source.lines(), [], [], 0
-    uncommented = 0
+    seen: list[tuple[int, str]] = []
+    top: list[tuple[int, str]] = []
+    lines, size, uncommented = source.lines(), 0, 0
     for number, line in lines:
         if is_blank(line):
             # Inside a quoted cell, even a blank line is part of the text.
@@ -105,21 +107,28 @@ def is_comment(line: str) -> bool:
     return line.lstrip(' "').startswith("#")
 
 
+def is_remark(line: str, delimiter: str) -> bool:
+    """Tell a comment from a row whose label, such as a hashtag, starts with #."""
+    if not is_comment(line):
+        return False
+    cells = [cell.strip(' "') for cell in line.split(delimiter)]
+    return cells[0].startswith("# ") or not any(map(is_number, cells[1:]))
+
+
 def _delimiter(lines: list[str]) -> str:
     """Return the delimiter that gives the most lines one width."""
-    lines = [line for line in lines if not is_comment(line)] or lines
+    lines = [line for line in lines if not is_comment(line) or _ID_NAME.match(line)] or lines
     bare = [_QUOTED.sub("x", line) if '"' in line else line for line in lines]
 
     def agreement(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in bare)
-        # R leaves out the first cell of the header.
-        return max(
-            (n + (c - 1 > 0) * min(1, counts[c - 1]) for c, n in counts.items() if c), default=0
-        )
+        # R leaves out the first cell of the header, so one line may be one short.
+        return max((counts[c] + (c > 1 and c - 1 in counts) for c in counts if c), default=0)
 
-    if 2 * sum("\t" in line.strip() for line in bare) >= len(bare):
+    # A tab that follows a comma or a semicolon may be padding.
+    if 2 * sum(bool(_PLAIN_TAB.search(line.strip())) for line in bare) >= len(bare):
         return "\t"
-    best = max("\t;,|", key=agreement)
+    best = max(";,\t|", key=agreement)
     if 2 * agreement(best) < len(bare) <= 2 * sum(" " in line.strip() for line in bare):
         return " "
     return best

@@ -28,12 +28,14 @@ class Row(NamedTuple):
 class Grid:
     """Rows that have a number for each of `names`, and cells of text on either side."""
 
-    def __init__(self, source: Source, delimiter: str, names: list[str]) -> None:
+    def __init__(
+        self, source: Source, delimiter: str, names: list[str], *, counts: bool = False
+    ) -> None:
         self._source, self._delimiter, self._names = source, delimiter, names
         self._joint = "\t" if delimiter == " " else delimiter
         # For "." and ",": where each first stood in a number, and whether it surely marks decimals.
         self._first: dict[str, tuple[int, str]] = {}
-        self._surely_decimal = set() if delimiter == ";" else {"."}
+        self._surely_decimal = set() if counts or delimiter == ";" else {"."}
 
     def split(self, number: int, line: str, before: int, after: int = 0) -> Row:
         delimiter, width = self._delimiter, before + len(self._names)
@@ -129,7 +131,8 @@ class Grid:
             if mark not in self._surely_decimal:
                 raise self._source.error(
                     f"in {cell!r}, {mark!r} could be a decimal mark or a thousands separator. Save "
-                    "the file as comma-separated, with decimal points and no thousands separators.",
+                    "the file with no thousands separators and, if it has decimals, as "
+                    "comma-separated.",
                     line,
                 )
 

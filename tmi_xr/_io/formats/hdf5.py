@@ -57,7 +57,14 @@ def whole(source: Source, node: Any) -> Array:
             f"{node.name!r} declares the shape {node.shape}, past the limit of {MAX_LABELS:,} "
             f"labels or {_MAX_COLUMN_BYTES // 2**30} GiB. Check that the file is not damaged."
         )
+    _check_written(source, node)
     return decoded(node[()])
+
+
+def _check_written(source: Source, node: Any) -> None:
+    """Refuse a large array that is only declared, which HDF5 would fill with zeros."""
+    if node.size > PIECE_CELLS and not node.id.get_storage_size():
+        raise source.error(f"{node.name!r} declares {node.size:,} values but holds none.")
 
 
 def decoded(values: Array) -> Array:
@@ -94,8 +101,7 @@ def compressed_pieces(source: Source, group: Any, major: Any, n_minor: int) -> I
             f"the data, indices and indptr of {group.name!r} do not agree with each other or with "
             f"the {len(major):,} × {n_minor:,} labels. The file is damaged: export it again."
         )
-    if data.size and not indices.id.get_storage_size():
-        raise source.error(f"{indices.name!r} was never written. Export the file again.")
+    _check_written(source, indices)
     pointers = pointers.astype(np.int64)
     for start in range(0, data.size, PIECE_CELLS):
         stop = min(start + PIECE_CELLS, data.size)

@@ -55,6 +55,8 @@ def table_header(source: Source, rows: Head) -> int:
     while at + 1 in wide and _outranks(rows[at + 1][1], rows[at][1]):
         at += 1
     cells = rows[at][1]
+    if len(cells) < width and at + 1 in wide and is_id_name(rows[at + 1][1][0]):
+        raise _doubt(source, *rows[at], width)
     if at and len(cells) >= width and any(map(is_number, cells[1:3])):
         return _header_or_row(source, rows, at, width)
     return at
@@ -72,8 +74,13 @@ def _opens_a_header(cells: list[str]) -> bool:
 
 
 def _outranks(cells: list[str], above: list[str]) -> bool:
-    plainly_a_header = _opens_a_header(cells) and not any(map(is_number, cells[1:]))
-    return plainly_a_header and len(cells) >= len(above) and not _opens_a_header(above)
+    """Tell whether a line is plainly a header, so that the line above it is a title."""
+    if not _opens_a_header(cells) or _opens_a_header(above) or len(cells) < len(above):
+        return False
+    if cells[0]:
+        return not any(map(is_number, cells[1:]))
+    # As wide as the line above, it could be a row of units or a row that lacks its label.
+    return len(cells) > len(above) and all(cells[1:])
 
 
 def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:
@@ -92,8 +99,12 @@ def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:
             return at - 1
     elif len(above) == 1:
         return at - 1 if width == 2 else at
-    raise source.error(
-        f"cannot tell whether this line, with {len(above):,} cells above rows of {width:,}, is the "
+    raise _doubt(source, number, above, width)
+
+
+def _doubt(source: Source, number: int, cells: list[str], width: int) -> Exception:
+    return source.error(
+        f"cannot tell whether this line, with {len(cells):,} cells above rows of {width:,}, is the "
         "header or a remark. Give the header a cell for every column, and take out other lines.",
         number,
     )

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.delimited import is_blank, is_comment, is_number, open_sheet, split_cells
+from tmi_xr._io.formats.delimited import is_blank, is_number, is_remark, open_sheet, split_cells
 from tmi_xr._io.formats.grid import Grid, Row
 from tmi_xr._io.formats.headers import is_mothur_row, mothur_header
 from tmi_xr._io.formats.source import Source
@@ -18,7 +18,7 @@ def read_mothur(source: Source, options: Options) -> Stream:
     if (first := next(lines, None)) is None:
         raise blocks.no_choice()
     names = blocks.otu_names(*first)
-    grid = Grid(source, blocks.delimiter, names)
+    grid = Grid(source, blocks.delimiter, names, counts=True)
     groups: list[str] = []
 
     def rows() -> Iterator[Row]:
@@ -60,7 +60,7 @@ class _Blocks:
     def chosen_lines(self) -> Iterator[tuple[int, str]]:
         chosen = None
         for number, line in self._source.lines():
-            if number < self._start or is_blank(line) or is_comment(line):
+            if number < self._start or is_blank(line) or is_remark(line, self.delimiter):
                 continue
             label = line.lstrip(" ").partition(self.delimiter)[0].strip().strip('"')
             if label.lower() == "label":

@@ -51,8 +51,9 @@ FORMATS = {
     "h5ad": Format(read_h5ad, "rows", ("layer",), unique_labels=False),
 }
 
+# bzip2, xz, 7z, Zstandard, RAR and tar
 _OTHER_ARCHIVES = re.compile(
-    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!|.{257}ustar[\0 ]", re.S
+    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!|.{257}ustar(?:\0|  \0)", re.DOTALL
 )
 
 
@@ -64,8 +65,8 @@ def choose_format(source: Source, name: str | None, options: Options) -> Format:
     check_options(source, name, options, ("samples", *chosen.options))
     if chosen.samples and options.samples not in (None, chosen.samples):
         raise source.error(
-            f"the {name} format has its samples in {chosen.samples}, so leave samples= out. If this "
-            "file was transposed, follow with .rename(sample='state', state='sample')."
+            f"the {name} format has its samples in {chosen.samples}, so leave samples= out. "
+            "If this file was transposed, follow with .rename(sample='state', state='sample')."
         )
     return chosen
 
@@ -93,7 +94,7 @@ def _detect(source: Source) -> str:
     first = next((line for line in lines if line not in ("", "0") and line[0] != "#"), "")
     if re.match(r"%%?matrixmarket", first, re.IGNORECASE):
         return "mtx"
-    if re.match(r"[0-9]+\s+[0-9]+:[0-9.+-]", first):
+    if re.match(r"[0-9]+\s+[0-9]+:[0-9.+-]", first) or re.search(r"\.lda-?c(\.gz)?$", source.name):
         return "ldac"
     if re.fullmatch(r"[0-9]+", first) and re.fullmatch(r"[0-9]*", next(lines, "")):
         return "uci"

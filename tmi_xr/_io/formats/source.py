@@ -1,6 +1,5 @@
 """A file as bytes, as numbered lines or as a seekable copy, with errors that name it."""
 
-import csv
 import gzip
 import io
 import os
@@ -89,8 +88,6 @@ class Source:
                     f"this is not UTF-8 text (byte {error.object[error.start]:#04x}). Save it with "
                     "the UTF-8 encoding; in a spreadsheet, choose 'CSV UTF-8'."
                 ) from error
-            except csv.Error as error:
-                raise self.error(f"{error}. Look for a quote that is never closed.") from error
 
     def head(self, size: int) -> bytes:
         with self._open() as (_, unpacked):

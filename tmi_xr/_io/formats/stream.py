@@ -83,5 +83,5 @@ def check_unique(source: Source, labels: pd.Index, dim: str, *, refuse: bool) ->
         return
     found = f"these {dim} labels are repeated: {name_some(labels[labels.duplicated()].unique())}."
     if refuse:
-        raise source.error(f"{found} Give each {dim} a label of its own.")
+        raise source.error(f"{found} Give each {dim} a label of its own in the file.")
     warn(f"{source.path}: {found} Make them unique with .assign_coords({dim}=...) before a fit.")

@@ -12,6 +12,7 @@ from tmi_xr._io.formats.delimited import (
     is_comment,
     is_id_name,
     is_number,
+    is_remark,
     open_sheet,
 )
 from tmi_xr._io.formats.grid import Grid, Row, Totals
@@ -23,6 +24,7 @@ from tmi_xr._io.taxonomy import RANK_OF_PREFIX, RANKS, is_lineage_name
 _TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
 _DESCRIPTIONS = (*RANKS, "sequence", "seq", "description", "name", "symbol", "gene_name")
 _CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgst])__[^|;]*")
+_NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.IGNORECASE)
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -44,7 +46,7 @@ def read_biom_tsv(source: Source, options: Options) -> Stream:
 
     # `biom convert --header-key` puts any one kind of metadata last.
     def describes(name: str, at: int) -> bool:
-        last = at == len(sheet.header) - 1 > 1 and len(sheet.head) > 1
+        last = at == len(sheet.header) - 1 > 1 and len(sheet.head) > 1 and not is_id_name(name)
         cells = _cells_at(sheet, at)
         return _describes_a_state(name, at) or (
             last and bool(cells) and not any(map(is_number, cells))
@@ -134,20 +136,30 @@ def _check_both_sides_labelled(source: Source, sheet: Sheet) -> None:
             "Add a line of labels above it, with 'id' in its first cell.",
             sheet.header_line,
         )
-    if not all(map(is_number, labels)):
-        return
-    if alike(names) or len(set(labels)) < len(labels):
+    numeric_labels = all(map(is_number, labels))
+    if numeric_labels and (alike(names) or len(set(labels)) < len(labels)):
         raise source.error(
             f"the first column, {name_some([corner])}, looks like data or holds repeated labels "
             f"({name_some(labels)}). Put a label of its own before each row, under 'id'.",
             sheet.header_line,
         )
-    values = [float(label.replace(",", ".")) for label in labels]
-    if values != sorted(values) and not re.search("id$|sample|otu|gene", corner, re.IGNORECASE):
-        warn(
-            f"{source.path}: the first column, {name_some([corner])}, holds numbers and is taken "
-            "for the labels. If it is data, put labels before it; if not, call it 'id'."
-        )
+    if _NAMES_LABELS.search(corner):
+        return
+    if numeric_header and not _ascending(names):
+        side = "line"
+    elif numeric_labels and not _ascending(labels):
+        side = "column"
+    else:
+        return
+    warn(
+        f"{source.path}: the first {side}, {name_some([corner])}, holds numbers and is taken for "
+        "labels. If it is data, put labels before it; if not, write 'id' in its first cell."
+    )
+
+
+def _ascending(numbers: list[str]) -> bool:
+    values = [float(number.replace(",", ".")) for number in numbers]
+    return values == sorted(values)
 
 
 def _table(
@@ -183,7 +195,7 @@ def _table(
 
     def rows() -> Iterator[Row]:
         for number, line in sheet.rest:
-            if is_blank(line) or _is_remark(line, sheet.delimiter):
+            if is_blank(line) or is_remark(line, sheet.delimiter):
                 continue
             row = grid.split(number, line, start, len(header) - stop)
             if not row.before[0]:
@@ -204,14 +216,6 @@ def _table(
         n: typed_column(cells) for n, cells in zip(described, texts, strict=True) if any(cells)
     }
     return Labels(labelled(labels, columns), labelled(names))
-
-
-def _is_remark(line: str, delimiter: str) -> bool:
-    """Tell a comment from a row whose label, such as a hashtag, starts with #."""
-    if not is_comment(line):
-        return False
-    cells = [cell.strip(' "') for cell in line.split(delimiter)]
-    return cells[0].startswith("# ") or not any(map(is_number, cells[1:]))
 
 
 def _add_texts(source: Source, row: Row, names: list[str], texts: list[list[str]]) -> None:

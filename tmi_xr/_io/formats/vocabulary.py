@@ -1,6 +1,7 @@
 """The words of a corpus, which sit in a file of their own."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -16,10 +17,10 @@ def find_vocabulary(corpus: Source, given: Any) -> tuple[str, list[str]] | None:
         source: Source | None = Source(given)
     elif given is None:
         source = corpus.beside(*_usual_names(corpus.name.removesuffix(".gz")))
-    elif pd.api.types.is_list_like(given, allow_sets=False) and not hasattr(given, "keys"):
+    elif pd.api.types.is_list_like(given, allow_sets=False) and not isinstance(
+        given, Mapping | pd.DataFrame
+    ):
         return "vocabulary=", [str(word) for word in given]
-    elif isinstance(given, pd.Series):
-        return find_vocabulary(corpus, list(given))
     else:
         raise InputError(
             f"vocabulary must be a path or a list of words in order, not {type(given).__name__}."
