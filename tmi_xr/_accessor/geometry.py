@@ -129,4 +129,43 @@ class GeometryMethods(Methods):
 
 
 class GeometryPlots(Methods):
-    pass
+    def manifold(
+        self,
+        *,
+        color: Any = None,
+        geodesics: Any = None,
+        components: Any = None,
+        dynamics: Dynamics | None = None,
+    ) -> Any:
+        """Draw the samples' λ over the log volume element, with geodesics and straight lines.
+
+        Parameters
+        ----------
+        color
+            The name of a coord along `sample`, or a DataArray.
+        geodesics
+            A `(start, end)` pair, a path from `geodesic`, or a list of either.
+        components
+            The labels of the two components to show; by default the first two. The volume element
+            is taken with the others at their means, and points and paths are projected.
+        dynamics
+            Use the friction tensor of these dynamics, not the Fisher metric.
+        """
+        from tmi_xr._plot.manifold import manifold
+
+        return manifold(as_model(self._obj), color, geodesics, components, dynamics)
+
+    def components(self, *, coords: Any = None, components: Any = None) -> Any:
+        """Draw each row of Y: as an image if the states lie on a grid, or else as points.
+
+        Parameters
+        ----------
+        coords
+            The names of the vertical and the horizontal coord along `state`, or of one coord to
+            plot Y against. They may be left out if just one pair of coords makes a grid.
+        components
+            The labels of the components to show; by default, all.
+        """
+        from tmi_xr._plot.components import components as draw
+
+        return draw(as_model(self._obj), coords, components)

@@ -46,7 +46,7 @@ def geodesic(
     if not path.converged:
         warn(f"The geodesic did not converge. {_ADVICE}", ConvergenceWarning)
     coords = {"step": np.arange(n_steps), "component": model.extensive["component"].values}
-    result = model.at(xr.DataArray(line, coords, ("step", "component")))
+    result = model.at(xr.DataArray(line, coords, ("step", "component"))).compute()
     arc_length = np.concatenate([[0.0], np.cumsum(path.lengths)])
     result["arc_length"] = ("step", arc_length, {"long_name": "arc length"})
     return result.assign_attrs(converged=int(path.converged))
@@ -105,24 +105,24 @@ def endpoints(model: Model, given: Any, name: str) -> xr.DataArray:
 
 
 def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
-    advice = "or a DataArray of points, such as xr.DataArray([0.5, 1.0], dims='component')"
+    points = "a DataArray of points, such as xr.DataArray([0.5, 1.0], dims='component')"
+    if intensive.ndim == 1 and "sample" in intensive.coords:
+        intensive = intensive.expand_dims("sample")
     if intensive.ndim != 2:
-        raise InputError(
-            f"This model has no list of samples, so {name}= must be no label, {advice}."
-        )
+        raise InputError(f"This model has no list of samples to look {name}= up in. Pass {points}.")
     dim = intensive.dims[0]
     index = intensive.get_index(dim)
     if not isinstance(labels, xr.DataArray):
         labels = np.asarray(labels, dtype=object)
         if labels.ndim > 1:
-            raise InputError(f"{name}= must be a {dim} label, a list of them, {advice}.")
+            raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
         labels = xr.DataArray(labels, dims=("sample",) * labels.ndim)
     asked = labels.values.ravel()
     places = index.get_indexer(pd.Index(asked.tolist() if asked.dtype == object else asked))
     if (places < 0).any():
         raise InputError(
             f"{name}= has labels that the model lacks: {name_some(asked[places < 0])}. Its {dim}s "
-            f"are {name_some(index)}. Pass such labels, {advice}."
+            f"are {name_some(index)}. Pass such labels, or {points}."
         )
     if labels.ndim == 0:
         return intensive.isel({dim: places[0]})

@@ -13,14 +13,17 @@ _compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contrac
 
 
 @_compiled
-def trace_fill(indptr: Array, earlier: Array, starts: Array, rows: Array) -> Array:
+def trace_fill(indptr: Array, earlier: Array, starts: Array, rows: Array, most: int) -> Array:
     """Return the size of each column of the factor, given each node's earlier neighbours.
 
-    If `rows` has room, the columns are written into it from `starts` on.
+    If `rows` has room, the columns are written into it from `starts` on. The count stops once it
+    passes `most`.
     """
     n = indptr.size - 1
     parent, seen_from, sizes = np.full(n, -1), np.full(n, -1), np.zeros(n, np.int64)
     for row in range(n):
+        if most < 0:
+            break
         seen_from[row] = row
         for entry in range(indptr[row], indptr[row + 1]):
             column = earlier[entry]
@@ -29,6 +32,7 @@ def trace_fill(indptr: Array, earlier: Array, starts: Array, rows: Array) -> Arr
                 if rows.size:
                     rows[starts[column] + sizes[column]] = row
                 sizes[column] += 1
+                most -= 1
                 if parent[column] < 0:
                     parent[column] = row
                 column = parent[column]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from tmi_xr._kernels.arrays import Array
 
@@ -12,6 +11,7 @@ _TILE_CELLS = 2**17  # of q, so that a tile stays in cache
 _LARGEST_TILE_CELLS = 2**22
 _PRODUCT_CELLS = 2**22
 _SMALLEST_SHARE = 1e-4  # a difference that is less of its terms than this is done another way
+_SMALLEST_EIGENVALUE = 1e-6  # of a correlation matrix whose determinant can be trusted
 # Weights are kept above e^-700 of the largest, since subnormal numbers are slow.
 _LOWEST_LOGIT = -700.0
 
@@ -61,13 +61,32 @@ def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
         correlations = np.nan_to_num(metrics * outer(scale, scale), posinf=0, neginf=0)
         spectrum = np.linalg.eigvalsh(correlations)
         result = 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1)
-        for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_SHARE) | (diagonal < 1e-250).any(1)):
-            # With rows sorted and columns pivoted, QR respects rows of very different sizes.
-            root = root_at(i)
-            root = root[np.argsort(-np.abs(root).max(axis=1))]
-            triangle = linalg.qr(root, mode="r", pivoting=True, check_finite=False)[0]
-            result[i] = np.log(np.abs(triangle.diagonal())).sum()
+    for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_EIGENVALUE) | (diagonal < 1e-250).any(1)):
+        result[i] = _graded_half_log_det(root_at(i))
     return result
+
+
+def _graded_half_log_det(root: Array) -> float:
+    """Return ½·ln det RᵀR where the rows of R differ hugely in size, by pivoted Gram-Schmidt."""
+    scales = np.abs(root).max(axis=0)
+    if not scales.all():
+        return -np.inf
+    rest, total = np.ascontiguousarray((root / scales).T), np.log(scales).sum()
+    shares, noise = np.empty_like(rest), 1e-13 * np.abs(rest).max(axis=0)
+    for share in shares:
+        sizes = np.abs(rest).max(axis=0)
+        # The rounding error left of a large row must not pass for a small row.
+        spent = sizes <= noise
+        rest[:, spent] = sizes[spent] = 0
+        if not sizes.any():
+            return -np.inf
+        direction = rest[:, sizes.argmax()] / sizes.max()
+        direction /= np.linalg.norm(direction)
+        along = direction @ rest
+        rest -= direction[:, None] * along
+        share[:] = along / sizes.max()
+        total += np.log(sizes.max())
+    return total + 0.5 * np.linalg.slogdet(shares @ shares.T)[1]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from tmi_xr._kernels.arrays import Array
 _LEAST_CONDUCTANCE = 1e-300  # so that underflow cannot cut the graph
 _MOST_FILL = 10**8
 _MOST_OPERATIONS = 10**11
+_QUICKLY_ORDERED = 10_000  # nodes
 
 
 class Network:
@@ -20,23 +21,15 @@ class Network:
         from tmi_xr._kernels.elimination import trace_fill
 
         self.first, self.second = first, second
-        self.rank = _minimum_degree_ranks(n_nodes, first, second)
-        self.order = np.argsort(self.rank)
+        if n_nodes > _QUICKLY_ORDERED:
+            # The better ordering takes minutes on a hopeless graph; a rough one tells at once.
+            _plan(n_nodes, first, second, "COLAMD", slack=10)
+        self.rank, pattern, sizes = _plan(n_nodes, first, second, "MMD_AT_PLUS_A", slack=1)
+        self.order, self.operations = np.argsort(self.rank), int(sizes @ sizes) // 2
         early, late = np.sort([self.rank[first], self.rank[second]], axis=0)
-        below = sparse.csr_array((np.ones(first.size), (late, early)), shape=(n_nodes, n_nodes))
-        pattern = below.indptr.astype(np.int64), below.indices.astype(np.int64)
-        sizes = trace_fill(*pattern, np.empty(0, np.int64), np.empty(0, np.uint32))
-        self.operations = int(np.square(sizes, dtype=np.float64).sum() / 2)
-        if sizes.sum() > _MOST_FILL or self.operations > _MOST_OPERATIONS:
-            raise InputError(
-                f"This graph of {n_nodes:,} states is too interconnected for friction: each point "
-                f"would take {self.operations:.0e} operations on {sizes.sum():,} numbers, and the "
-                f"limits are {_MOST_OPERATIONS:.0e} and {_MOST_FILL:,}. Use fewer neighbors or "
-                "fewer states, or the Fisher metric (dynamics=None)."
-            )
         self.starts = np.concatenate([[0], np.cumsum(sizes)])
         self.rows = np.empty(self.starts[-1], np.uint32)
-        trace_fill(*pattern, self.starts, self.rows)
+        trace_fill(*pattern, self.starts, self.rows, _MOST_FILL)
         filled = np.repeat(np.arange(n_nodes) * n_nodes, sizes) + self.rows
         self._slots = np.searchsorted(filled, early * n_nodes + late)
         # Row a holds +1 for the edges that leave node a, and −1 for those that reach it.
@@ -97,7 +90,27 @@ class Factor:
         return potentials[network.rank]
 
 
-def _minimum_degree_ranks(n_nodes: int, first: Array, second: Array) -> Array:
+def _plan(
+    n_nodes: int, first: Array, second: Array, ordering: str, slack: int
+) -> tuple[Array, tuple[Array, Array], Array]:
+    """Return the nodes' ranks, their earlier neighbours and the sizes of the factor's columns."""
+    from tmi_xr._kernels.elimination import trace_fill
+
+    rank, most = _ranks(n_nodes, first, second, ordering), slack * _MOST_FILL
+    early, late = np.sort([rank[first], rank[second]], axis=0)
+    below = sparse.csr_array((np.ones(first.size), (late, early)), shape=(n_nodes, n_nodes))
+    pattern = below.indptr.astype(np.int64), below.indices.astype(np.int64)
+    sizes = trace_fill(*pattern, np.empty(0, np.int64), np.empty(0, np.uint32), most)
+    if sizes.sum() > most or sizes @ sizes / 2 > slack**2 * _MOST_OPERATIONS:
+        raise InputError(
+            f"This graph of {n_nodes:,} states is too interconnected for friction: each point "
+            f"would take more than {_MOST_FILL:,} numbers or {_MOST_OPERATIONS:.0e} operations. "
+            "Use fewer neighbors or fewer states, or the Fisher metric (dynamics=None)."
+        )
+    return rank, pattern, sizes
+
+
+def _ranks(n_nodes: int, first: Array, second: Array, ordering: str) -> Array:
     """Return when each node is eliminated."""
     from scipy.sparse.linalg import spilu
 
@@ -109,7 +122,7 @@ def _minimum_degree_ranks(n_nodes: int, first: Array, second: Array) -> Array:
         dominant,
         drop_tol=1.0,
         fill_factor=1,
-        permc_spec="MMD_AT_PLUS_A",
+        permc_spec=ordering,
         diag_pivot_thresh=0.0,
         options={"SymmetricMode": True},
     )
