@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax, xlogy
 
 DATA = Path(os.environ.get("TMI_DATA", Path(__file__).resolve().parents[3] / "shared" / "data"))
 
@@ -38,3 +39,38 @@ def nips_counts():
     with gzip.open(DATA / "paper" / "docword.nips.txt.gz") as lines:
         document, word, count = np.loadtxt(lines, skiprows=3, dtype=np.int64).T
     return sparse.csr_array((count, (document - 1, word - 1)), shape=(1500, 12419))
+
+
+def nips_table():
+    """NIPS as the paper's Appendix E prepares it: 1322 × 2753."""
+    counts = nips_counts()
+    counts = counts[counts.sum(axis=1) >= 1000]
+    return counts[:, counts.sum(axis=0) >= 100]
+
+
+def kl_nmf(n_components, **options):
+    from sklearn.decomposition import NMF
+
+    return NMF(n_components, beta_loss="kullback-leibler", solver="mu", random_state=0, **options)
+
+
+def kl_per_sample(counts, log_rates):
+    """Return KL(x‖q) for each row, where `log_rates(rows)` gives ln q up to a constant."""
+    counts, parts = sparse.csr_array(counts), []
+    for start in range(0, counts.shape[0], 500):
+        rows = slice(start, start + 500)
+        x = counts[rows].toarray().astype(float)
+        x /= x.sum(axis=1, keepdims=True)
+        parts.append((xlogy(x, x) - x * log_softmax(log_rates(rows), axis=1)).sum(axis=1))
+    return np.concatenate(parts)
+
+
+def log_product(left, right):
+    """The `log_rates` of a mixture such as NMF."""
+    return lambda rows: np.log(np.maximum(left[rows] @ right, 1e-300))
+
+
+def log_model(model):
+    """The `log_rates` of a model, from its factors alone."""
+    intensive, extensive = model["intensive"].values, model["extensive"].values
+    return lambda rows: -intensive[rows] @ extensive

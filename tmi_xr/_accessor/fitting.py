@@ -125,7 +125,8 @@ class FittingMethods(Methods):
         """Find λ for samples, with this model's Y, ridge, pseudocount and gauge.
 
         States are matched by label. Those that the model lacks are dropped, with a warning, and
-        those that the data lack count as zero. A sample lands in the same place alone or in a batch.
+        those that the data lack count as zero. A sample lands in the same place alone or in a
+        batch.
 
         Parameters
         ----------

@@ -84,6 +84,10 @@ def on_cluster() -> bool:
     return _workers() is not None
 
 
+def held_by_workers(collection: Any) -> bool:
+    return on_cluster() and bool(sys.modules["distributed"].futures_of(collection))
+
+
 def thread_count() -> int:
     """Return how many tasks the active scheduler runs at once."""
     if (workers := _workers()) is not None:

@@ -7,10 +7,9 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
-from dask.graph_manipulation import clone
 from scipy import sparse
 
-from tmi_xr._blocks.scheduler import compute, shared, task, thread_count
+from tmi_xr._blocks.scheduler import compute, held_by_workers, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import SparseView
 from tmi_xr._blocks.trace import sparse_beneath
 from tmi_xr._kernels.arrays import Rows, dense
@@ -83,11 +82,12 @@ def _compact(rows: Any) -> Rows:
 
 
 def _from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
-    edges = np.cumsum((0, *array.chunks[0]))
     # Blocks that share a band of chunks hold it in memory together. A band that is too tall for
     # that, as when a table is chunked by columns, is read anew for each block.
     band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize
-    reread = band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1
+    if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held_by_workers(array):
+        return [task(_read_alone, shared(array[rows])) for rows in slices]
+    edges = np.cumsum((0, *array.chunks[0]))
     chunks = array.to_delayed()
     tasks = []
     for rows in slices:
@@ -95,10 +95,13 @@ def _from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
         bands = []
         for band in range(first, np.searchsorted(edges, rows.stop)):
             within = slice(max(0, rows.start - edges[band]), rows.stop - edges[band])
-            parts = clone(list(chunks[band])) if reread else chunks[band]
-            bands.append([task(_cut, chunk, within) for chunk in parts])
+            bands.append([task(_cut, chunk, within) for chunk in chunks[band]])
         tasks.append(task(_assemble, bands))
     return tasks
+
+
+def _read_alone(rows: da.Array) -> Rows:
+    return _compact(rows.compute(scheduler="synchronous"))
 
 
 def _cut(chunk: Any, rows: slice) -> Rows:

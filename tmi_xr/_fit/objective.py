@@ -107,6 +107,6 @@ class Objective:
             totals=self.totals[::stride],
             weight=self.weight[::stride],
             known=self.known[::stride],
-            n_entries=self.n_entries // stride,
+            n_entries=self.n_entries * len(self.weight[::stride]) // len(self.weight),
             penalty=self.penalty.times(stride**-0.5),
         )

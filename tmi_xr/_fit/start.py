@@ -14,7 +14,7 @@ from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
 
 _SPARE_MODES = 10
-_POWER_STEPS = 2
+_POWER_STEPS = 3
 _LONG_TABLE_CELLS = 2**27
 _ENTRIES_PER_PARAMETER = 10  # that a subset of the samples must keep to pin Y down
 _LEAST_STRIDE = 4
@@ -61,52 +61,78 @@ def _placed(objective: Objective, intensive: Array, extensive: Array) -> Factors
 
 
 def _guess(objective: Objective) -> Factors:
-    n_samples, n_known = objective.known.shape
+    soft = _soft_guess(objective)
+    if objective.n_entries < objective.cells:
+        return soft
+
+    def misfit(guess: Factors) -> float:
+        return objective.settle(*guess, double=False, gain=3e-2, max_steps=2).cost.sum()
+
+    # A model's predictions are often of low rank in the log, and may trap the other guess.
+    return min(soft, _plain_guess(objective), key=misfit)
+
+
+def _soft_guess(objective: Objective) -> Factors:
     mass, totals = objective.sample_mass, objective.totals
     # Half a count in each state, or less, keeps the log finite.
     profile = objective.state_mass + 0.5 * mass.sum() / max(totals.sum(), 1e2 * objective.n_states)
     profile /= profile.sum()
-    scores, modes = _leading_modes(objective, profile)
-    intensive, extensive = [scores], [-modes / np.sqrt(profile)]
-    baseline = -np.log(profile)[None]
+    _, scores, modes = _leading_modes(objective, kernels.SoftLog(profile))
+    baseline, modes = np.log(profile), modes / np.sqrt(profile)
     if objective.family == "poisson":
-        baseline -= np.log(totals).mean()
-        intensive.append(np.log(totals)[:, None] - np.log(totals).mean())
-        extensive.append(-np.ones_like(baseline))
+        depth = np.log(totals)
+        baseline += depth.mean()
+        scores = np.column_stack([scores, depth - depth.mean()])
+        modes = np.vstack([modes, np.ones_like(baseline)])
+    return _as_factors(objective, baseline, scores, modes, profile)
+
+
+def _plain_guess(objective: Objective) -> Factors:
+    uniform = np.full(objective.n_states, 1 / objective.n_states)
+    modes = _leading_modes(objective, kernels.PlainLog(objective.family))
+    return _as_factors(objective, *modes, uniform)
+
+
+def _as_factors(
+    objective: Objective, baseline: Array, scores: Array, modes: Array, profile: Array
+) -> Factors:
+    """Return the factors nearest to ln q = baseline + scores·modes."""
+    n_samples, n_known = objective.known.shape
     if not n_known:
-        intensive.append(np.ones((n_samples, 1)))
-        extensive.append(baseline)
-    free_intensive, free_extensive = kernels.leading_part(
-        np.hstack(intensive),
-        np.vstack(extensive),
-        mass,
-        profile,
-        objective.n_free,
-        objective.family,
+        scores, modes = np.column_stack([scores, np.ones(n_samples)]), np.vstack([modes, baseline])
+    scores, modes = kernels.leading_part(
+        scores, modes, objective.sample_mass, profile, objective.n_free, objective.family
     )
-    first = Factors(
-        np.hstack([free_intensive, objective.known]),
-        centred(np.vstack([free_extensive, np.eye(n_known, 1) * baseline]), objective.family),
-    )
-    change = objective.regauge(*first)
-    return Factors(first.intensive @ change, np.linalg.solve(change, first.extensive))
+    intensive = np.hstack([scores, objective.known])
+    extensive = -centred(np.vstack([modes, np.eye(n_known, 1) * baseline]), objective.family)
+    return _regauged(objective, intensive, extensive)
 
 
-def _leading_modes(objective: Objective, profile: Array) -> tuple[Array, Array]:
-    """A randomised SVD. Its random numbers belong to the samples, so state order is no matter."""
+def _regauged(objective: Objective, intensive: Array, extensive: Array) -> Factors:
+    change = objective.regauge(intensive, extensive)
+    return Factors(intensive @ change, np.linalg.solve(change, extensive))
+
+
+def _leading_modes(
+    objective: Objective, log: kernels.SoftLog | kernels.PlainLog
+) -> tuple[Array, Array, Array]:
+    """Return the mean, scores and modes of a randomised PCA.
+
+    Its random numbers belong to the samples, so the order of the states is no matter.
+    """
     sweep, totals, n_modes = objective.sweep, objective.totals, objective.n_free
     width = min(n_modes + _SPARE_MODES, objective.n_states)
     probes = np.random.default_rng(objective.seed).standard_normal((len(totals), 1 + width))
     probes -= np.average(probes, axis=0, weights=objective.sample_mass)
     probes[:, 0] = 1 / objective.sample_mass.sum()
-    first = sweep.total(kernels.weighted_product, [totals, probes], [profile])
+    first = sweep.total(kernels.weighted_product, [totals, probes], [log])
     mean, image = first[:, 0], first[:, 1:]
-    for _ in range(_POWER_STEPS + 1):
+    for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(image)[0]
-        image = sweep.total(kernels.covariance_product, [totals], [profile, mean, basis])
+        image = sweep.total(kernels.covariance_product, [totals], [log, mean, basis])
     basis = np.linalg.svd(image, full_matrices=False)[0][:, :n_modes]
-    scores = sweep.gather(kernels.scores_of, [totals], [profile, mean, basis])
-    return np.vstack(scores), basis.T
+    scores = sweep.gather(kernels.scores_of, [totals], [log, mean, basis])
+    return mean, np.vstack(scores), basis.T
 
 
 def continued_start(
@@ -148,6 +174,5 @@ def continued_start(
     extensive = centred(extensive, objective.family)
     if not n_new and (rows >= 0).all():
         # A model that was aligned or rotated would pay a needless penalty.
-        change = objective.regauge(intensive, extensive)
-        intensive, extensive = intensive @ change, np.linalg.solve(change, extensive)
+        intensive, extensive = _regauged(objective, intensive, extensive)
     return _placed(objective, intensive, extensive)

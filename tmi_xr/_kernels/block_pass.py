@@ -9,7 +9,7 @@ from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.counts import Counts
 from tmi_xr._kernels.intensive import RowProblem, newton_step
 from tmi_xr._kernels.plan import Plan
-from tmi_xr._kernels.tile import Manifold, leverage, pair_products, whitening
+from tmi_xr._kernels.tile import Manifold, Tile, leverage, pair_products, whitening
 
 
 class Sums(NamedTuple):
@@ -58,15 +58,36 @@ def block_pass(
         moved[rows] = new
         total_cost += cost.sum()
         factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
-        moments += (np.vstack([np.ones(len(new)), new.T]) * factor).astype(plan.dtype) @ tile.cells
+        powers = np.vstack([np.ones(len(new)), new.T])
         if plan.draws_per_state:
+            moments += (powers * factor).astype(plan.dtype) @ tile.cells
             rate = plan.draws_per_state / np.maximum(state_mass, moments[0])
             rate = np.clip(rate, 1e-18, 1e18)
             values, *pattern = manifold.draw(tile.cells, factor * leverage(new, whiten), rate)
             values *= np.repeat(factor.astype(plan.dtype), np.diff(pattern[1]))
             drawn.append(sparse.csr_array((values, *pattern), shape=tile.cells.shape))
         else:
-            curvature += (pair_products(new.T) * factor).astype(plan.dtype) @ tile.cells
+            if plan.family == "gibbs":
+                states, removed = _flatten_certainties(tile)
+                np.add.at(moments.T, states, (powers * factor * removed).T[removed > 0])
+            powers = np.vstack([powers, pair_products(new.T)])
+            sums = (powers * factor).astype(plan.dtype) @ tile.cells
+            moments += sums[: 1 + size]
+            curvature += sums[1 + size :]
 
     by_state = sparse.vstack(drawn, format="csr").T.tocsr() if plan.draws_per_state else curvature.T
     return moved, Sums(float(total_cost), moments, counts.transposed_times(moved), by_state)
+
+
+def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:
+    """Lower each q near 1 to 4·(1 − q), and return those cells' states and what rows lost.
+
+    Its true curvature is q·(1 − q), by equation A11, so q would stall confident predictions.
+    The factor keeps the states' separate steps from overshooting together.
+    """
+    largest = tile.factor / tile.mass
+    kept = np.clip(4 * (1 - largest) / largest, 1e-4, 1).astype(tile.cells.dtype)
+    rows = np.flatnonzero(kept < 1)
+    states = tile.cells[rows].argmax(axis=1)
+    tile.cells[rows, states] = kept[rows]
+    return states, 1 - kept.astype(np.float64)

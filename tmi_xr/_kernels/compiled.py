@@ -21,6 +21,17 @@ def _bits_as_float(_context: Any, _bits: Any) -> Any:
     return types.float32(types.int32), build
 
 
+@intrinsic
+def _smaller(_context: Any, _left: Any, _right: Any) -> Any:
+    """A minimum that LLVM will vectorise: Numba's own runs 13 times slower in a reduction."""
+
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        less = builder.fcmp_ordered("<", *args, flags=["fast"])
+        return builder.select(less, *args, flags=["fast"])
+
+    return types.float32(types.float32, types.float32), build
+
+
 @njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
     """Turn float32 energies into exp(lowest − energy) in place, and fill each row's two numbers."""
@@ -28,7 +39,7 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
         row = energy[i]
         low = row[0]
         for a in range(row.size):
-            low = row[a] if row[a] < low else low
+            low = _smaller(row[a], low)
         total = _F32(0)
         for a in range(row.size):
             # exp(x) = 2ⁿ·2ᶠ with |f| ≤ ½. The floor keeps later products from going subnormal.

@@ -31,14 +31,14 @@ class RowProblem(NamedTuple):
         penalty = 0.5 * _dot(free @ self.precision, free)
         return tile.free_energy + _dot(intensive, self.target) + penalty
 
-    def gradient(self, intensive: Array, tile: Tile, mean: Array) -> Array:
+    def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
         """Equation 10, and the penalty's part."""
         n_free = len(self.precision)
-        residual = self.target[:, :n_free] - tile.mass[:, None] * mean
+        residual = self.target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
         return residual + intensive[:, :n_free] @ self.precision
 
-    def hessian(self, tile: Tile, mean: Array) -> Array:
-        matrices = self.manifold.curvature(tile, mean)
+    def hessian(self, tile: Tile, moments: Array) -> Array:
+        matrices = self.manifold.curvature(tile, moments)
         matrices += self.precision
         return np.ascontiguousarray(matrices)
 
@@ -46,9 +46,9 @@ class RowProblem(NamedTuple):
 def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
     """Take one step on each λ of a tile, and return the new λ, their tile and their costs."""
     tile = problem.manifold.evaluate(intensive, problem.weight)
-    mean = problem.manifold.mean(tile)
-    gradient = problem.gradient(intensive, tile, mean)
-    step = -solve_positive(problem.hessian(tile, mean), gradient)
+    moments = problem.manifold.moments(tile)
+    gradient = problem.gradient(intensive, tile, moments)
+    step = -solve_positive(problem.hessian(tile, moments), gradient)
     return _backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
 
 
@@ -127,13 +127,13 @@ def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: 
     stale = np.ones(rows.size, bool)
     gradient = taken = np.zeros((rows.size, n_free))
     for count in range(max_steps + 1):
-        mean = manifold.mean(tile)
-        before, gradient = gradient, problem.gradient(intensive, tile, mean)
+        moments = manifold.moments(tile, for_curvature=stale.any())
+        before, gradient = gradient, problem.gradient(intensive, tile, moments)
         # Near the minimum an update serves as well as a new Hessian, at a fraction of the cost.
         if not stale.all():
             hessian[~stale] = _bfgs(hessian[~stale], taken[~stale], (gradient - before)[~stale])
         if stale.any():
-            hessian[stale] = problem.hessian(tile.take(stale), mean[stale])
+            hessian[stale] = problem.hessian(tile.take(stale), moments[stale])
         step = -solve_positive(hessian, gradient)
         predicted = -0.5 * _dot(gradient, step)
         done = predicted <= gain * tile.mass

@@ -1,53 +1,63 @@
-"""A first guess: the log of the mean profile c, and the leading modes of ln(1 + x/c)·√c."""
+"""A first guess, from the leading modes of a table's logarithm."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.arrays import Array, Rows, dense
 from tmi_xr._kernels.counts import Counts
-from tmi_xr._kernels.gauge import balancing
+from tmi_xr._kernels.gauge import balancing, centred
 
 
-class Contrast(NamedTuple):
-    """Some rows of A = ln(1 + x/c)·√c, as sparse as the data, and their share of the weight."""
+class SoftLog(NamedTuple):
+    """A = ln(1 + x/c)·√c, with the mean profile c. It is as sparse as the data."""
 
-    matrix: Rows
-    share: Array
+    profile: Array
 
-
-def contrast(counts: Counts, totals: Array, profile: Array) -> Contrast:
-    rows, root = counts.rows, np.sqrt(profile)
-    if sparse.issparse(rows):
-        ratio = rows.data / np.repeat(totals, np.diff(rows.indptr)) / profile[rows.indices]
-        values = np.log1p(ratio) * root[rows.indices]
-        matrix = sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
-    else:
+    def __call__(self, counts: Counts, totals: Array) -> Rows:
+        rows, profile = counts.rows, self.profile
+        if sparse.issparse(rows):
+            ratio = rows.data / np.repeat(totals, np.diff(rows.indptr)) / profile[rows.indices]
+            values = np.log1p(ratio) * np.sqrt(profile)[rows.indices]
+            return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
         matrix = rows / totals[:, None]
         matrix /= profile
         np.log1p(matrix, out=matrix)
-        matrix *= root
-    return Contrast(matrix, counts.scale * totals)
+        matrix *= np.sqrt(profile)
+        return matrix
 
 
-def weighted_product(counts: Counts, totals: Array, scores: Array, profile: Array) -> Array:
-    """Return Aᵀ·W·scores, with the weights W."""
-    matrix, share = contrast(counts, totals, profile)
-    return matrix.T @ (share[:, None] * scores)
+class PlainLog(NamedTuple):
+    """A = ln x, for a table without zeros. It has rank K if the model is exact."""
+
+    family: str
+
+    def __call__(self, counts: Counts, totals: Array) -> Rows:
+        values = dense(counts.rows).astype(np.float64) + counts.pseudocount
+        return centred(np.log(values), self.family)
+
+
+def weighted_product(
+    counts: Counts, totals: Array, scores: Array, log: SoftLog | PlainLog
+) -> Array:
+    """Return Aᵀ·W·scores, with the samples' weights W."""
+    return log(counts, totals).T @ ((counts.scale * totals)[:, None] * scores)
 
 
 def covariance_product(
-    counts: Counts, totals: Array, profile: Array, mean: Array, basis: Array
+    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
 ) -> Array:
     """Return Aᵀ·W·(A − mean)·basis."""
-    matrix, share = contrast(counts, totals, profile)
-    return matrix.T @ (share[:, None] * (matrix @ basis - mean @ basis))
+    matrix = log(counts, totals)
+    return matrix.T @ ((counts.scale * totals)[:, None] * (matrix @ basis - mean @ basis))
 
 
-def scores_of(counts: Counts, totals: Array, profile: Array, mean: Array, basis: Array) -> Array:
+def scores_of(
+    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
+) -> Array:
     """Return (A − mean)·basis."""
-    return contrast(counts, totals, profile).matrix @ basis - mean @ basis
+    return log(counts, totals) @ basis - mean @ basis
 
 
 def leading_part(

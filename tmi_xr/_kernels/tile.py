@@ -25,8 +25,8 @@ class Tile(NamedTuple):
     free_energy: Array  # w·ln Z of equation 6, or Σₐ w·q of equation B3
     noise: Array  # the rounding error to expect in `free_energy`
 
-    def take(self, rows: Array) -> "Tile":
-        return self if rows.all() else Tile(*(part[rows] for part in self))
+    def take(self, mask: Array) -> "Tile":
+        return self if mask.all() else Tile(*(part[mask] for part in self))
 
     def put(self, rows: Array, other: "Tile") -> None:
         for mine, theirs in zip(self, other, strict=True):
@@ -67,19 +67,21 @@ class Manifold:
             free_energy = weight * (np.log(sums) - lowest)
         return Tile(cells, factor, mass, free_energy, 4 * self.epsilon * mass * (2 + abs(lowest)))
 
-    def mean(self, tile: Tile) -> Array:
-        """Return ⟨Y⟩ under each row's q, normalised: the model's side of equation 7."""
-        return (tile.cells @ self.free) * (tile.factor / tile.mass)[:, None]
+    def moments(self, tile: Tile, *, for_curvature: bool = True) -> Array:
+        """Return ⟨Y⟩, the model's side of equation 7, and then any ⟨YᵢYⱼ⟩ that curvature needs."""
+        exact = for_curvature and not self.plan.draws_per_sample
+        sums = tile.cells @ (self._with_pairs if exact else self.free)
+        return sums * (tile.factor / tile.mass)[:, None]
 
-    def curvature(self, tile: Tile, mean: Array) -> Array:
+    def curvature(self, tile: Tile, moments: Array) -> Array:
         """Return each row's Hessian in λ, which is w times its Fisher matrix (equation A1)."""
+        n_free = self.plan.n_free
+        mean = moments[:, :n_free]
         outer = mean[:, :, None] * mean[:, None, :]
         if self.plan.draws_per_sample:
-            spread = self._drawn_scatter(tile, mean)
+            spread = self._drawn_scatter(tile, mean) * (tile.factor / tile.mass)[:, None, None]
         else:
-            spread = (tile.cells @ self._pair_products)[:, pair_of(self.plan.n_free)]
-        spread = spread * (tile.factor / tile.mass)[:, None, None]
-        if not self.plan.draws_per_sample:
+            spread = moments.take(n_free + pair_of(n_free), axis=1)
             # Rounding in ⟨YY⟩ − ⟨Y⟩⟨Y⟩ must not leave the result indefinite.
             diagonal = np.einsum("nkk->nk", spread)
             diagonal *= 1 + 8 * self.epsilon
@@ -110,8 +112,9 @@ class Manifold:
         return leverage(self.free - self.free.mean(axis=0)).astype(self.plan.dtype)
 
     @cached_property
-    def _pair_products(self) -> Array:
-        return pair_products(self.extensive[: self.plan.n_free]).T
+    def _with_pairs(self) -> Array:
+        free = self.extensive[: self.plan.n_free]
+        return np.ascontiguousarray(np.vstack([free, pair_products(free)]).T)
 
 
 def _boltzmann(cells: Array) -> tuple[Array, Array]:

@@ -1,0 +1,30 @@
+import numpy as np
+import xarray as xr
+
+from tests.reference import objective as literal
+
+
+def planted(n_samples=40, n_states=25, rank=3, depth=300, seed=0, strength=1.0):
+    """Return counts drawn from a known model, and its distributions."""
+    rng = np.random.default_rng(seed)
+    intensive = strength * rng.normal(size=(n_samples, rank))
+    q = literal.model(intensive, rng.normal(size=(rank, n_states)))
+    depths = rng.integers(depth // 3 + 1, 2 * depth, n_samples)
+    return rng.multinomial(depths, q), q
+
+
+def labelled(table):
+    n_samples, n_states = table.shape
+    coords = {
+        "sample": [f"s{i}" for i in range(n_samples)],
+        "state": [f"w{a}" for a in range(n_states)],
+    }
+    return xr.DataArray(table, coords, ("sample", "state"))
+
+
+def factors(model):
+    return model["intensive"].values, model["extensive"].values
+
+
+def fitted(model):
+    return model.tmi.reconstruct().values

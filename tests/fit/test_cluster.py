@@ -1,0 +1,91 @@
+import os
+import signal
+
+import dask
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import tmi_xr
+from tests.fit.tables import fitted, planted
+from tmi_xr._blocks import sweep
+from tmi_xr._fit.objective import Objective
+
+TABLE = planted(120, 60, depth=30)[0]
+OPTIONS = {"n_components": 3, "tol": 1e-5}
+# Dask's own sockets and threads outlive a cluster by a moment.
+pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster) as client, dask.config.set({"tmi.block-cells": 1200}):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cluster") / "table.zarr"
+    tmi_xr.from_table(sparse.csr_array(TABLE)).tmi.save(path)
+    return tmi_xr.read(path)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    with dask.config.set(scheduler="threads"):
+        return tmi_xr.from_table(TABLE).tmi.fit(**OPTIONS)
+
+
+def before_each_pass(monkeypatch, action):
+    one_pass = Objective.one_pass
+
+    def watched(self, state):
+        action(len(state.losses))
+        return one_pass(self, state)
+
+    monkeypatch.setattr(Objective, "one_pass", watched)
+
+
+@pytest.mark.parametrize("kind", ["memory", "store", "dense zarr", "persisted"])
+def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_path):
+    data = stored if kind == "store" else tmi_xr.from_table(TABLE)
+    if kind == "dense zarr":
+        data.chunk(sample=50, state=25).to_zarr(tmp_path / "x.zarr", consolidated=False)
+        data = xr.open_zarr(tmp_path / "x.zarr", consolidated=False)
+    elif kind == "persisted":
+        data = data.chunk(sample=50).persist()
+    model = data.tmi.fit(**OPTIONS)
+    assert_allclose(fitted(model), fitted(expected), atol=1e-8)
+    assert_allclose(model.tmi.transform(data)["intensive"], expected["intensive"], atol=1e-6)
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(
+    client, stored, expected, monkeypatch, fits
+):
+    if not fits:
+        monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
+    held, known = [], []
+
+    def look(_):
+        held.append(sum("counts" in str(key) for key in client.who_has() if client.who_has()[key]))
+        known.append(len(client.cluster.scheduler.tasks))
+
+    before_each_pass(monkeypatch, look)
+    assert_allclose(fitted(stored.tmi.fit(**OPTIONS)), fitted(expected), atol=1e-8)
+    assert held[-1] == (6 if fits else 0)
+    # The tasks of the pass before may not have been forgotten yet; older ones must be.
+    assert len(known) > 6
+    assert max(known) < 80
+
+
+def test_a_killed_worker_changes_nothing(client, stored, monkeypatch):
+    undisturbed = stored.tmi.fit(**OPTIONS)
+    victim = next(iter(client.run(os.getpid).values()))
+    before_each_pass(monkeypatch, lambda done: done == 3 and os.kill(victim, signal.SIGKILL))
+    xr.testing.assert_identical(stored.tmi.fit(**OPTIONS), undisturbed)
+    client.wait_for_workers(2)
+    assert victim not in client.run(os.getpid).values()

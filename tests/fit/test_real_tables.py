@@ -1,0 +1,27 @@
+import pytest
+
+import tmi_xr
+from tests.benchmarks import paper_tables
+from tests.benchmarks.common import nips_table
+
+pytestmark = pytest.mark.usefixtures("shared_data")
+
+
+@pytest.mark.parametrize("name", paper_tables.TABLE_ONE)
+@pytest.mark.parametrize("size", [2, 10])
+def test_cells_of_table_one(name, size):
+    printed = paper_tables.TABLE_ONE[name][paper_tables.SIZES.index(size)]
+    ours = paper_tables.tmi_kl(*paper_tables.prepared(name), size)
+    assert ours <= paper_tables.highest_allowed(printed)
+
+
+def test_a_cell_of_table_two():
+    printed, bar = paper_tables.TABLE_TWO[10]
+    assert paper_tables.tmi_accuracy(10)[0] >= printed - bar
+
+
+def test_default_fits_end_near_the_best_known_objective(shared_data):
+    hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom")
+    for data, best in (tmi_xr.from_table(nips_table()), 1.2596), (hmp, 0.4109):
+        model = data.tmi.fit(10)
+        assert model["loss"][-1] / model["fit_total"].sum() < 1.01 * best
