@@ -74,6 +74,12 @@ def test_awkward_coords(table, tmp_path):
     assert [opened[name].dtype for name in ("date", "sick", "a/b")] == ["M8[s]", bool, object]
 
 
+def test_metadata_named_like_the_dims(tmp_path):
+    ds = xr.Dataset(coords={"State": ("sample", ["Ohio"] * 6), "Observed": ("sample", range(6))})
+    ds = ds.merge(tmi_xr.from_table(sparse.csr_array(counts(6, 6)))).transpose("state", ...)
+    xr.testing.assert_identical(again(ds, tmp_path / "a"), ds)
+
+
 def test_pandas_types_and_stacked_states(tmp_path):
     images = xr.DataArray(np.arange(8).reshape(2, 2, 2), dims=["sample", "y", "x"])
     images = images.stack(state=["y", "x"]).assign_coords(

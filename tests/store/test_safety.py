@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,14 @@ def test_a_failed_write_leaves_nothing(tmp_path):
     with pytest.raises(InputError, match="'when'"):
         SPARSE.assign_attrs(when=object()).tmi.save(tmp_path / "a")
     assert not os.listdir(tmp_path)
+
+
+def test_chunks_that_never_arrive_do_not_replace_a_store(tmp_path, monkeypatch):
+    SPARSE.tmi.save(tmp_path / "a")
+    monkeypatch.setattr(xr.Dataset, "to_zarr", partialmethod(xr.Dataset.to_zarr, compute=False))
+    with pytest.raises(InputError, match="workers share"):
+        KINDS["dense"].chunk().tmi.save(tmp_path / "a", overwrite=True)
+    xr.testing.assert_identical(open_store(tmp_path / "a"), SPARSE)
 
 
 def test_of_two_writers_the_later_wins_whole(tmp_path):

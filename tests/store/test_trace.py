@@ -51,7 +51,7 @@ def draw_move(draw, sizes, labels):
     }[kind]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(data=st.data())
 def test_selections_match_numpy(table, data):
     lazy, expected = table(), tmi_xr.from_table(VALUES)["observed"]

@@ -76,6 +76,8 @@ def join(parts: Any, axis: int = 0) -> Positions:
             and _same(part.axes[other], first.axes[other])
         ):
             raise Untraceable
+    if len(parts) == 1:
+        return first
     joined = np.concatenate([part.axes[axis] for part in parts])
     return replace(first, axes=(first.axes[0], joined) if axis else (joined, first.axes[1]))
 

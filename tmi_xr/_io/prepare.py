@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ def _check(obj: Labelled, min_depth: float = 0) -> _Checked:
     data = as_data(obj)
     table = Table(values_of(data))
     looks = [task(_look, block.data, block.rows.start, min_depth) for block in table.blocks()]
-    *surveys, sums = compute([*(look[0] for look in looks), tree(_add, [x[1] for x in looks])])
+    over_blocks = tree(_add, [task(getitem, look, 1) for look in looks])
+    sums, *surveys = compute([over_blocks, *(task(getitem, look, 0) for look in looks)])
     found = join_surveys(surveys)
     check_values(data, found)
     return _Checked(data, table, found, sums[0], sums[1].astype(np.int64))

@@ -16,6 +16,7 @@ from tmi_xr._schema.values import values_of
 
 _CHUNK_CELLS = 2**20
 _TEXT_CHUNK_CELLS = 2**16
+_FIXED_NAMES = ("sample", "state", "observed")
 # xarray would act on these attrs, and change the values that they describe.
 _CODING_ATTRS = (
     *("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned", "_Encoding"),
@@ -26,8 +27,8 @@ _CODING_ATTRS = (
 def stored_names(names: Iterable[Hashable]) -> dict[Hashable, str]:
     """Return a name for each variable that is a safe and distinct folder name on any system."""
     taken, stored = {"zarr.json", OWN_GROUP}, {}
-    # Names that are safe as they are go first, and so keep their spelling.
-    for name in sorted(names, key=lambda name: _safe(name) != name):
+    # The names that go first keep their spelling.
+    for name in sorted(names, key=lambda name: (name not in _FIXED_NAMES, _safe(name) != name)):
         candidate, number = _safe(name), 1
         while candidate.casefold() in taken:
             number += 1
@@ -64,7 +65,8 @@ def _from_numpy(value: Any) -> Any:
 
 def encode(name: Hashable, variable: xr.Variable) -> tuple[xr.Variable, dict[str, Any]]:
     """Return a variable to write, free of old encodings, and the note that `decode` needs."""
-    attrs, note = json_attrs(variable.attrs, repr(name)), {}
+    attrs = json_attrs(variable.attrs, repr(name))
+    note: dict[str, Any] = {}
     hidden = [key for key in attrs if key in _CODING_ATTRS]
     if "units" in attrs and (variable.dtype.kind in "mM" or "since" in str(attrs["units"])):
         hidden.append("units")

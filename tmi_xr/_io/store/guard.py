@@ -49,8 +49,8 @@ def read_manifest(location: str) -> tuple[dict[str, Any], str] | None:
     return manifest, _stamp(found)
 
 
-def _stamp(manifest: Any) -> str | None:
-    return None if manifest is None else hashlib.sha256(manifest.to_bytes()).hexdigest()
+def _stamp(manifest: Any) -> str:
+    return "" if manifest is None else hashlib.sha256(manifest.to_bytes()).hexdigest()
 
 
 class GuardedStore(WrapperStore[Store]):

@@ -15,6 +15,8 @@ from tmi_xr._kernels.arrays import Array
 
 
 class _StoredArray(BackendArray):
+    shape: tuple[int, ...]
+
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Array:
         return indexing.explicit_indexing_adapter(
             key, self.shape, indexing.IndexingSupport.OUTER, self._read

@@ -55,7 +55,7 @@ def write_rows(
         # A stand-in, which takes no memory, for the table that is written already.
         ds = ds.assign(observed=(_DIMS, np.broadcast_to(0, shape)))
         ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
-        names = stored_names(["observed", *(name for name in ds.variables if name != "observed")])
+        names = stored_names(ds.variables)
         _finish(folder, ds, _write_dense(folder, ds, names, skip=["observed"]))
 
 
@@ -83,7 +83,7 @@ def _write_dense(
     folder: Path, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
 ) -> dict[str, Any]:
     """Write all but the sparse tables as xarray does. Return the manifest's note on each."""
-    notes, variables, coords = {}, {}, {}
+    notes, variables = {}, {}
     for name, variable in ds.variables.items():
         dims = [names.get(dim, dim) for dim in variable.dims]
         if name in skip:
@@ -92,20 +92,29 @@ def _write_dense(
         else:
             variable, note = encode(name, variable)
             encoding = {**variable.encoding, "compressors": [ZstdCodec(level=1, checksum=True)]}
-            variable = xr.Variable(dims, variable.data, variable.attrs, encoding, fastpath=True)
-            (coords if name in ds.coords else variables)[names[name]] = variable
+            variables[names[name]] = xr.Variable(
+                dims, variable.data, variable.attrs, encoding, fastpath=True
+            )
         notes[names[name]] = {"name": name, "coord": name in ds.coords, **note}
     attrs = {**json_attrs(ds.attrs, "the Dataset"), "tmi_format": FORMAT}
     if skip:
         attrs["tmi_hint"] = _SPARSE_HINT
-    xr.Dataset(variables, coords, attrs).to_zarr(
+    coords = [names[name] for name in ds.coords]
+    xr.Dataset(variables, attrs=attrs).set_coords(coords).to_zarr(
         folder, mode="a", zarr_format=3, consolidated=False, write_empty_chunks=True
     )
+    for key in (key for key, variable in variables.items() if variable.chunks):
+        written = zarr.open_array(folder / key, mode="r")
+        if written.nchunks_initialized < written.nchunks:
+            raise InputError(
+                f"The workers' chunks of {notes[key]['name']!r} did not arrive, so nothing was "
+                "saved. Choose a folder that the workers share, or call .compute() before saving."
+            )
     return notes
 
 
 def _finish(folder: Path, ds: xr.Dataset, notes: dict[str, Any]) -> None:
-    manifest = {
+    manifest: dict[str, Any] = {
         "tmi_format": FORMAT,
         "id": uuid.uuid4().hex,
         "added_attrs": [key for key in ("tmi_format", "tmi_hint") if key not in ds.attrs],
