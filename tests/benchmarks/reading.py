@@ -78,7 +78,7 @@ def labels(x):
 
 
 def write_hdf5(path, x):
-    write_biom(path, biom.Table(x.T, *labels(x)[::-1]))
+    write_biom(path, biom.Table(sparse.csr_matrix(x.T), *labels(x)[::-1]))
 
 
 def pandas_csv(path):

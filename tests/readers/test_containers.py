@@ -152,6 +152,25 @@ def test_labels_that_are_only_declared(tmp_path, size, message):
         tmi_xr.read(path)
 
 
+@pytest.mark.parametrize(
+    ("marker", "offset", "replacement", "message"),
+    [
+        # The size of a heap's first string, which then leads into the zeros of the free space.
+        (b"GCOL\x01", 24, b"\x00\x08", "heap of strings"),
+        # The kind of a type of variable length, from string to one that does not exist.
+        (b"\x19\x01\x01\x00\x10", 1, b"\x03", "neither numbers nor text"),
+    ],
+)
+def test_damage_that_hangs_or_crashes_hdf5(tmp_path, marker, offset, replacement, message):
+    path = written("10x_hdf5", tmp_path)
+    content = path.read_bytes()
+    keep = content.index(marker) + offset
+    pattern = content[keep - offset : keep + len(replacement)]
+    path.write_bytes(content.replace(pattern, pattern[:offset] + replacement))
+    with pytest.raises(InputError, match=message):
+        tmi_xr.read(path)
+
+
 def test_h5ad_layers_and_columns(tmp_path):
     scaled = (COUNTS - COUNTS.mean(0)).astype(np.float32)
     path = write_h5ad(tmp_path / "t.h5ad", scaled)

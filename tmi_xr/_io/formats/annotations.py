@@ -9,7 +9,6 @@ import pandas as pd
 from tmi_xr._errors import name_some, warn
 from tmi_xr._io.formats.columns import (
     GAPS,
-    NUMBER,
     ambiguous_number,
     numeric_column,
     text_column,
@@ -17,6 +16,7 @@ from tmi_xr._io.formats.columns import (
 )
 from tmi_xr._io.formats.delimited import Sheet, is_id_name, open_sheet, split_cells, trimmed
 from tmi_xr._io.formats.headers import metadata_header
+from tmi_xr._io.formats.numbers import NUMBER
 from tmi_xr._io.formats.source import Source
 from tmi_xr._kernels.arrays import Array
 

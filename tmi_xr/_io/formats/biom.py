@@ -30,10 +30,11 @@ def read_biom(source: Source, options: Options) -> Stream:
 
 def _read_hdf5(source: Source) -> Stream:
     with hdf5.open_hdf5(source) as file:
-        check_shape(source, *map(int, file.attrs.get("shape", (0, 0))))
+        if (shape := hdf5.attribute(file, "shape")) is not None:
+            check_shape(source, *map(int, shape))
         samples = _hdf5_axis(source, file["sample"])
         states = _hdf5_axis(source, file["observation"])
-        _check_declared(source, file.attrs.get("shape"), Labels(samples, states))
+        _check_declared(source, shape, Labels(samples, states))
         matrix = file["sample/matrix"]
         yield from hdf5.compressed_pieces(source, matrix, samples.index, len(states))
     return Labels(samples, states)

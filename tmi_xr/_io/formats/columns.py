@@ -1,13 +1,13 @@
-"""Numbers in text, and the type of a column of metadata."""
+"""The type of a column of metadata that arrived as text."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from tmi_xr._io.formats.numbers import NUMBER
 from tmi_xr._kernels.arrays import Array
 
-NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # 1,234 and 1.234 are each a thousand or so in one country and a little over one in another.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 GAPS = frozenset(
@@ -19,23 +19,6 @@ _WHOLE = re.compile(r"[+-]?[0-9]+")
 # A leading zero, or more digits than a float holds, marks a code and not a quantity.
 _CODE = re.compile(r"[+-]?(?:0[0-9].*|[0-9]{16,})")
 _ISO_DATE = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
-
-
-def parse_numbers(lines: list[str], text: str, delimiter: str | None, width: int) -> Array | None:
-    """Return the lines of `text` as `width` columns of finite numbers, or None if they are not."""
-    # Whole numbers parse about twice as fast.
-    whole = not text.encode().translate(None, b"0123456789 \n\t,;|:")
-    for dtype in (np.int64, np.float64) if whole else (np.float64,):
-        try:
-            block = np.loadtxt(lines, dtype, comments=None, delimiter=delimiter, ndmin=2)
-        except ValueError:
-            continue
-        return block if block.shape[1] == width and (whole or np.isfinite(block).all()) else None
-    return None
-
-
-def is_finite_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) and np.isfinite(float(cell)))
 
 
 def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:

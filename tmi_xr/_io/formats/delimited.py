@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from tmi_xr._io.formats.columns import NUMBER
+from tmi_xr._io.formats.numbers import NUMBER
 from tmi_xr._io.formats.source import Source
 
 _HEAD_LINES = 100

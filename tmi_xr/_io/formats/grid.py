@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import GAPS, is_finite_number, parse_numbers
+from tmi_xr._io.formats.columns import GAPS
 from tmi_xr._io.formats.delimited import split_cells
+from tmi_xr._io.formats.numbers import is_finite_number, parse_numbers
 from tmi_xr._io.formats.source import CHUNK_CHARACTERS, Source
 from tmi_xr._kernels.arrays import Array
 
@@ -79,14 +80,11 @@ class Grid:
         self._check_marks()
 
     def _block(self, rows: list[Row]) -> Array:
-        lines = [row.numbers for row in rows]
-        text = "\n".join(lines)
+        text = "\n".join([row.numbers for row in rows])
         if self._joint != ",":
             self._note_marks(rows, text)
-            if "," in text:
-                lines = [line.replace(",", ".") for line in lines]
-                text = text.replace(",", ".")
-        block = parse_numbers(lines, text, self._joint, len(self._names)) if text.strip() else None
+            text = text.replace(",", ".")
+        block = parse_numbers(text, self._joint, len(self._names))
         if block is not None and len(block) == len(rows):
             return block
         for row in rows:

@@ -21,9 +21,8 @@ def read_h5ad(source: Source, options: Options) -> Stream:
         if not hdf5.is_group(matrix):
             yield from hdf5.dense_pieces(source, matrix, shape)
             return labels
-        attrs = matrix.attrs
-        kind = hdf5.text(attrs.get("encoding-type", attrs.get("h5sparse_format")))
-        declared = tuple(map(int, attrs.get("shape", attrs.get("h5sparse_shape", ()))))
+        kind = hdf5.text(hdf5.attribute(matrix, "encoding-type", "h5sparse_format"))
+        declared = tuple(map(int, hdf5.attribute(matrix, "shape", "h5sparse_shape")))
         if declared != shape or kind[:3] not in ("csr", "csc"):
             raise source.error(
                 f"{matrix.name!r} is a {kind} of shape {declared}, but the labels call for a CSR "
@@ -43,7 +42,7 @@ def _chosen(source: Source, file: Any, layer: str | None) -> tuple[Any, Any]:
     for raw in ("raw/", "raw."):
         if f"{raw}X" in file:
             layers.setdefault("raw", (f"{raw}X", f"{raw}var"))
-    has_x = "X" in file and file["X"].attrs.get("encoding-type") != "null"
+    has_x = "X" in file and hdf5.attribute(file["X"], "encoding-type") != "null"
     if layer in layers or (layer in (None, "X") and has_x):
         matrix, var = layers.get(layer, ("X", "var"))
         return file[matrix], file[var]
@@ -54,8 +53,9 @@ def _chosen(source: Source, file: Any, layer: str | None) -> tuple[Any, Any]:
 
 def _frame(source: Source, file: Any, node: Any) -> pd.DataFrame:
     if hdf5.is_group(node):
-        index = _column(source, node[hdf5.text(node.attrs["_index"])])
-        names = [hdf5.text(name) for name in np.atleast_1d(node.attrs.get("column-order", []))]
+        index = _column(source, node[hdf5.text(hdf5.attribute(node, "_index"))])
+        order = hdf5.attribute(node, "column-order")
+        names = [] if order is None else [hdf5.text(name) for name in np.atleast_1d(order)]
         columns = {name: _column(source, node[name]) for name in names}
     else:
         # Before anndata 0.7, a frame was one record array, with its categories under `uns`.
@@ -75,9 +75,9 @@ def _frame(source: Source, file: Any, node: Any) -> pd.DataFrame:
 def _column(source: Source, node: Any) -> Any:
     if not hdf5.is_group(node):
         values = hdf5.whole(source, node)
-        if "categories" not in node.attrs:
+        if (reference := hdf5.attribute(node, "categories")) is None:
             return values
-        return _looked_up(values, hdf5.whole(source, node.file[node.attrs["categories"]]))
+        return _looked_up(values, hdf5.whole(source, node.file[reference]))
     if "codes" in node:
         categories = node["categories"]
         categories = categories["values"] if hdf5.is_group(categories) else categories

@@ -1,5 +1,7 @@
 """What the HDF5 formats share: labels, and sparse and dense matrices read in pieces."""
 
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +13,47 @@ from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
 from tmi_xr._kernels.arrays import Array
 
+_HEAP_OBJECT = struct.Struct("<H6xQ")
 _MAX_COLUMN_BYTES = 2**33
 
 
 def is_hdf5(source: Source) -> bool:
     return source.head(4) == b"\x89HDF"
+
+
+class _HeapChecker:
+    """A file that checks each global heap, where strings are kept, before HDF5 sees it.
+
+    HDF5 loops for ever on a heap in which one damaged size leads to an object of no length.
+    """
+
+    def __init__(self, raw: Any) -> None:
+        self._raw = raw
+        self._checked: set[int] = set()
+        self.read, self.seek, self.tell = raw.read, raw.seek, raw.tell
+
+    def readinto(self, buffer: Any) -> int:
+        start = self._raw.tell()
+        count: int = self._raw.readinto(buffer)
+        head = bytes(memoryview(buffer)[:16])
+        if head.startswith(b"GCOL\x01") and start not in self._checked:
+            self._check(start, int.from_bytes(head[8:], "little"))
+            self._checked.add(start)
+            self._raw.seek(start + count)
+        return count
+
+    def _check(self, start: int, size: int) -> None:
+        if start + size > self._raw.seek(0, os.SEEK_END):
+            raise OSError("a heap of strings runs past the end")
+        self._raw.seek(start)
+        heap, at = self._raw.read(size), 16
+        while at + 16 <= size:
+            index, length = _HEAP_OBJECT.unpack_from(heap, at)
+            # Object 0 is the free space, whose length includes its header.
+            step = 16 + (length + 7) // 8 * 8 if index else length
+            at += step
+            if not step or at > size:
+                raise OSError("a heap of strings is corrupt")
 
 
 @contextmanager
@@ -24,7 +62,7 @@ def open_hdf5(source: Source) -> Iterator[Any]:
 
     with source.seekable() as raw:
         try:
-            with h5py.File(raw, "r") as file:
+            with h5py.File(_HeapChecker(raw), "r") as file:
                 yield file
         except InputError:
             raise
@@ -44,9 +82,27 @@ def dataset(source: Source, node: Any) -> Any:
     """Return a node that must be an array held in this file."""
     if not getattr(node, "shape", None):
         raise source.error(f"{node.name!r} should be an array. Export the file again.")
+    _check_type(node.name, node.dtype)
     if node.external or node.is_virtual:
         raise source.error(f"{node.name!r} is kept in another file. Export it as one file.")
     return node
+
+
+def attribute(node: Any, *names: str) -> Any:
+    """Return the first of these attributes that a node has, or None."""
+    for name in names:
+        if name in node.attrs:
+            _check_type(name, node.attrs.get_id(name).dtype)
+            return node.attrs[name]
+    return None
+
+
+def _check_type(name: str, dtype: np.dtype[Any]) -> None:
+    """Refuse ragged arrays. A string type with one bit wrong is one, and reading it crashes."""
+    for field in dtype.names or ():
+        _check_type(name, dtype[field])
+    if isinstance((dtype.metadata or {}).get("vlen"), np.dtype):
+        raise TypeError(f"{name!r} is neither numbers nor text")
 
 
 def whole(source: Source, node: Any) -> Array:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import is_finite_number, parse_numbers
+from tmi_xr._io.formats.numbers import is_finite_number, parse_numbers
 from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import MAX_LABELS, Labels, Options, Piece, Stream, numbered
 from tmi_xr._io.formats.vocabulary import find_vocabulary, states_named
@@ -38,7 +38,7 @@ def read_ldac(source: Source, options: Options) -> Stream:
             sizes.append(len(words) - 1)
             terms += words[1:]
         if terms:
-            block = parse_numbers(terms, "".join(terms), ":", 2)
+            block = parse_numbers("\n".join(terms), ":", 2)
             if block is None or not _are_positions(block[:, 0], limit):
                 raise _bad_term(source, first, chunk, limit, vocabulary is not None)
             rows = np.repeat(np.arange(documents, documents + len(sizes)), sizes)

@@ -16,7 +16,7 @@ from tmi_xr._errors import InputError
 
 MAX_LINE_CHARACTERS = 2**28
 MAX_UNPACKED_BYTES = 2**33
-CHUNK_CHARACTERS = 2**21
+CHUNK_CHARACTERS = 2**18
 
 
 class MissingFileError(InputError, FileNotFoundError):

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from tmi_xr._errors import name_some
-from tmi_xr._io.formats.columns import is_finite_number, parse_numbers
+from tmi_xr._io.formats.numbers import is_finite_number, parse_numbers
 from tmi_xr._io.formats.source import Source
 from tmi_xr._io.formats.stream import (
     Labels,
@@ -112,9 +112,7 @@ def _blocks(
     count = 0
     for first, chunk in chunks:
         text = _COMMENT.sub("", chunk) if "%" in chunk or "#" in chunk else chunk
-        if not text or text.isspace():
-            continue
-        block = parse_numbers(text.split("\n"), text, None, width)
+        block = parse_numbers(text, None, width)
         if block is None:
             raise _bad_line(source, first, chunk, width)
         if count + len(block) > declared:
