@@ -94,11 +94,11 @@ def scipy_mtx(path):
     return scipy.io.mmread(path, spmatrix=False).tocsr()
 
 
-def lda_ldac(path):
-    from lda.utils import ldac2dtm
-
+def python_ldac(path):
     with open(path) as file:
-        return ldac2dtm(file, offset=0)
+        documents = [[term.split(":") for term in line.split()[1:]] for line in file]
+    columns, values = np.array([(int(a), int(b)) for terms in documents for a, b in terms]).T
+    return sparse.csr_array((values, columns, np.cumsum([0, *map(len, documents)])))
 
 
 # The writer, the options for `read`, and a peer that also ends with a table in memory.
@@ -106,7 +106,7 @@ FORMATS = {
     "CSV": (write_csv, {"samples": "rows"}, "pandas", pandas_csv),
     "UCI": (write_uci, {}, "pandas", pandas_uci),
     "Matrix Market": (write_mtx, {"samples": "rows"}, "SciPy", scipy_mtx),
-    "LDA-C": (write_ldac, {}, "lda", lda_ldac),
+    "LDA-C": (write_ldac, {}, "plain Python", python_ldac),
     "BIOM HDF5": (write_hdf5, {}, "biom-format", lambda path: biom.load_table(str(path))),
 }
 

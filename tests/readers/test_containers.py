@@ -252,12 +252,14 @@ def test_limits_on_what_is_unpacked(tmp_path, monkeypatch, tiny_pieces):
     monkeypatch.setattr("tmi_xr._io.formats.source.MAX_UNPACKED_BYTES", 5000)
     monkeypatch.setattr("tmi_xr._io.formats.source.MAX_LINE_CHARACTERS", 1000)
     monkeypatch.setattr("tmi_xr._io.formats.biom.MAX_JSON_CHARACTERS", 100)
+    monkeypatch.setattr("tmi_xr._io.formats.source.MAX_BLANK_CHARACTERS", 100)
     packed = gzip.compress(written("biom_hdf5", tmp_path).read_bytes())
     for path in (
         written("qza", tmp_path),
         text_file(tmp_path, packed, "a.gz"),
         text_file(tmp_path, gzip.compress(b"a," * 1000), "b.gz"),
         written("biom_dense", tmp_path),
+        text_file(tmp_path, gzip.compress(b"\n" * 500), "c.gz"),
     ):
         with pytest.raises(InputError, match="limit"):
             tmi_xr.read(path)

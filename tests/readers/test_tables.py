@@ -22,6 +22,7 @@ SAVED_AS = {
     "title": "Trees,,\n,,\n" + CLEAN,
     "title with a comma": "Trees, 2024\n" + CLEAN,
     "title over an empty corner": "Trees, 2024\n" + CLEAN[2:],
+    "title over any corner": "Trees, 2024\nplot" + CLEAN[2:],
     "comments": "# by me, today, here\n" + CLEAN + "# end\n",
     "commented header": "#name,oak,ash\ns1,1.5,0\ns2,2,30\n",
     "empty rows": "\nid,oak,ash\n,,\ns1,1.5,0\n\ns2,2,30\n,,\n \n",

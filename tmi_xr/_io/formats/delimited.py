@@ -109,7 +109,7 @@ def is_comment(line: str) -> bool:
 
 def is_remark(line: str, delimiter: str) -> bool:
     """Tell a comment from a row whose label, such as a hashtag, starts with #."""
-    if not is_comment(line):
+    if "#" not in line or not is_comment(line):
         return False
     cells = [cell.strip(' "') for cell in line.split(delimiter)]
     return cells[0].startswith("# ") or not any(map(is_number, cells[1:]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tmi_xr._errors import name_some
 from tmi_xr._io.formats.columns import GAPS
-from tmi_xr._io.formats.delimited import split_cells
+from tmi_xr._io.formats.delimited import split_cells, trimmed
 from tmi_xr._io.formats.numbers import is_finite_number, parse_numbers
 from tmi_xr._io.formats.source import CHUNK_CHARACTERS, Source
 from tmi_xr._kernels.arrays import Array
@@ -34,6 +34,7 @@ class Grid:
     ) -> None:
         self._source, self._delimiter, self._names = source, delimiter, names
         self._joint = "\t" if delimiter == " " else delimiter
+        self._padding = delimiter + " \t"
         # For "." and ",": where each first stood in a number, and whether it surely marks decimals.
         self._first: dict[str, tuple[int, str]] = {}
         self._surely_decimal = set() if counts or delimiter == ";" else {"."}
@@ -44,16 +45,17 @@ class Grid:
             # The numbers are most of a line, and are never made into a string apiece.
             label, _, rest = line.partition(delimiter)
             label = label.strip()
-            if label.count('"') == 2 and label[0] == label[-1] == '"':
+            if label[:1] == label[-1:] == '"' and len(label) > 1 and '"' not in label[1:-1]:
                 label = label[1:-1].strip()
             if '"' not in label and '"' not in rest:
-                rest = rest.rstrip(delimiter + " \t")
+                rest = rest.rstrip(self._padding)
                 extra = rest.count(delimiter) + 2 - width
+                if rest and not extra and before == 1:
+                    return Row(number, [label], rest, [])
                 if rest and 0 <= extra <= after:
                     *first, rest = rest.split(delimiter, before - 1)
                     numbers, *last = rest.rsplit(delimiter, extra)
-                    first, last = [cell.strip() for cell in first], [c.strip() for c in last]
-                    return Row(number, [label, *first], numbers, last)
+                    return Row(number, [label, *map(str.strip, first)], numbers, trimmed(last))
         cells = split_cells(self._source, number, line, delimiter)
         if not width <= len(cells) <= width + after:
             raise self._source.error(

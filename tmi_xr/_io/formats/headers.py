@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tmi_xr._errors import name_some
+from tmi_xr._io.formats.columns import GAPS
 from tmi_xr._io.formats.delimited import Head, is_comment, is_id_name, is_number
 from tmi_xr._io.formats.source import Source
 
@@ -52,7 +53,7 @@ def table_header(source: Source, rows: Head) -> int:
         return next(at for at, (_, cells) in enumerate(rows) if len(cells) == width)
     at = wide[0]
     # A title can be nearly as wide as the header of a narrow table.
-    while at + 1 in wide and _outranks(rows[at + 1][1], rows[at][1]):
+    while at + 2 in wide and at + 1 in wide and _is_title(*(c for _, c in rows[at : at + 3])):
         at += 1
     cells = rows[at][1]
     if len(cells) < width and at + 1 in wide and is_id_name(rows[at + 1][1][0]):
@@ -81,6 +82,13 @@ def _outranks(cells: list[str], above: list[str]) -> bool:
         return not any(map(is_number, cells[1:]))
     # As wide as the line above, it could be a row of units or a row that lacks its label.
     return len(cells) > len(above) and all(cells[1:])
+
+
+def _is_title(cells: list[str], second: list[str], third: list[str]) -> bool:
+    """Tell a title from the header of a table of numbers by the two lines below it."""
+    words = len(second) > 2 and not any(is_number(cell) or cell in GAPS for cell in second[1:])
+    narrower = len(cells) < len(second) and not _opens_a_header(cells)
+    return _outranks(second, cells) or (narrower and words and any(map(is_number, third[1:])))
 
 
 def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:

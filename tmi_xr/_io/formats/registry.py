@@ -96,7 +96,7 @@ def _detect(source: Source) -> str:
         return "mtx"
     if re.match(r"[0-9]+\s+[0-9]+:[0-9.+-]", first) or re.search(r"\.lda-?c(\.gz)?$", source.name):
         return "ldac"
-    if re.fullmatch(r"[0-9]+", first) and re.fullmatch(r"[0-9]*", next(lines, "")):
+    if re.fullmatch(r"[0-9]+", first) and re.fullmatch(r"[0-9]*", next(filter(None, lines), "")):
         return "uci"
     return _detect_table(source)
 

@@ -15,6 +15,7 @@ import fsspec
 from tmi_xr._errors import InputError
 
 MAX_LINE_CHARACTERS = 2**28
+MAX_BLANK_CHARACTERS = 2**22
 MAX_UNPACKED_BYTES = 2**33
 CHUNK_CHARACTERS = 2**18
 
@@ -96,7 +97,7 @@ class Source:
     def chunks(self) -> Iterator[tuple[int, str]]:
         """Yield runs of whole lines, each with the number of its first line."""
         with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, "utf-8-sig") as text:
-            size, number = self._size(), 1
+            size, number, blank = self._size(), 1, 0
             while chunk := text.read(CHUNK_CHARACTERS):
                 rest = text.readline(MAX_LINE_CHARACTERS)
                 if len(rest) == MAX_LINE_CHARACTERS:
@@ -111,6 +112,13 @@ class Source:
                         "this is not UTF-8 text, since it holds a zero byte. The file is binary, "
                         "damaged or UTF-16: save it as UTF-8.",
                         number + chunk.count("\n", 0, at),
+                    )
+                blank = blank + len(chunk) if chunk.isspace() else 0
+                if blank > MAX_BLANK_CHARACTERS:
+                    raise self.error(
+                        f"the blank space here passes the limit of {MAX_BLANK_CHARACTERS:,} "
+                        "characters. Check that the file is not damaged.",
+                        number,
                     )
                 self.done = raw.tell() / size if size else 0.0
                 yield number, chunk

@@ -72,7 +72,7 @@ def numbered(size: int, first: int) -> pd.DataFrame:
 def check_shape(source: Source, rows: int, columns: int) -> None:
     if max(rows, columns) > MAX_LABELS or rows * columns > MAX_CELLS:
         raise source.error(
-            f"it declares a table of {rows:,} × {columns:,}, past the limit of {MAX_LABELS:,} "
+            f"a table of {rows:,} × {columns:,} is past the limit of {MAX_LABELS:,} "
             f"samples or states and {MAX_CELLS:.0e} cells. Check that the file is not damaged, "
             "or split the table."
         )

@@ -18,7 +18,15 @@ from tmi_xr._io.formats.delimited import (
 from tmi_xr._io.formats.grid import Grid, Row, Totals
 from tmi_xr._io.formats.headers import table_header
 from tmi_xr._io.formats.source import Source
-from tmi_xr._io.formats.stream import Labels, Options, Stream, dense_piece, labelled, transposed
+from tmi_xr._io.formats.stream import (
+    Labels,
+    Options,
+    Stream,
+    check_shape,
+    dense_piece,
+    labelled,
+    transposed,
+)
 from tmi_xr._io.taxonomy import RANK_OF_PREFIX, RANKS, is_lineage_name
 
 _TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
@@ -208,6 +216,7 @@ def _table(
 
     seen = 0
     for block in grid.blocks(rows()):
+        check_shape(source, len(labels), len(names))
         totals.add(block)
         yield dense_piece(block, seen, source.done)
         seen += len(block)
