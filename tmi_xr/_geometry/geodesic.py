@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from tmi_xr._blocks.points import map_points
@@ -38,8 +37,7 @@ def geodesic(
         )
     ends, surface = np.stack([p.values.ravel() for p in points]), Surface.of(model, dynamics)
     with one_blas_thread():
-        first, last = ends @ surface.to_basis
-        path = surface.geodesic(first, last, n_steps - 1)
+        (path,) = surface.geodesics(ends[None] @ surface.to_basis, n_steps - 1)
     # Directions of λ that leave q alone follow the straight line.
     line = np.linspace(ends[0], ends[1], n_steps)
     line[1:-1] += (path.nodes - line @ surface.to_basis)[1:-1] @ np.linalg.pinv(surface.to_basis)
@@ -77,9 +75,9 @@ def geodesic_distance(
         lengths, converged = _exact_distances(surface, points @ surface.to_basis, pairs)
     if not converged.all():
         failed = np.argwhere(~converged.reshape(first.shape))
+        where = f", as at the position {tuple(failed[0].tolist())}" if first.ndim else ""
         warn(
-            f"{len(failed):,} of {first.size:,} geodesics did not converge, at the positions "
-            f"{name_some([tuple(place) for place in failed[:5].tolist()])}. {_ADVICE}",
+            f"{len(failed):,} of {first.size:,} geodesic(s) did not converge{where}. {_ADVICE}",
             ConvergenceWarning,
         )
     return xr.DataArray(
@@ -116,9 +114,8 @@ def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
         labels = np.asarray(labels, dtype=object)
         if labels.ndim > 1:
             raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
-        labels = xr.DataArray(labels, dims=("sample",) * labels.ndim)
-    asked = labels.values.ravel()
-    places = index.get_indexer(pd.Index(asked.tolist() if asked.dtype == object else asked))
+    asked = np.ravel(labels)
+    places = index.get_indexer(asked.tolist() if asked.dtype == object else asked)
     if (places < 0).any():
         raise InputError(
             f"{name}= has labels that the model lacks: {name_some(asked[places < 0])}. Its {dim}s "
@@ -126,6 +123,8 @@ def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
         )
     if labels.ndim == 0:
         return intensive.isel({dim: places[0]})
+    if not isinstance(labels, xr.DataArray):
+        labels = xr.DataArray(labels, dims="sample")
     coords = {key: labels[key].variable for key in labels.indexes if key not in (dim, "sample")}
     return intensive.isel({dim: xr.DataArray(places.reshape(labels.shape), coords, labels.dims)})
 
@@ -164,5 +163,5 @@ def _exact_distances(surface: Surface, points: Array, pairs: Array) -> tuple[Arr
 
 
 def _solve_pairs(surface: Surface, points: Array, pairs: Array) -> Array:
-    paths = (surface.geodesic(points[first], points[second]) for first, second in pairs)
+    paths = surface.geodesics(points[pairs])
     return np.array([(path.lengths.sum(), path.converged) for path in paths])

@@ -1,6 +1,8 @@
 """A manifold as the path solvers see it: plain arrays, in a basis that no gauge affects."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,12 +11,12 @@ from tmi_xr._geometry.metric import tensor_of
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fisher import Fisher, independent_directions
 from tmi_xr._kernels.friction import Friction, Rates
-from tmi_xr._kernels.path_energy import FisherEnergy, FrictionEnergy, PathEnergy
+from tmi_xr._kernels.path_energy import FisherEnergy, FrictionEnergy, PathEnergy, QuickFisherEnergy
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.arc import projected_arc
-from tmi_xr._solvers.geodesic import Path, relax, shortest_path, with_steps
+from tmi_xr._solvers.geodesic import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path
 
-_FIRST_SEGMENTS = 16
+_QUICK_CELLS = 2**22  # bounds the compiled solver's table of products, and its weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,17 +45,25 @@ class Surface:
             return FisherEnergy(basis, offset, self.fisher.family)
         return FrictionEnergy(basis, offset, self.rates)
 
-    def geodesic(self, start: Array, end: Array, n_segments: int | None = None) -> Path:
-        if np.array_equal(start, end):
-            count = n_segments or 1
-            return Path(np.tile(start, (count + 1, 1)), np.zeros(count), True)
-        energy: PathEnergy
-        energy, nodes = self._first_guess(start, end)
-        if self.rates is not None:
-            # The Fisher geodesic is cheap, and a better guess still.
-            nodes, energy = relax(energy, nodes).nodes, self.energy()
-        path = shortest_path(energy, nodes)
-        return path if n_segments is None else with_steps(energy, path, n_segments)
+    def geodesics(self, ends: Array, n_segments: int | None = None) -> Iterator[Path]:
+        """Yield the geodesic for each pair of `ends`, which have the shape (pair, 2, K)."""
+        basis, quick = self.fisher.extensive, None
+        if self.rates is None and 0 < basis.size * (len(basis) + 20) <= _QUICK_CELLS:
+            quick = QuickFisherEnergy(basis, self.fisher.offset, self.fisher.family)
+        for pair in ends:
+            if np.array_equal(*pair):
+                count = n_segments or 1
+                yield Path(np.tile(pair[0], (count + 1, 1)), np.zeros(count), True)
+                continue
+            if quick and (path := easy_path(quick, pair, n_segments)):
+                yield path
+                continue
+            energy: PathEnergy
+            energy, nodes = self._first_guess(*pair)
+            if self.rates is not None:
+                # The Fisher geodesic is cheap, and a better guess still.
+                nodes, energy = relax(energy, nodes).nodes, self.energy()
+            yield shortest_path(energy, partial(relax, energy), nodes, n_segments)
 
     def _first_guess(self, start: Array, end: Array) -> tuple[FisherEnergy, Array]:
         basis, offset, family = self.fisher.extensive, self.fisher.offset, self.fisher.family
@@ -64,7 +74,7 @@ class Surface:
             # Moments about a mean near the path lose fewer digits.
             basis = basis - (basis @ middle)[:, None]
         energy = FisherEnergy(basis, offset, family)
-        guesses = np.stack([np.linspace(start, end, _FIRST_SEGMENTS + 1)] * 2)
-        guesses[1, 1:-1] = projected_arc(roots, flattest, basis, offset, family, _FIRST_SEGMENTS)
+        guesses = np.stack([np.linspace(start, end, FIRST_SEGMENTS + 1)] * 2)
+        guesses[1, 1:-1] = projected_arc(roots, flattest, basis, offset, family, FIRST_SEGMENTS)
         # Between very close ends, the line is the better.
         return energy, guesses[energy.squares(guesses).sum(axis=1).argmin()]

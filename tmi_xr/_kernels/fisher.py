@@ -23,23 +23,23 @@ class SecondMoments:
         k, d = extensive.shape
         self._extensive = extensive
         self._upper = np.triu_indices(k)
-        self._place = np.empty((k, k), np.intp)
-        self._place[self._upper] = self._place[self._upper[::-1]] = np.arange(k * (k + 1) // 2)
+        self.place = np.empty((k, k), np.intp)
+        self.place[self._upper] = self.place[self._upper[::-1]] = np.arange(k * (k + 1) // 2)
         width = max(1, _PRODUCT_CELLS // self._upper[0].size)
         self._bands = [slice(start, start + width) for start in range(0, d, width)]
-        self._kept = self._products(self._bands[0]) if len(self._bands) == 1 else None
+        self._kept = self.products(self._bands[0]) if len(self._bands) == 1 else None
 
-    def _products(self, states: slice) -> Array:
+    def products(self, states: slice) -> Array:
         band = self._extensive[:, states]
         return band[self._upper[0]] * band[self._upper[1]]
 
     def __call__(self, weights: Array) -> Array:
         if self._kept is not None:
-            return (weights @ self._kept.T)[:, self._place]
+            return (weights @ self._kept.T)[:, self.place]
         packed = np.zeros((len(weights), self._upper[0].size))
         for states in self._bands:
-            packed += weights[:, states] @ self._products(states).T
-        return packed[:, self._place]
+            packed += weights[:, states] @ self.products(states).T
+        return packed[:, self.place]
 
 
 def deviations(extensive: Array, q: Array) -> Array:

@@ -27,10 +27,12 @@ class Derivatives(NamedTuple):
     # that a step could raise
 
 
-class PathEnergy(Protocol):
+class Ruler(Protocol):
     def squares(self, nodes: Array) -> Array:
         """Return the squared segments of paths (..., n + 1, K), which sum to their energies."""
 
+
+class PathEnergy(Ruler, Protocol):
     def derivatives(self, nodes: Array) -> Derivatives:
         """Return the derivatives for one path."""
 
@@ -91,6 +93,31 @@ class FisherEnergy:
         if self._gibbs:
             bend -= 2 * totals[2, :, None, None] * metric
         return -2 * about[2], 2 * metric, -cross, bend, damping
+
+
+class QuickFisherEnergy:
+    """The same energy, compiled, where all products of Y's rows fit in memory."""
+
+    def __init__(self, extensive: Array, offset: Array, family: str) -> None:
+        from tmi_xr._kernels import fisher_newton
+
+        moments = SecondMoments(extensive)
+        self._kernels, self._gibbs = fisher_newton, family == "gibbs"
+        self._table = np.vstack([np.ones(offset.size), extensive, moments.products(slice(None))])
+        self._place, self._offset = moments.place + 1 + len(extensive), np.array(offset, float)
+
+    def squares(self, nodes: Array) -> Array:
+        if nodes.ndim > 2:
+            return np.array([self.squares(path) for path in nodes])
+        nodes = np.ascontiguousarray(nodes)
+        return self._kernels.measure(nodes, self._table, self._offset, self._gibbs)[1]
+
+    def settle(self, nodes: Array, tolerance: float) -> tuple[Array, Array, bool]:
+        """Return the nodes after Newton's steps, their segments, and whether that sufficed."""
+        nodes, squares, settled = self._kernels.settle(
+            nodes, self._table, self._place, self._offset, self._gibbs, tolerance
+        )
+        return nodes, np.sqrt(squares), settled
 
 
 class FrictionEnergy:

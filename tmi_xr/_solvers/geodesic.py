@@ -1,19 +1,22 @@
 """Shortest paths between pinned ends, by damped Newton steps on a discrete energy."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.path_energy import Derivatives, PathEnergy
+from tmi_xr._kernels.path_energy import Derivatives, PathEnergy, QuickFisherEnergy, Ruler
 
-_MOST_SEGMENTS = 512
+FIRST_SEGMENTS, _MOST_SEGMENTS = 16, 512
 _MOST_STEPS = 300  # at each number of segments
 _TOLERANCE = 1e-6  # of the energy, in the fall that a Newton step promises
 _RESOLVED = 1e-3  # of the length, in what is lost by leaving out every second node
 _FIRST_DAMPING, _SLIGHT_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-4, 1e-6, 1e-13, 1e8
 _RIDGE = 1e-14  # of a block's trace: its rounding error
+_LEAST_EASY_CHORD, _LONGEST_EASY = 1e-4, 1.6
+_LINE = np.linspace([1, 0], [0, 1], FIRST_SEGMENTS + 1)
 _ROUNDING = 1e-14  # a length below this is noise
 
 
@@ -26,13 +29,13 @@ class Path(NamedTuple):
 def resample(nodes: Array, lengths: Array, n_segments: int) -> Array:
     """Return nodes that cut a broken line into nearly equal lengths."""
     arc = np.concatenate([[0], np.cumsum(lengths + _ROUNDING)])
-    places = np.interp(np.linspace(0, arc[-1], n_segments + 1), arc, np.arange(len(nodes)))
+    places = np.interp(np.arange(n_segments + 1) / n_segments * arc[-1], arc, np.arange(len(nodes)))
     before = np.minimum(places.astype(int), len(nodes) - 2)
     share = (places - before)[:, None]
     return (1 - share) * nodes[before] + share * nodes[before + 1]
 
 
-def extrapolated(energy: PathEnergy, nodes: Array, lengths: Array) -> tuple[Array, Array]:
+def extrapolated(energy: Ruler, nodes: Array, lengths: Array) -> tuple[Array, Array]:
     """Return the segments' lengths free of their error in h², and the size of that correction.
 
     Paths have the shape (..., n + 1, K), for an even n.
@@ -43,50 +46,86 @@ def extrapolated(energy: PathEnergy, nodes: Array, lengths: Array) -> tuple[Arra
     return lengths * np.repeat(factors, 2, axis=-1), np.abs(missed).sum(axis=-1)
 
 
-def shortest_path(energy: PathEnergy, nodes: Array) -> Path:
-    """Relax a path, and double its nodes until its length is resolved."""
+def easy_path(energy: QuickFisherEnergy, ends: Array, n_segments: int | None) -> Path | None:
+    """Return the geodesic if plain Newton steps from the straight line clearly find it."""
+
+    def settle(nodes: Array) -> Path:
+        if not (path := Path(*energy.settle(nodes, _TOLERANCE))).converged:
+            raise _NotEasy
+        return path
+
+    chord = np.sqrt(energy.squares(ends)[0])
+    if not chord > _LEAST_EASY_CHORD:
+        return None
+    line = _LINE @ ends
+    if not np.isfinite(lengths := np.sqrt(energy.squares(line))).all():
+        return None
+    try:
+        path = shortest_path(energy, settle, resample(line, lengths, FIRST_SEGMENTS), n_segments)
+    except _NotEasy:
+        return None
+    # No path is shorter than the chord. One far longer may be the wrong one of several geodesics.
+    return path if path.converged and path.lengths.sum() < _LONGEST_EASY * chord else None
+
+
+class _NotEasy(Exception):
+    pass
+
+
+def shortest_path(
+    energy: Ruler, settle: Callable[[Array], Path], nodes: Array, n_segments: int | None
+) -> Path:
+    """Settle a path, doubling its nodes until its length is resolved; then cut it as asked."""
     while True:
-        path = relax(energy, nodes)
+        path = settle(nodes)
         lengths, correction = extrapolated(energy, path.nodes, path.lengths)
-        resolved = correction <= _RESOLVED * lengths.sum() + _ROUNDING and _even(lengths)
+        # A geodesic has constant speed, so a long segment cuts a corner or leaps over something.
+        cut, long = 0.0, np.flatnonzero(_longer(lengths, 1.25))
+        if long.size:
+            lengths[long] = line_lengths(energy, path.nodes[long], path.nodes[long + 1])
+            cut = (lengths - path.lengths)[long].sum()
+        resolved = max(correction, cut / 2) <= _RESOLVED * path.lengths.sum() + _ROUNDING
         if resolved or len(lengths) >= _MOST_SEGMENTS:
-            return Path(path.nodes, lengths, bool(path.converged and resolved))
-        nodes = _doubled(energy, path.nodes)
+            break
+        # A leap pays only while segments are few, and the path that took it is a bad guess.
+        nodes = _doubled(energy, nodes if _longer(path.lengths, 3).any() else path.nodes)
+    path = Path(path.nodes, lengths, bool(path.converged and resolved))
+    return path if n_segments is None else _with_steps(settle, path, n_segments)
 
 
-def _even(lengths: Array) -> bool:
-    """A geodesic has constant speed, so a long segment is a leap over something costly."""
-    return bool(lengths.max() <= 1.25 * lengths.mean() + _ROUNDING)
+def _longer(lengths: Array, times_mean: float) -> Array:
+    return lengths > times_mean * lengths.sum() / lengths.size + _ROUNDING
 
 
-def _doubled(energy: PathEnergy, nodes: Array) -> Array:
+def _doubled(energy: Ruler, nodes: Array) -> Array:
     """Return twice as many segments, spread by their lengths so that leaps are filled in."""
     count = 2 * (len(nodes) - 1)
-    nodes = resample(nodes, np.ones(count // 2), count)
+    nodes = np.repeat(nodes, 2, axis=0)
+    nodes = (nodes[:-1] + nodes[1:]) / 2
     for _ in range(4):
         lengths = np.sqrt(energy.squares(nodes))
-        if _even(lengths):
+        if not _longer(lengths, 1.25).any():
             break
         nodes = resample(nodes, lengths, count)
     return nodes
 
 
-def with_steps(energy: PathEnergy, path: Path, n_segments: int) -> Path:
+def _with_steps(settle: Callable[[Array], Path], path: Path, n_segments: int) -> Path:
     """Return the same path, of the same length, cut into this many equal segments."""
     every = -(-len(path.lengths) // n_segments)
     count = every * n_segments if n_segments <= _MOST_SEGMENTS else _MOST_SEGMENTS
     fine = path
     if count != len(path.lengths):
-        fine = relax(energy, resample(path.nodes, path.lengths, count))
+        fine = settle(resample(path.nodes, path.lengths, count))
     if n_segments > _MOST_SEGMENTS:
         nodes, lengths = resample(fine.nodes, fine.lengths, n_segments), np.ones(n_segments)
     else:
         nodes, lengths = fine.nodes[::every], fine.lengths.reshape(-1, every).sum(axis=1)
     scale = path.lengths.sum() / max(lengths.sum(), np.finfo(float).tiny)
-    return Path(nodes, lengths * scale, path.converged and fine.converged and _even(fine.lengths))
+    return Path(nodes, lengths * scale, path.converged and fine.converged and bool(scale < 1.02))
 
 
-def line_lengths(energy: PathEnergy, starts: Array, ends: Array) -> Array:
+def line_lengths(energy: Ruler, starts: Array, ends: Array) -> Array:
     """Return the lengths of straight lines, to about a part in a thousand."""
     result, pending = np.zeros(len(starts)), np.arange(len(starts))
     for n in (2, 4, 8, 16, 32, 64):
