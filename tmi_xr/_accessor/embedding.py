@@ -105,8 +105,8 @@ class EmbeddingMethods(Methods):
         Returns
         -------
         xarray.Dataset
-            An embedding, with its unit `axes(mode, state)` and its `center(state)`. An eigenvalue
-            is a sum of squares: divide it by N − 1 for the variance.
+            An embedding, with its unit `axes(mode, state)` and its `state_mean(state)`. An
+            eigenvalue is a sum of squares: divide it by N − 1 for the variance.
         """
         return methods.pca(self._obj, n_modes)
 

@@ -18,7 +18,9 @@ def lazy_square(tile: Callable[..., Any], blocks: Sequence[Block]) -> da.Array:
     layer: Any = {(name, i): (_with_start, b.data.key, b.rows.start) for i, b in enumerate(blocks)}
     graph = HighLevelGraph.from_collections(name, layer, [block.data for block in blocks])
     rows = da.Array(graph, name, (sizes,), meta=np.empty(0, object))
-    return da.blockwise(_tile, "ij", tile, None, rows, "i", rows, "j", meta=np.empty((0, 0)))
+    return da.blockwise(
+        _tile, "ij", tile, None, rows, "i", rows, "j", meta=np.empty((0, 0)), align_arrays=False
+    )
 
 
 def _with_start(data: Any, start: int) -> tuple[Any, int]:

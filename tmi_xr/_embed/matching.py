@@ -42,7 +42,7 @@ def on_states(source: Source, cells: xr.Dataset, *, real: bool = False) -> Sourc
         warn(dropped)
         return matched
     before, after = source.map(_log_totals), matched.map(_log_totals)
-    if (empty := np.isneginf(after).any(axis=1)).all():
+    if (empty := after.min(axis=1) == -np.inf).all():
         raise InputError(
             "The new samples hold nothing on the embedding's states. Check the labels."
         )

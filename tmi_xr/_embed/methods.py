@@ -124,11 +124,11 @@ def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, **reading: Any) -> xr.Data
     if modes.anchors is not None:
         axes = sums[:, 1:]
         modes = replace(modes, projection=axes, shift=-sums[:, 0] @ axes, anchors=None, attrs={})
-    result = _labelled(modes, source, divergence).drop_vars(["projection", "shift"])
+    result = _labelled(modes, source, divergence).drop_vars(["projection", "projection_shift"])
     states = source.cells.drop_vars(list(set(result.variables) & set(source.cells.variables)))
     return result.assign(
         axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
-        center=("state", sums[:, 0], {"long_name": "mean of the samples"}),
+        state_mean=("state", sums[:, 0], {"long_name": "mean of the samples"}),
     ).assign_coords(states.coords)
 
 

@@ -12,8 +12,17 @@ from tmi_xr._kernels.spectrum import explained_stress, fixed_signs, signature
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.names import FORMAT, check_format
 
-_OVER_MODES = ("eigenvalue", "signature", "explained_stress", "shift")
-_TAKEN = (*_OVER_MODES, "embedding", "mode", "projection", "anchor", "feature", "axes", "center")
+_OVER_MODES = ("eigenvalue", "signature", "explained_stress", "projection_shift")
+_TAKEN = (
+    *_OVER_MODES,
+    "embedding",
+    "mode",
+    "projection",
+    "anchor",
+    "feature",
+    "axes",
+    "state_mean",
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def as_dataset(modes: Modes, points: xr.Dataset, dim: str, **attrs: Any) -> xr.D
         "eigenvalue": (modes.values, "eigenvalue of W = −½·JDJ"),
         "signature": (signature(modes.values), "+1 space-like, −1 time-like"),
         "explained_stress": (stress, "explained stress, cumulative"),
-        "shift": (modes.shift, "constant term of the projection"),
+        "projection_shift": (modes.shift, "constant term of the projection"),
     }
     inputs = "feature" if modes.anchors is None else "anchor"
     # As a coord, `projection` is not broadcast over the samples by `where` and `concat`.
@@ -103,7 +112,9 @@ def as_embedding(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str]:
     if obj["embedding"].ndim == 1:
         obj = obj.assign(embedding=_one_point(obj["embedding"]))
     dims = [str(dim) for dim in obj["embedding"].dims if dim != "mode"]
-    spread = [n for n in (*_OVER_MODES, "axes", "center") if n in obj and dims[0] in obj[n].dims]
+    spread = [
+        n for n in (*_OVER_MODES, "axes", "state_mean") if n in obj and dims[0] in obj[n].dims
+    ]
     # `where` and `concat` repeat these for every sample.
     if len(dims) > 1 or any((obj[n].max(dims[0]) != obj[n].min(dims[0])).any() for n in spread):
         raise InputError(

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import xarray as xr
 
 from tmi_xr._embed.modes import as_embedding
@@ -30,7 +31,7 @@ def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) 
             "embedding.sel(mode=embedding.signature > 0)."
         )
     # The usual e/Σe needs the whole spectrum, and means nothing with mixed signs.
-    shares = (values / (embedding.attrs["norm"] or 1)) ** 2
+    shares = (values / (embedding.attrs.get("norm", np.linalg.norm(values)) or 1)) ** 2
     sections = [
         [f"Eigvals\t{len(values)}", _row(values)],
         [f"Proportion explained\t{len(values)}", _row(shares)],

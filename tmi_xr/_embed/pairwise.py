@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from tmi_xr._blocks.scheduler import compute, shared
+from tmi_xr._blocks.table import Block
 from tmi_xr._embed.factored import modes_of_features, need_memory
 from tmi_xr._embed.modes import Modes
-from tmi_xr._embed.source import Source
+from tmi_xr._embed.source import Source, gathered
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels import spectrum as kernel
 from tmi_xr._kernels.arrays import Array, Rows
@@ -17,6 +18,8 @@ from tmi_xr._kernels.divergences import Divergence, Reading, other_zeros, suppor
 from tmi_xr._solvers.eigen import leading_modes, worth_iterating
 
 TILE_ROWS = 1024
+_HELD_CELLS = 2**25
+_MOST_JOINED = 8
 _SPARE_MODES = 20
 
 
@@ -54,15 +57,23 @@ def _tile(rows: Rows, reading: Reading, divergence: Divergence, held: Any) -> Ar
     return divergence.between(held, divergence.features(rows, reading))
 
 
+def _held_blocks(source: Source, blocks: list[Block], most_rows: int) -> list[Block]:
+    """Return the blocks to hold in turn. All others are prepared anew for each, so few are best."""
+    return gathered(
+        blocks, min(most_rows, _HELD_CELLS // source.width, _MOST_JOINED * blocks[0].rows.stop)
+    )
+
+
 def distance_bands(source: Source, divergence: Divergence) -> list[Array]:
     """Compute D from the diagonal rightwards.
 
     Each band is a computation of its own, so that Dask never holds all blocks of the table.
     """
     blocks, bands = source.blocks(TILE_ROWS), []
-    for i, block in enumerate(blocks):
+    for block in _held_blocks(source, blocks, TILE_ROWS):
         [held] = source.tasks([block], divergence.features)
-        band = np.hstack(compute(source.tasks(blocks[i:], _tile, divergence, held)))
+        rightwards = [other for other in blocks if other.rows.start >= block.rows.start]
+        band = np.hstack(compute(source.tasks(rightwards, _tile, divergence, held)))
         if pair := first_infinite(band):
             raise infinite_distance(divergence.kind, *source.labels[block.rows.start :][list(pair)])
         np.fill_diagonal(band, 0)
@@ -134,7 +145,7 @@ def place(source: Source, anchors: Source, divergence: Divergence, projection: A
     """Return D(source, anchors)·projection, a tile at a time."""
     blocks = source.blocks(TILE_ROWS)
     result = np.zeros((len(source), projection.shape[1]))
-    for group in anchors.blocks(TILE_ROWS):
+    for group in _held_blocks(anchors, anchors.blocks(TILE_ROWS), 2 * TILE_ROWS):
         [held] = anchors.tasks([group], divergence.features)
         weights = shared(projection[group.rows])
         parts = compute(source.tasks(blocks, _weighted_tile, divergence, held, weights))

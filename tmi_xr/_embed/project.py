@@ -14,9 +14,17 @@ from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over, kind_of
 
-_OF_THE_MODES = ("eigenvalue", "signature", "explained_stress", "shift", "axes", "center")
+_OF_THE_MODES = (
+    "eigenvalue",
+    "signature",
+    "explained_stress",
+    "projection_shift",
+    "axes",
+    "state_mean",
+)
 
 
 def wants_transform(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> bool:
@@ -28,9 +36,9 @@ def wants_transform(embedding: xr.Dataset | xr.DataArray, new: Any, reference: A
 
 def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> xr.Dataset:
     embedding, dim = as_embedding(embedding)
-    is_pca = {"axes", "center"} <= set(embedding.variables)
+    is_pca = {"axes", "state_mean"} <= set(embedding.variables)
     if "source" not in embedding.attrs or not (
-        is_pca or {"projection", "shift"} <= {*embedding.variables}
+        is_pca or {"projection", "projection_shift"} <= {*embedding.variables}
     ):
         raise InputError(
             "This embedding has lost what project needs. Keep all of its variables, coords and "
@@ -43,7 +51,7 @@ def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> x
 
     if (square := square_dim(new)) is not None and "anchor" in frame.indexes:
         distances, points = distances_to(new, square, frame.indexes["anchor"])
-        placed = distances @ _projection(frame) + frame["shift"].values
+        placed = distances @ _projection(frame) + frame["projection_shift"].values
         return with_points(frame, placed, points, square)
     if frame.attrs["source"] == "distances":
         raise InputError(
@@ -68,7 +76,7 @@ def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Source, Array]:
     source = on_states(as_source(new, real=True), cells, real=True)
     axes = frame["axes"].transpose("state", "mode").values
     placed = source.map(factored.features_times, Divergence("euclidean"), axes)
-    return source, placed - frame["center"].values @ axes
+    return source, placed - frame["state_mean"].values @ axes
 
 
 def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Source, Array]:
@@ -104,7 +112,7 @@ def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Source, 
         source = on_states(source, cells)
         pairwise.check_zeros(source, on_states(old, cells))
         placed = source.map(factored.features_times, divergence, _projection(frame))
-    return source, placed + frame["shift"].values
+    return source, placed + frame["projection_shift"].values
 
 
 def _by_anchors(frame: xr.Dataset, source: Source, old: Source, divergence: Divergence) -> Array:
@@ -128,12 +136,20 @@ def _model_features(frame: xr.Dataset, source: Source, old: Source) -> Array:
     assert source.model is not None
     assert old.model is not None
     _check_reference(frame, manifold_checksum(old.model))
-    if not np.isclose(manifold_checksum(source.model), manifold_checksum(old.model), 1e-6, 0):
+    if not _same_manifold(source.model, old.model):
         raise InputError(
             "The new samples belong to a model with another Y, or another gauge. Put them on the "
             "reference first: reference.tmi.transform(data)."
         )
     return factored.model_features(source.model, source.table.array)
+
+
+def _same_manifold(new: Model, old: Model) -> bool:
+    columns = new.extensive.indexes["state"].get_indexer(old.extensive.indexes["state"])
+    if new.extensive.shape != old.extensive.shape or (columns < 0).any():
+        return False
+    found, wanted = (np.vstack([model.extensive.values, model.offset]) for model in (new, old))
+    return np.allclose(found[:, columns], wanted, rtol=1e-6, atol=1e-9)
 
 
 def _check_reference(frame: xr.Dataset, found: float) -> None:

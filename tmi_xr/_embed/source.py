@@ -14,8 +14,7 @@ from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import Block, Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows, dense
-from tmi_xr._kernels.divergences import Reading
-from tmi_xr._kernels.family import log_model
+from tmi_xr._kernels.divergences import Reading, model_logits
 from tmi_xr._kernels.survey import Survey, join_surveys, survey_rows
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.data import _expand_sample, as_data, check_values, filled_samples, with_labels
@@ -93,22 +92,14 @@ class Source:
         whole = table.blocks(max(1, most_rows) * table.shape[1])
         if len(self) == table.shape[0]:
             return whole
-        # A few rows from each of many blocks are gathered, or the tiles would be slivers.
-        most_rows = max(block.rows.stop - block.rows.start for block in whole)
-        groups: list[tuple[int, list[Any]]] = []
+        pieces = []
         for block in whole:
             first, last = np.searchsorted(self.rows, [block.rows.start, block.rows.stop]).tolist()
             if first < last:
-                if not groups or last - groups[-1][0] > most_rows:
-                    groups.append((first, []))
-                groups[-1][1].append(
-                    task(_pick, block.data, self.rows[first:last] - block.rows.start)
-                )
-        stops = [first for first, _ in groups[1:]] + [len(self)]
-        return [
-            Block(slice(first, stop), task(_stack, *parts))
-            for (first, parts), stop in zip(groups, stops, strict=True)
-        ]
+                chosen = self.rows[first:last] - block.rows.start
+                pieces.append(Block(slice(first, last), task(_pick, block.data, chosen)))
+        # A few rows from each of many blocks are gathered, or the tiles would be slivers.
+        return gathered(pieces, max(block.rows.stop - block.rows.start for block in whole))
 
     def tasks(self, blocks: list[Block], function: Callable[..., Any], *args: Any) -> list[Any]:
         """Return `function(rows, reading, *args)` for each block, lazily."""
@@ -118,6 +109,21 @@ class Source:
     def map(self, function: Callable[..., Any], *args: Any) -> Array:
         """Compute `function(rows, reading, *args)`, which has a row for each row."""
         return np.concatenate(compute(self.tasks(self.blocks(), function, *map(shared, args))))
+
+
+def gathered(blocks: list[Block], most_rows: int) -> list[Block]:
+    """Join neighbouring blocks, up to `most_rows`."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if not groups or block.rows.stop - groups[-1][0].rows.start > most_rows:
+            groups.append([])
+        groups[-1].append(block)
+    return [
+        Block(slice(g[0].rows.start, g[-1].rows.stop), task(_stack, *(b.data for b in g)))
+        if len(g) > 1
+        else g[0]
+        for g in groups
+    ]
 
 
 def _pick(rows: Rows, positions: Array) -> Rows:
@@ -180,8 +186,7 @@ def model_points(model: Model) -> xr.DataArray:
 def _from_model(model: Model) -> Source:
     points, extensive = model_points(model), model.extensive.values
     dim = str(points.dims[0])
-    # Without its normaliser ln q is the Poisson family's; `Reading` says whether to apply one.
-    logits = partial(log_model, extensive=extensive, offset=model.offset, family="poisson")
+    logits = partial(model_logits, weights=-np.vstack([extensive, model.offset]))
     source = Source(
         Table(points.values),
         np.arange(len(points)),
@@ -269,4 +274,4 @@ def _survey(rows: Rows, reading: Reading, first_row: int) -> tuple[Survey, Array
     n_states = rows.shape[1] // reading.n_factors
     for _, cells in found.faults.values():
         cells[:] = [(row, column % n_states) for row, column in cells]
-    return found, ~dense(rows).reshape(rows.shape[0], -1, n_states).any(axis=2).all(axis=1)
+    return found, dense(rows).reshape(rows.shape[0], -1, n_states).max(axis=2).min(axis=1) == 0

@@ -241,6 +241,11 @@ class Divergence:
         return np.maximum(result, 0, out=result)  # rounding may leave −1e-16
 
 
+def model_logits(intensive: Array, weights: Array) -> Array:
+    """Return −λY − offset in one product, given the weights −[Y; offset]."""
+    return np.column_stack([intensive, np.ones(len(intensive))]) @ weights
+
+
 def mean_extensive(intensive: Array, extensive: Array, offset: Array, family: str) -> Array:
     """Return m = Σ qY for each λ, a few rows of q at a time."""
     weights = np.column_stack([extensive.T, np.ones(len(offset))])

@@ -109,7 +109,7 @@ def triangle(features: Rows) -> Array:
 
 
 def joined_triangle(*triangles: Array) -> Array:
-    return np.linalg.qr(np.vstack(triangles), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
 
 
 def factored_modes(r: Array, metric: Metric, n_modes: int) -> tuple[Array, float, Array, Array]:

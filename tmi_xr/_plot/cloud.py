@@ -36,7 +36,8 @@ class Cloud(NamedTuple):
 
     def strokes(self, *axes: Axis) -> dict[str, Array]:
         """Return the trajectories of each colour as one line, with NaN where the pen lifts."""
-        points, pieces = np.column_stack([axis.values for axis in axes]), {}
+        points = np.column_stack([axis.values for axis in axes])
+        pieces: dict[str, list[Array]] = {}
         for rows in self.lines:
             shade = style.GREY
             if self.color and self.color.palette and len(set(self.color.values[rows])) == 1:
@@ -63,6 +64,8 @@ def plane(
     spans = np.array(spans if spans and all(spans) else visible_spans(x, y))
     unit = spans.max() / pixels
     width, height = np.rint(spans / unit).astype(int).tolist()
+    if key and cloud.color and cloud.color.has_legend:
+        height = max(height, style.LEGEND_LINE * (len(cloud.color.palette) + 4))
     frame = {
         "frame_width": width,
         "frame_height": height,
@@ -87,6 +90,7 @@ def plane(
             part, "plotly", xlim=frame["xlim"], ylim=frame["ylim"], **_plotly(width, height)
         )
         style.styled(part, "matplotlib", xlim=frame["xlim"], ylim=frame["ylim"], data_aspect=1)
+        add_hook(part, "matplotlib", partial(_mark_in_matplotlib, x.time_like, y.time_like))
     if not cloud.lines:
         return points
     axes = [style.dimension(axis.name, axis.label) for axis in (x, y)]
@@ -95,8 +99,10 @@ def plane(
         lines.append(hv.Curve(stroke, *axes))
         for backend in ("bokeh", "plotly", "matplotlib"):
             style.styled(lines[-1], backend, color=shade, show_legend=False)
+        style.styled(lines[-1], "matplotlib", linewidth=1)
     legend = {"show_legend": key, "legend_position": "right"}
-    return style.styled(hv.Overlay([*lines, points]).collate(), **frame | legend)
+    overlay = style.styled(hv.Overlay([*lines, points]).collate(), **frame | legend)
+    return style.styled(overlay, "matplotlib", show_legend=False)
 
 
 def _plotly(width: int, height: int) -> dict[str, Any]:
@@ -108,3 +114,15 @@ def _mark_time_like(x: bool, y: bool, plot: Any, element: Any) -> None:
     for marked, axis in ((x, plot.state.xaxis), (y, plot.state.yaxis)):
         if marked:
             axis.axis_label_text_color = axis.axis_line_color = style.RED
+
+
+def _mark_in_matplotlib(x: bool, y: bool, plot: Any, element: Any) -> None:
+    for marked, axis in ((x, plot.handles["axis"].xaxis), (y, plot.handles["axis"].yaxis)):
+        if marked:
+            axis.label.set_color(style.RED)
+
+
+def add_hook(element: Any, backend: str, hook: Any) -> None:
+    if backend in hv.Store.renderers:
+        hooks = element.opts.get("plot", backend=backend).kwargs.get("hooks", [])
+        style.styled(element, backend, hooks=[*hooks, hook])

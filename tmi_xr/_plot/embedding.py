@@ -85,7 +85,7 @@ def embedding(
         return scene(shown, cloud)
     if len(shown) == 1:
         shown.append(Axis("flat", " ", np.zeros(holder.sizes[dim])))
-    return plane(*shown, cloud)
+    return plane(shown[0], shown[1], cloud)
 
 
 def pairs(obj: xr.Dataset | xr.DataArray, n_modes: int, **marks: Any) -> hv.Layout:
@@ -124,7 +124,12 @@ def spectrum(obj: xr.Dataset | xr.DataArray, log: bool) -> hv.Layout:
         }
     )
     log = log and bool(frame["size"].any())
-    frame_size = {"frame_width": 320, "frame_height": 260, "padding": 0.08, "show_grid": True}
+    frame_size: dict[str, Any] = {
+        "frame_width": 320,
+        "frame_height": 260,
+        "padding": 0.08,
+        "show_grid": True,
+    }
     if len(frame) <= 15:
         frame_size["xticks"] = frame["mode"].tolist()
     hover = partial(style.hover_tool, {"mode": "mode", "eigenvalue": "e", "stress": "stress"})
@@ -146,4 +151,11 @@ def spectrum(obj: xr.Dataset | xr.DataArray, log: bool) -> hv.Layout:
     line = style.styled(hv.Curve(frame, "mode", stress), color=style.GREY, **frame_size)
     dots = hv.Scatter(frame, "mode", [stress, "eigenvalue"])
     dots = style.styled(dots, color="black", size=6, ylim=(0, 1.03), tools=[hover()])
+    shades = hv.dim("kind").categorize({"time-like (−)": style.RED}, style.BLUE)
+    for backend in ("plotly", "matplotlib"):
+        style.styled(sizes, backend, color=shades, logy=log, padding=0.1)
+        style.styled(line, backend, color=style.GREY, ylim=(0, 1.03))
+        style.styled(dots, backend, color="black")
+    style.styled(line, "matplotlib", padding=0.1)
+    style.styled(sizes, "matplotlib", aspect="auto")
     return sizes + line * dots

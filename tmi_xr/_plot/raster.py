@@ -36,7 +36,7 @@ def raster(
     counts = pixels()
     if color is None:
         image = hv.Image(np.where(counts > 0, counts, np.nan), axes, "points", bounds=bounds)
-        return styled(image, cmap=CMAP, cnorm="eq_hist", colorbar=True, tools=["hover"], **options)
+        return styled(image, cmap=CMAP, cnorm="eq_hist", **{"colorbar": True} | options)
 
     # Mean channels cost the same however many categories there are.
     names = pd.Index(color.palette)
@@ -45,13 +45,15 @@ def raster(
     density = np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2))
     opacity = (counts > 0) * (_FAINTEST + (1 - _FAINTEST) * density)
     rgba = np.rint(255 * np.dstack([*channels, opacity])).astype(np.uint8)
+    key = color.has_legend and options.get("show_legend", True)
+    options = {name: value for name, value in options.items() if name != "colorbar"}
     image = styled(hv.RGB(rgba, axes, list("RGBA"), bounds=bounds), **options)
-    if not color.has_legend:
+    if not key:
         return image
     nowhere = np.full(len(names), np.nan)
-    key = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
+    marks = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
     hooks = [partial(order_legend, color)]
-    return image * styled(key, size=8, apply_ranges=False, hooks=hooks, **color.options())
+    return image * styled(marks, size=8, apply_ranges=False, hooks=hooks, **color.options())
 
 
 def _span(values: Array, limits: tuple[float, float] | None) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from holoviews.plotting.bokeh import OverlayPlot
 from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
-from tmi_xr._plot.cloud import Axis, Cloud, plane, visible_spans
+from tmi_xr._plot.cloud import Axis, Cloud, add_hook, plane, visible_spans
 
 _MOST_POINTS = 200_000
 _AZIMUTH, _ELEVATION = np.radians([35, 22])
@@ -21,6 +21,7 @@ _AZIMUTH, _ELEVATION = np.radians([35, 22])
 class Scene(hv.Scatter3D):
     """A 3-D scatter that shows whichever back end is current."""
 
+    group = param.String(default="Scene", constant=True)
     still = param.Callable(doc="Makes the view that Bokeh draws.")
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
@@ -62,12 +63,11 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
     spans = dict(zip("xyz", visible_spans(*axes), strict=True))
     limits = {f"{n}lim": axis.limits(spans[n]) for n, axis in zip(spans, axes, strict=True)}
     aspect = {name: 1.3 * span / max(spans.values()) for name, span in spans.items()}
-    hooks = points.opts.get("plot", backend="plotly").kwargs["hooks"]
-    hooks = [*hooks, partial(_plotly_extras, axes, cloud.strokes(*axes))]
-    style.styled(points, "matplotlib", **limits)
-    return style.styled(
-        points, "plotly", aspect=aspect, hooks=hooks, width=760, height=600, **limits
-    )
+    strokes = cloud.strokes(*axes)
+    add_hook(points, "plotly", partial(_plotly_extras, axes, strokes))
+    add_hook(points, "matplotlib", partial(_matplotlib_extras, axes, strokes))
+    style.styled(points, "matplotlib", xticks=3, yticks=3, zticks=3, **limits)
+    return style.styled(points, "plotly", aspect=aspect, width=760, height=600, **limits)
 
 
 def _plotly_extras(
@@ -83,6 +83,18 @@ def _plotly_extras(
         | {"showlegend": False, **dict(zip("xyz", line.T, strict=True))}
         for shade, line in strokes.items()
     )
+
+
+def _matplotlib_extras(
+    axes: Sequence[Axis], strokes: dict[str, Array], plot: Any, element: Any
+) -> None:
+    box = plot.handles["axis"]
+    box.set_aspect("auto")
+    box.set_box_aspect(visible_spans(*axes), zoom=0.85)
+    for axis, drawn in zip(axes, (box.xaxis, box.yaxis, box.zaxis), strict=True):
+        drawn.label.set_color(style.RED if axis.time_like else "black")
+    for shade, line in strokes.items():
+        box.plot(*line.T, color=shade, linewidth=1)
 
 
 def _still(axes: Sequence[Axis], cloud: Cloud) -> hv.Overlay:

@@ -23,6 +23,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from bokeh.models import HoverTool
+from bokeh.models.annotations.legends import LegendItem
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
@@ -31,10 +32,11 @@ RASTERISE_ABOVE = 50_000
 FRAME = 420  # pixels along a plot's longer side
 BLUE, RED, GREY = "#1f77b4", "#d62728", "#b0b0b0"
 PALETTE: list[str] = colorcet.b_glasbey_category10
+LEGEND_LINE = 16  # pixels
 CMAP = "viridis"
 MISSING = "(missing)"
 
-_LONGEST_LEGEND = 24
+_LONGEST_LEGEND = 22
 _FEW_INTEGERS = 12  # up to this many distinct integers are categories
 _JOINER = "\u2060"  # has no width
 
@@ -49,7 +51,7 @@ def ready(backend: str = "bokeh") -> None:
         hv.extension(*needed, logo=False)
 
 
-def styled(element: Any, backend: str = "bokeh", **options: Any) -> Any:
+def styled(element: Any, backend: str = "bokeh", /, **options: Any) -> Any:
     """Set one back end's options. Those of a back end other than Bokeh apply if it is loaded."""
     ready()
     if backend not in hv.Store.renderers:
@@ -215,28 +217,34 @@ def scatter(
         look = {"size": size, "alpha": 0.8, "line_alpha": 0, "tools": tools, "hooks": hooks}
         styled(points, **look | paint | options)
     styled(points, "plotly", hooks=[partial(_plotly_points, color, texts, size)])
-    basic = {key: paint[key] for key in ("color", "cmap", "colorbar", "clabel") if key in paint}
-    return styled(points, "matplotlib", s=size**2, hooks=[_no_mathtext], **basic)
+    basic = {key: paint[key] for key in ("color", "cmap") if key in paint}
+    if color and color.palette:  # plain colours, or HoloViews adds a legend of its own
+        basic = {"color": hv.dim("color").categorize(color.palette)}
+    hooks = [partial(_matplotlib_points, color if options.get("show_legend", True) else None)]
+    return styled(points, "matplotlib", s=size**2 / 2, show_legend=False, hooks=hooks, **basic)
 
 
 def order_legend(color: Coloring | None, plot: Any, element: Any) -> None:
     """Bokeh lists categories as it meets them; list them as the palette does."""
-    from bokeh.models import LegendItem
-
     if color is None or not color.has_legend:
         return
     renderer = plot.handles["glyph_renderer"]
     found, first = np.unique(element.dimension_values("color"), return_index=True)
     rows = dict(zip(found, first.tolist(), strict=True))
-    entries = [
-        LegendItem(label={"value": name}, renderers=[renderer], index=rows[name])
-        for name in color.palette
-        if name in rows
-    ]
+
+    def entry(name: str) -> LegendItem:
+        if not plot.overlaid:
+            return LegendItem(label={"value": name}, renderers=[renderer], index=rows[name])
+        # An overlay keeps only one entry for each renderer.
+        mark = plot.state.scatter([np.nan], [np.nan], color=color.palette[name], size=8)
+        return LegendItem(label={"value": name}, renderers=[mark])
+
     for legend in plot.state.legend:
         if any(renderer in item.renderers for item in legend.items):
-            legend.update(title=inert(color.name), border_line_alpha=0)
-            legend.items = entries + [i for i in legend.items if renderer not in i.renderers]
+            others = [item for item in legend.items if renderer not in item.renderers]
+            legend.items = [entry(name) for name in color.palette if name in rows] + others
+            legend.update(title=inert(color.name), border_line_alpha=0, spacing=0, padding=4)
+            legend.update(glyph_height=LEGEND_LINE, label_height=LEGEND_LINE)
 
 
 def _plotly_points(
@@ -278,7 +286,23 @@ def _no_dollars(text: str) -> str:
     return text.replace("$", "&#36;")
 
 
-def _no_mathtext(plot: Any, element: Any) -> None:
-    """So does Matplotlib."""
+def _matplotlib_points(color: Coloring | None, plot: Any, element: Any) -> None:
+    """Add the legend or colour bar, and keep Matplotlib from reading dollar signs as TeX."""
+    from matplotlib.lines import Line2D
+
+    axes = plot.handles["axis"]
+    if color and color.has_legend:
+        marks = [Line2D([], [], color=c, marker="o", linestyle="") for c in color.palette.values()]
+        place = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5), "frameon": False}
+        # As an artist of its own, it outlasts an overlay's removal of the axes' legend.
+        legend = axes.add_artist(axes.legend(marks, color.palette, title=color.name, **place))
+        legend.set_clip_on(False)
+        axes.legend_ = None
+    elif color and not color.palette:  # HoloViews would draw two bars in 3-D
+        slot = axes.inset_axes([1.25 if axes.name == "3d" else 1.04, 0.1, 0.04, 0.8])
+        bar = axes.figure.colorbar(plot.handles["artist"], cax=slot, label=color.name)
+        if color.ticks:
+            bar.set_ticks([at for at, _ in color.ticks], labels=[text for _, text in color.ticks])
     for text in plot.handles["fig"].findobj(lambda artist: hasattr(artist, "set_parse_math")):
-        text.set_parse_math(False)
+        if text.get_text().count("$") > 1 and "mathdefault" not in text.get_text():
+            text.set_parse_math(False)
