@@ -1,7 +1,7 @@
 """The time of `read` beside a peer, as files grow tenfold, and the peak memory of `ingest`.
 
 python -m tests.benchmarks.reading growth [ENTRIES]    ENTRIES is the larger file's non-zeros
-python -m tests.benchmarks.reading ingest [ENTRIES]
+python -m tests.benchmarks.reading ingest [ENTRIES [uci|matrix|h5ad|csv ...]]
 """
 
 import multiprocessing
@@ -150,7 +150,7 @@ def shuffled(x):
     return sparse.coo_array((x.data[order], (x.row[order], x.col[order])), shape=x.shape)
 
 
-def ingest(folder, entries):
+def ingest(folder, entries, *only):
     cases = {
         "UCI": (write_uci, {}),
         "Matrix Market, shuffled": (lambda p, x: write_mtx(p, shuffled(x)), {"samples": "rows"}),
@@ -159,19 +159,22 @@ def ingest(folder, entries):
     }
     print("| File | Non-zeros | ingest, s | Peak, GB | read's peak, GB |\n|---|---|---|---|---|")
     path, store = folder / "table", folder / "table.zarr"
-    for size in (entries // 10, entries):
-        x = counts(int(size / DENSITY / 5000), 5000)
-        for name, (write, options) in cases.items():
-            write(path, x)
-            options |= {"overwrite": True, "progress": False}
-            seconds, peak = in_a_new_process(tmi_xr.ingest, path, store, **options)
-            whole = in_a_new_process(tmi_xr.read, path, samples=options.get("samples"))[1]
-            assert tmi_xr.read(store).tmi.summary()["depth"].sum() == x.sum()
-            print(f"| {name} | {x.nnz:,} | {seconds:.1f} | {peak:.2f} | {whole:.2f} |", flush=True)
+    x = counts(int(entries / DENSITY / 5000), 5000)
+    for name, (write, options) in cases.items():
+        if only and not name.lower().startswith(only):
+            continue
+        write(path, x)
+        whole = in_a_new_process(tmi_xr.read, path, **options)[1]
+        options |= {"overwrite": True, "progress": False}
+        seconds, peak = in_a_new_process(tmi_xr.ingest, path, store, **options)
+        assert tmi_xr.read(store).tmi.summary()["depth"].sum() == x.sum()
+        print(f"| {name} | {x.nnz:,} | {seconds:.1f} | {peak:.2f} | {whole:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
-    benchmark, default = {"growth": (growth, 2e6), "ingest": (ingest, 1e8)}[sys.argv[1]]
+    benchmark, default = {"growth": (growth, 2e6), "ingest": (ingest, 2e7)}[sys.argv[1]]
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        benchmark(Path(scratch), int(float(sys.argv[2]) if len(sys.argv) > 2 else default))
+        benchmark(
+            Path(scratch), int(float(sys.argv[2]) if len(sys.argv) > 2 else default), *sys.argv[3:]
+        )

@@ -171,3 +171,18 @@ def test_a_rank_keeps_its_name_beside_metadata_of_that_name(table):
     ds = tmi_xr.read(table, metadata=metadata, taxonomy=taxonomy)
     assert set(ds["species"].values) == {"x"}
     assert set(ds["sample_species"].values) == {"mouse"}
+
+
+def test_a_column_of_ids_beats_row_numbers_that_match_more(tmp_path):
+    path, options = WRITERS["csv_rows"](tmp_path, COUNTS[:3], ["0", "1", "2"], STATES)
+    frame = pd.DataFrame({"SampleID": [2, 0, 9], "site": ["gut", "skin", "other"]})
+    for given in (frame, text_file(tmp_path, frame.to_csv(), "samples.csv")):
+        with pytest.warns(UserWarning, match="no row for 1 sample"):
+            ds = tmi_xr.read(path, metadata=given, **options)
+        assert ds["site"].fillna("-").values.tolist() == ["skin", "-", "gut"]
+
+
+def test_ids_that_start_like_comments(tmp_path):
+    path, options = WRITERS["csv_rows"](tmp_path, COUNTS[:2], ["#1", "b"], STATES)
+    metadata = text_file(tmp_path, "id,n\n#1,5\n# one, two, three\n#b,none\nb,6\n", "samples.csv")
+    assert tmi_xr.read(path, metadata=metadata, **options)["n"].values.tolist() == [5, 6]

@@ -93,7 +93,8 @@ class Join:
         best, by_column = _best_column(list(map(str, table.columns)), columns, keys)
         # pandas numbers rows from 0, which would match labels that count from 1 one row off.
         accidental = table.index.equals(pd.RangeIndex(len(table))) and "0" not in keys
-        if not accidental and (by_index > by_column or not by_column):
+        named = is_id_name(str(table.columns[best]))
+        if not accidental and (not by_column or (by_index > by_column and not named)):
             return table, table.index
         others = [at for at in range(len(columns)) if at != best]
         return table.iloc[:, others].set_axis(pd.Index(columns[best])), columns[best]
@@ -121,9 +122,15 @@ def _best_column(names: list[str], columns: Any, keys: pd.Index) -> tuple[int, i
         for at, name in enumerate(names)
         if not at or is_id_name(name)
     }
-    # R and pandas write their row numbers first, with no name.
+    # R and pandas write their row numbers first, with no name. They can match by accident.
+    if not names[0] and any(matches[at] for at in matches if at) and _counts_rows(columns[0]):
+        del matches[0]
     best = max(matches, key=lambda at: (matches[at], names[at] != ""))
     return best, matches[best]
+
+
+def _counts_rows(column: Any) -> bool:
+    return all(str(cell).isdecimal() for cell in column)
 
 
 def _keys(labels: Iterable[Any]) -> pd.Index:

@@ -14,7 +14,14 @@ from tmi_xr._io.formats.columns import (
     text_column,
     typed_column,
 )
-from tmi_xr._io.formats.delimited import Sheet, is_id_name, open_sheet, split_cells, trimmed
+from tmi_xr._io.formats.delimited import (
+    Sheet,
+    is_comment,
+    is_id_name,
+    open_sheet,
+    split_cells,
+    trimmed,
+)
 from tmi_xr._io.formats.headers import metadata_header
 from tmi_xr._io.formats.numbers import NUMBER
 from tmi_xr._io.formats.source import Source
@@ -54,13 +61,15 @@ class Annotations:
 
     def _rows(self, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
         for number, line in sheet.rest:
-            directive = line.lstrip(' "').startswith("#q2:types")
-            if line.lstrip().startswith("#") and not directive:
+            if not is_comment(line):
+                if cells := self._cells(number, line, sheet):
+                    yield number, cells
                 continue
-            cells = self._cells(number, line, sheet)
-            if directive:
+            cells = split_cells(self._source, number, line, sheet.delimiter)
+            if cells[0] == "#q2:types":
                 self._types = [cell.lower() for cell in cells]
-            elif cells and not cells[0].startswith("#"):
+            elif len(cells) == len(sheet.header):
+                # It may be the row of an id such as #12. If it is a comment, it matches no label.
                 yield number, cells
 
     def _cells(self, number: int, line: str, sheet: Sheet) -> list[str]:

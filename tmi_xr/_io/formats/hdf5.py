@@ -101,7 +101,7 @@ def _check_type(name: str, dtype: np.dtype[Any]) -> None:
     """Refuse ragged arrays. A string type with one bit wrong is one, and reading it crashes."""
     for field in dtype.names or ():
         _check_type(name, dtype[field])
-    if isinstance((dtype.metadata or {}).get("vlen"), np.dtype):
+    if dtype.metadata and isinstance(dtype.metadata.get("vlen"), np.dtype):
         raise TypeError(f"{name!r} is neither numbers nor text")
 
 
