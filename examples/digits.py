@@ -41,7 +41,7 @@ print(f"Length of the geodesic: {shortest:.3f}; of the straight line: {straight:
 hv.extension("matplotlib")
 manifold = model.tmi.plot.manifold(color="digit", geodesics=(six, nine))
 manifold.opts(legend_position="top", legend_cols=2)
-figure = hv.Layout([*model.tmi.plot.components(), manifold]).opts(sublabel_format="", hspace=0.55)
+figure = hv.Layout([*model.tmi.plot.components(), manifold]).opts(sublabel_format="", hspace=0.7)
 hv.save(figure, Path(*sys.argv[1:2], "digits.png"), dpi=90)
 
 

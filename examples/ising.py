@@ -1,55 +1,52 @@
-"""Ising models: Hellinger's embedding collapses as they grow, and the intensive ones do not."""
+"""Figures 1 and 3 of Dixit (2020): learn the energies of an Ising model from 50 distributions.
+
+The paper's text does not give the graph of its eight spins, so this takes a ring.
+
+    python examples/ising.py [folder for ising.png]
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
 
 import holoviews as hv
 import numpy as np
+import xarray as xr
+from scipy.linalg import subspace_angles
 
 import tmi_xr
 
+spins = np.array(list(product([-1, 1], repeat=8)))
+energies = xr.DataArray(
+    [spins.sum(axis=1), (spins * np.roll(spins, 1, axis=1)).sum(axis=1)],  # equations 20 and 21
+    {"component": ["E_mag", "E_int"]},
+    ("component", "state"),
+)
+fields = np.random.default_rng(0).uniform(-1, 1, (50, 2))  # H and J
+truth = tmi_xr.make_model(fields, energies)
+
+model = truth.tmi.reconstruct().tmi.fit(2, ridge=0).tmi.align(energies)
+angle = subspace_angles(model["extensive"].values.T, energies.values.T).max()
+print(f"Largest angle between the fitted and the true energies: {angle:.1e} radians")
+
 hv.extension("matplotlib")
+corners = np.exp(2j * np.pi * np.arange(9) / 8)
+ring = hv.Curve((corners.real, corners.imag)).opts(
+    color="black", marker="o", ms=14, padding=0.2, xaxis=None, yaxis=None, title="1a: the spins"
+)
+panels = [ring]
+for letter, name in zip("bc", energies["component"].values, strict=True):
+    true = hv.Curve(energies.loc[name].values, "state", name, label="true")
+    fitted = hv.Scatter(model["extensive"].loc[name].values, "state", name, label="fitted")
+    both = true.opts(color="black", linewidth=0.6) * fitted.opts(color="red", s=8)
+    panels.append(both.opts(title=f"1{letter}: {name}", ylim=(-9, 13), legend_cols=2))
 
-# q ∝ exp(−βe + hm), so λ = (β, −h) and Y = (e, m).
-beta, h = (v.ravel() for v in np.mgrid[0.02:0.6:20j, -0.4:0.4:21j])
-intensive = np.column_stack([beta, -h])
-coords = {"β": ("sample", beta), "h": ("sample", h)}
+axis = np.linspace(-1, 1, 101)
+grid = xr.DataArray(np.stack(np.meshgrid(axis, axis), axis=-1), dims=("J", "H", "component"))
+trace = np.trace(model.tmi.metric(at=grid).values, axis1=-2, axis2=-1)
+heat = hv.Image((axis, axis, np.log(trace)), ["H", "J"], "ln tr g")
+samples = hv.Points(model["intensive"].values, ["H", "J"]).opts(color="black", s=14)
+panels.append((heat.opts(cmap="viridis", colorbar=True) * samples).opts(title="3: fitted H and J"))
 
-
-def energy_and_magnetisation(spins: np.ndarray) -> np.ndarray:
-    bonds = spins * (np.roll(spins, 1, axis=1) + np.roll(spins, 1, axis=2))
-    return np.array([-bonds.sum(axis=(1, 2)), spins.sum(axis=(1, 2))])
-
-
-def every_state(side: int) -> np.ndarray:
-    bits = np.arange(2 ** (side**2))[:, None] >> np.arange(side**2) & 1
-    return energy_and_magnetisation((2 * bits - 1).reshape(-1, side, side))
-
-
-def monte_carlo(side: int, sweeps: int) -> np.ndarray:
-    """Return ⟨e⟩ and ⟨m⟩ at every (β, h), from heat-bath sweeps of a checkerboard."""
-    rng, black = np.random.default_rng(0), np.indices((side, side)).sum(axis=0) % 2 == 0
-    spins = np.where(h < 0, -1, 1)[:, None, None] * np.ones((side, side), np.int8)
-    history = []
-    for _ in range(sweeps):
-        for squares in (black, ~black):
-            neighbours = sum(np.roll(spins, step, axis) for step in (1, -1) for axis in (1, 2))
-            field = beta[:, None] * neighbours[:, squares] + h[:, None]
-            spins[:, squares] = np.where(rng.uniform(-1, 1, field.shape) < np.tanh(field), 1, -1)
-        history.append(energy_and_magnetisation(spins))
-    return np.mean(history[sweeps // 4 :], axis=0).T
-
-
-small, large = (tmi_xr.make_model(intensive, every_state(n)).assign_coords(coords) for n in (2, 4))
-lattice = tmi_xr.iskl_from_moments(intensive, monte_carlo(16, 400)).assign_coords(coords)
-embeddings = {
-    "2×2, Hellinger": small.tmi.inpca(replicas=1),
-    "4×4, Hellinger": large.tmi.inpca(replicas=1),
-    "64² replicas of 2×2, Hellinger": small.tmi.inpca(replicas=64**2),
-    "2×2 or its replicas, InPCA": small.tmi.inpca(),
-    "4×4, InPCA": large.tmi.inpca(),
-    "16×16 by Monte Carlo, isKL": lattice,
-}
-for name, embedding in embeddings.items():
-    print(f"{name}: three modes explain {embedding.explained_stress[2]:.0%} of the stress")
-
-figure = hv.Layout([e.tmi.plot.embedding(color="β").relabel(n) for n, e in embeddings.items()])
-figure.cols(3).opts(shared_axes=False, sublabel_format="", hspace=0.7, vspace=0.4)
-hv.save(figure, "ising.png", dpi=70)
+figure = hv.Layout(panels).cols(2).opts(sublabel_format="", hspace=0.3, vspace=0.3)
+hv.save(figure, Path(*sys.argv[1:2], "ising.png"), dpi=100)

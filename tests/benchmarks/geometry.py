@@ -33,34 +33,43 @@ def fisher(n_samples=100_000):
     some, y = model.isel(sample=slice(1000)).tmi.reconstruct().values, model["extensive"].values
     loop, _ = timed(lambda: [literal.fisher(q, y) for q in some], 3)
     print(f"Fisher metric of {n_samples:,} × 2,000 at K = 10: {ours:.2f} s")
-    print(
-        f"{1e6 * ours / n_samples:.1f} µs a sample; NumPy loop, given q: {1e6 * loop / len(some):.1f} µs"
-    )
+    print(f"{1e6 * ours / n_samples:.1f} µs a sample")
+    print(f"a NumPy loop that is given q: {1e6 * loop / len(some):.1f} µs a sample")
     print(f"peak memory {peak_gigabytes():.2f} GB")
 
 
 def friction(n_peer=3):
     model = digits_model(10)
-    row, col, y = model["row"].values, model["col"].values, model["extensive"].values
+    row, col = model["row"].values, model["col"].values
     weights = 1.0 * (abs(row - row[:, None]) + abs(col - col[:, None]) == 1)
     q = model.tmi.reconstruct().values
     print(f"d = 784, K = 10; q spans {np.median(np.ptp(np.log10(q), axis=1)):.0f} orders (median)")
     for rule in ("max_entropy", "glauber"):
         dynamics = tmi_xr.Dynamics(graph=tmi_xr.state_graph(model), rule=rule)
         one, _ = timed(partial(model.isel(sample=0).tmi.metric, dynamics=dynamics), 5)
-        ours, found = timed(partial(model.tmi.metric, dynamics=dynamics), 3)
-        times, errors = [], []
-        for i in range(n_peer):
-            rates = literal.rate_matrix(q[i], weights, rule)
-            seconds, expected = timed(partial(literal.appendix_c, q[i], y, rates))
-            times.append(seconds)
-            errors.append(abs(found[i].values - expected).max() / abs(found[i].values).max())
-        peer = np.median(times)
+        ours, _ = timed(partial(model.tmi.metric, dynamics=dynamics), 3)
+        # Appendix C loses its digits on such q, so compare also at a fifth of λ.
+        warm = model.isel(sample=slice(n_peer))
+        warm["intensive"] = warm["intensive"] / 5
+        peer, error = against_appendix_c(model.isel(sample=slice(n_peer)), weights, dynamics)
         print(
             f"{rule}: Appendix C {1e3 * peer:.0f} ms a sample; ours {1e3 * ours / 500:.2f} ms "
             f"({500 * peer / ours:.0f}×), or {1e3 * one:.1f} ms for a call on one sample "
-            f"({peer / one:.0f}×); they differ by up to {max(errors):.0e}"
+            f"({peer / one:.0f}×). They differ by {error:.0e}, and at λ/5 by "
+            f"{against_appendix_c(warm, weights, dynamics)[1]:.0e}"
         )
+
+
+def against_appendix_c(model, weights, dynamics):
+    """Return its median time, and its largest difference from ours."""
+    times, errors, y = [], [], model["extensive"].values
+    metrics = model.tmi.metric(dynamics=dynamics).values
+    for q, ours in zip(model.tmi.reconstruct().values, metrics, strict=True):
+        rates = literal.rate_matrix(q, weights, dynamics.rule)
+        seconds, theirs = timed(partial(literal.appendix_c, q, y, rates))
+        times.append(seconds)
+        errors.append(abs(ours - theirs).max() / abs(ours).max())
+    return np.median(times), max(errors)
 
 
 def hmp(max_iter=1000):

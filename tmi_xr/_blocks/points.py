@@ -42,9 +42,9 @@ def map_points(
 def _lazily(
     function: Callable[[Array], Array], points: da.Array, tail: tuple[int, ...], most_rows: int
 ) -> da.Array:
-    sizes = []
+    sizes: list[int] = []
     for size in reversed(points.chunksize[:-1]):
-        sizes.append(max(1, min(size, most_rows)))
+        sizes.append(max(1, min(int(size), most_rows)))
         most_rows //= sizes[-1]
     points = points.rechunk((*reversed(sizes), -1))
     axes = tuple(range(points.ndim - 1))

@@ -123,7 +123,7 @@ def _reference(model: Model, reference: Any) -> xr.DataArray:
         )
     reference = reference.transpose(..., "state")
     if reference.ndim == 1:
-        names = [0 if reference.name is None else reference.name]
+        names: Any = [0 if reference.name is None else reference.name]
     else:
         names = with_labels(reference, str(reference.dims[0]))[reference.dims[0]].values
     if "state" in reference.coords:

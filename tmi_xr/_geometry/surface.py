@@ -16,6 +16,7 @@ from tmi_xr._schema.model import Model
 from tmi_xr._solvers.arc import projected_arc
 from tmi_xr._solvers.geodesic import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path
 
+_WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]
 _QUICK_CELLS = 2**22  # bounds the compiled solver's table of products, and its weights
 
 
@@ -61,8 +62,7 @@ class Surface:
             energy: PathEnergy
             energy, nodes = self._first_guess(*pair)
             if self.rates is not None:
-                # The Fisher geodesic is cheap, and a better guess still.
-                nodes, energy = relax(energy, nodes).nodes, self.energy()
+                energy, nodes = self._friction_guess(relax(energy, nodes).nodes)
             yield shortest_path(energy, partial(relax, energy), nodes, n_segments)
 
     def _first_guess(self, start: Array, end: Array) -> tuple[FisherEnergy, Array]:
@@ -77,4 +77,12 @@ class Surface:
         guesses = np.stack([np.linspace(start, end, FIRST_SEGMENTS + 1)] * 2)
         guesses[1, 1:-1] = projected_arc(roots, flattest, basis, offset, family, FIRST_SEGMENTS)
         # Between very close ends, the line is the better.
+        return energy, guesses[energy.squares(guesses).sum(axis=1).argmin()]
+
+    def _friction_guess(self, fisher_path: Array) -> tuple[PathEnergy, Array]:
+        """Warm the Fisher geodesic between its ends, which opens bottlenecks, as far as pays."""
+        energy, flattest = self.energy(), -self.fisher.extensive @ self.fisher.offset
+        times = np.linspace(0, 1, len(fisher_path))[:, None]
+        warmth = _WARMINGS * (4 * times * (1 - times)) ** 0.25
+        guesses = fisher_path + warmth * (flattest - fisher_path)
         return energy, guesses[energy.squares(guesses).sum(axis=1).argmin()]

@@ -91,18 +91,18 @@ def _parse(text: str) -> _Tree:
 
 def _tips_of(tree: _Tree, states: pd.Index) -> Array:
     """Return each state's node. In Newick, an underscore may stand for a space."""
-    spaced = defaultdict(list)
-    for label, nodes in tree.tips.items():
-        spaced[label.replace("_", " ")] += nodes
+    spaced: dict[str, list[int]] = defaultdict(list)
+    for label, tips in tree.tips.items():
+        spaced[label.replace("_", " ")] += tips
     found = [tree.tips.get(name) or spaced[name.replace("_", " ")] for name in map(str, states)]
-    counts = np.array([len(nodes) for nodes in found])
+    counts = np.array([len(tips) for tips in found])
     if not counts.all():
         raise InputError(
             f"{(counts == 0).sum():,} state(s) are not tips of the tree: "
             f"{name_some(states[counts == 0])}. Its tips are {name_some(tree.tips)}. Use the tree "
             "of this table, or leave those states out with .drop_sel(state=[...])."
         )
-    nodes = np.array([nodes[0] for nodes in found])
+    nodes = np.array([tips[0] for tips in found])
     if (unclear := (counts > 1) | pd.Index(nodes).duplicated(keep=False)).any():
         raise InputError(
             f"These states do not each match one tip of their own: {name_some(states[unclear])}. "

@@ -62,7 +62,7 @@ def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
         spectrum = np.linalg.eigvalsh(correlations)
         result = 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1)
     for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_EIGENVALUE) | (diagonal < 1e-250).any(1)):
-        result[i] = _graded_half_log_det(root_at(i))
+        result[i] = _graded_half_log_det(root_at(int(i)))
     return result
 
 

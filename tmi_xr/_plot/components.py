@@ -1,79 +1,133 @@
-"""The extensive variables: as images where the states are pixels (Figure 2a and b)."""
+"""One panel for each component: its top states, or its λ over time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import holoviews as hv
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from tmi_xr._errors import InputError, name_some
+from tmi_xr._embed.source import model_points
+from tmi_xr._errors import InputError
+from tmi_xr._fit.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
-from tmi_xr._schema.grid import grid_cells, image_coords, state_positions
-from tmi_xr._schema.model import Model
+from tmi_xr._plot.states import component_name, component_places, shortened, state_names
+from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.model import as_model
 
-_SIDE = 200  # pixels along an image's longer side
-
-
-def chosen_components(model: Model, components: Any) -> list[int]:
-    """Return the positions of the components that a plot's argument names; by default, all."""
-    index = model.extensive.indexes["component"]
-    if components is None:
-        return list(range(len(index)))
-    asked = np.atleast_1d(np.asarray(components, dtype=object)).tolist()
-    places = index.get_indexer(pd.Index(asked))
-    if not asked or (places < 0).any() or len(set(places)) < len(places):
-        raise InputError(
-            f"components= must list some of {name_some(index, 20)}, each once, but it is "
-            f"{name_some(asked) or 'empty'}."
-        )
-    return places.tolist()
+_BAR = 15  # pixels
+_STRIP = {"frame_width": 640, "frame_height": 130}
 
 
-def components(model: Model, coords: Any, components: Any) -> Any:
-    style.ready()
-    extensive = model.extensive.isel(component=chosen_components(model, components))
-    states = extensive["state"]
-    coords = image_coords(states) if coords is None else coords
-    names = [coords] if isinstance(coords, str) else coords
-    positions = np.arange(states.size)[:, None] if names is None else state_positions(states, names)
-    as_images = positions.shape[1] > 1
-    cells = grid_cells(positions) if positions.shape[1] == 2 else None
-    if as_images and (cells is None or not cells.max(axis=0).all()):
-        raise InputError(
-            f"The coords {name_some(names)} do not make an image. Name the two that give each "
-            "state its own evenly spaced row and column, or one to plot Y against."
-        )
+def both_ends(score: Array, n: int) -> Array:
+    """Return the positions of the n highest and n lowest scores, falling, each on its own side."""
+    order = np.argsort(-score, kind="stable")
+    return np.concatenate([order[score[order] > 0][:n], order[score[order] < 0][-n:]])
+
+
+def top_states(
+    obj: xr.Dataset | xr.DataArray, n: int, components: Sequence[Any] | None, label: str | None
+) -> hv.Layout:
+    n, model = whole_number("n", n), as_model(obj)
+    places, found = component_places(model, components), loadings(model)
     panels = []
-    for number, (label, values) in enumerate(
-        zip(extensive["component"].values, extensive.values, strict=True)
-    ):
-        # Each panel has a name of its own for Y, or they would all share one scale.
-        name, title = f"extensive_{number}", style.title(f"Y {label}")
-        if cells is not None:
-            panel = _image(positions, cells, values, names, name)
-        else:
-            panel = style.scatter(
-                positions[:, 0],
-                values,
-                labels=["state" if names is None else names[0], title],
-                names=["state_position", name],
-                hover={"state": states.values},
-                frame_height=_SIDE,
+    for place in places:
+        score = found.score[place]
+        states = both_ends(score, n)
+        names, at = state_names(model, states, label), -np.arange(len(states))
+        frame = pd.DataFrame(
+            {
+                "left": np.minimum(score[states], 0),
+                "bottom": at - 0.38,
+                "right": np.maximum(score[states], 0),
+                "top": at + 0.38,
+                "name": names,
+                "score": score[states],
+                "shade": np.where(score[states] > 0, style.RED, style.BLUE),
+            }
+        )
+        axes = [style.dimension("left", "slope × √mean"), "bottom", "right", "top"]
+        ticks = [(int(y), style.inert(shortened(name))) for y, name in zip(at, names, strict=True)]
+        panels.append(
+            style.styled(
+                hv.Rectangles(frame, axes, ["name", "score", "shade"]),
+                title=style.title(f"{component_name(model, place)}: red rises with it"),
+                fill_color="shade",
+                line_alpha=0,
+                yticks=ticks or None,
+                ylabel="",
+                ylim=(0.3 - max(1, len(states)), 0.7),
+                xticks=4,
+                padding=0.05,
+                frame_width=190,
+                frame_height=_BAR * max(4, len(states)),
+                shared_axes=False,
+                axiswise=True,
+                tools=[style.hover_tool({"name": "state", "score": "score"})],
             )
-        panels.append(style.styled(style.styled(panel, title=title), "matplotlib", title=title))
-    return hv.Layout(panels).cols(4 if as_images else 2)
+        )
+    return style.styled(hv.Layout(panels).cols(3), shared_axes=False)
 
 
-def _image(positions: Array, cells: Array, values: Array, labels: Any, name: str) -> Any:
-    pixels = np.full(cells.max(axis=0) + 1, np.nan)
-    pixels[*cells.T] = values
-    rows, columns = map(np.linspace, positions.min(axis=0), positions.max(axis=0), pixels.shape)
-    axes = [style.dimension("grid_x", labels[1]), style.dimension("grid_y", labels[0])]
-    image = hv.Image((columns, rows, pixels), axes, name)
-    height, width = (max(40, _SIDE * size // max(pixels.shape)) for size in pixels.shape)
-    # Low Y is where a positive λ puts probability, so that is the warm end.
-    look = {"cmap": "RdBu", "symmetric": True, "colorbar": True, "invert_yaxis": True}
-    hover = style.hover_tool({"image": "Y"})
-    style.styled(image, frame_width=width, frame_height=height, tools=[hover], clabel="Y", **look)
-    return style.styled(image, "matplotlib", clabel="Y", **look)
+def over_time(
+    obj: xr.Dataset | xr.DataArray, time: Any, by: Any, components: Sequence[Any] | None
+) -> hv.Layout:
+    model = as_model(obj)
+    points = model_points(model).compute()
+    dim = str(points.dims[0])
+    holder = model.dataset if dim in model.dataset.dims else points
+    given = style.values_along(holder, time, dim, "time")
+    if given.dtype.kind not in "iufmM" or given.isnull().all():
+        raise InputError(
+            f"time= must hold numbers or dates, and {given.name!r} holds {given.dtype} or nothing. "
+            "Convert it with .astype(float) or pandas.to_datetime."
+        )
+    name, times = str(given.name or "time"), given.values
+    if times.dtype.kind == "m":
+        name, times = f"{name} (days)", times / np.timedelta64(1, "D")
+    rows = np.flatnonzero(~pd.isna(times))
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    groups = None if by is None else style.values_along(holder, by, dim, "by")
+    if groups is not None:  # a number names a group here, and is no quantity
+        groups = groups.copy(data=style.as_text(groups.values))
+    color = style.coloring(holder, groups, dim)
+    color, times, hover = color and color.take(rows), times[rows], {dim: points[dim].values[rows]}
+    many = len(rows) > style.RASTERISE_ABOVE
+    if many and times.dtype.kind == "M":  # an image has no axis of dates
+        name = f"{name} (days from {np.datetime_as_string(times[0], 's')})"
+        times = (times - times[0]) / np.timedelta64(1, "D")
+
+    panels = []
+    for place in component_places(model, components):
+        values = points.values[rows, place]
+        labels, names = (name, component_name(model, place)), ("time", f"lambda_{place}")
+        strip: dict[str, Any] = {**_STRIP, "show_legend": not panels}
+        if color and color.has_legend and not panels:
+            strip["frame_height"] = max(130, style.LEGEND_LINE * (len(color.palette) + 3))
+        panel = style.scatter(
+            times, values, labels=labels, names=names, color=color, hover=hover, **strip
+        )
+        if not many:
+            axes = [style.dimension(*pair) for pair in zip(names, labels, strict=True)]
+            lines = _lines(times, values, color, axes)
+            panel = style.styled(hv.Overlay([*lines, panel]), legend_position="right", **strip)
+        panels.append(panel)
+    return hv.Layout(panels).cols(1)
+
+
+def _lines(times: Array, values: Array, color: style.Coloring | None, axes: list[Any]) -> list[Any]:
+    """Return one curve for each colour, with a gap where it passes from group to group."""
+    if color is None:
+        return [style.styled(hv.Curve((times, values), *axes), color=style.BLUE, line_width=1)]
+    strokes: dict[str, list[Array]] = {}
+    for name, rows in pd.Series(color.values).groupby(color.values).indices.items():
+        if name != style.MISSING:
+            strokes.setdefault(color.palette[name], []).append(np.append(rows, -1))
+    lines = []
+    for shade, parts in strokes.items():
+        rows = np.concatenate(parts)
+        curve = hv.Curve((times[rows], np.where(rows < 0, np.nan, values[rows])), *axes)
+        lines.append(style.styled(curve, color=shade, line_width=1, show_legend=False))
+    return lines

@@ -111,8 +111,16 @@ def _heat_map(ticks: list[Array], values: Array, axes: list[Any]) -> Any:
     limits = (np.nan, np.nan)
     if np.isfinite(values).any():
         limits = tuple(np.nanquantile(values, [0.05, 1]))
-    look = {"cmap": "gray", "alpha": 0.7, "clim": limits, "colorbar": True, "clabel": _VOLUME}
-    return style.styled(style.styled(image, **look), "matplotlib", **look)
+    look = {"cmap": "gray", "alpha": 0.7, "clim": limits}
+    style.styled(image, colorbar=True, clabel=_VOLUME, **look)
+    return style.styled(image, "matplotlib", hooks=[_bar_below], **look)
+
+
+def _bar_below(plot: Any, element: Any) -> None:
+    """In Matplotlib the right side is taken by the key to the points' colours."""
+    axes = plot.handles["axis"]
+    slot = axes.inset_axes([0.1, -0.24, 0.8, 0.04])
+    axes.figure.colorbar(plot.handles["artist"], cax=slot, location="bottom", label=_VOLUME)
 
 
 def _curves(paths: Any, axes: list[Any], label: str, color: str, dash: str) -> Any:

@@ -50,7 +50,8 @@ def as_graph(graph: Any, states: pd.Index) -> sparse.csr_array:
         matrix = matrix[order][:, order]
     if matrix.shape != (len(states),) * 2:
         raise InputError(
-            f"The graph has the shape {matrix.shape}, but there are {len(states):,} states. {_FORMS}"
+            f"The graph has the shape {matrix.shape}, but there are {len(states):,} states. "
+            f"{_FORMS}"
         )
     return _checked(matrix, states)
 

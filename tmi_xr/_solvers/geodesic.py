@@ -147,7 +147,7 @@ def relax(energy: PathEnergy, nodes: Array) -> Path:
             if damping > _MOST_DAMPING:
                 return Path(nodes, np.sqrt(squares), False)
             step = _newton_step(local, damping)
-            promised = np.inf if step is None else -np.vdot(local.gradient, step)
+            promised = np.inf if step is None else -(local.gradient * step).sum()
             done = promised <= _TOLERANCE * total + _ROUNDING**2
             if done and damping > _SLIGHT_DAMPING and not lowered:
                 # The promise may be small only because of the damping.
