@@ -71,7 +71,9 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(
     held, known = [], []
 
     def look(_):
-        held.append(sum("counts" in str(key) for key in client.who_has() if client.who_has()[key]))
+        held.append(
+            sum("counts" in str(key) for key, workers in client.who_has().items() if workers)
+        )
         known.append(len(client.cluster.scheduler.tasks))
 
     before_each_pass(monkeypatch, look)

@@ -117,6 +117,7 @@ def test_the_gradient_in_y_matches_finite_differences(family, dtype, store):
 @pytest.mark.parametrize(("shape", "draws", "error"), [((7, 9), 0, 1e-5), ((900, 800), 200, 0.15)])
 def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, draws, error):
     case = Case(family, dtype, shape=shape, draws=draws)
+    case.intensive = case.one_pass()[0]  # rates of drawing rest on where the last pass ended
     moved, sums, states = case.one_pass()
     q = case.weight[:, None] * literal.model(moved, case.extensive, family)
     of_states = np.einsum("ia,ik,il->akl", q, moved, moved) + RIDGE * np.eye(3)

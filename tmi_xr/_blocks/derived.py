@@ -18,7 +18,7 @@ from tmi_xr._blocks.sparse_view import (
     lazy_from_sparse,
     read_in_batches,
 )
-from tmi_xr._blocks.table import Block, Table, _from_chunks
+from tmi_xr._blocks.table import Block, Table, rows_from_chunks
 from tmi_xr._kernels.arrays import Array, Rows
 
 _DENSE_CELLS = 2**23
@@ -122,7 +122,7 @@ def _map_chunks(array: da.Array, row_map: RowMap, group_size: int, numbers: Arra
     edges = [*range(0, array.shape[0], height), array.shape[0]]
     slices = [slice(start, stop) for start, stop in pairwise(edges)]
     row_map_once, chunks = shared(row_map), []
-    for rows, block in zip(slices, _from_chunks(array, slices), strict=True):
+    for rows, block in zip(slices, rows_from_chunks(array, slices), strict=True):
         own = numbers[rows.start // group_size : -(-rows.stop // group_size)]
         mapped = task(_apply_dense, row_map_once, block, own, group_size)
         shape = rows.stop - rows.start, row_map.n_columns

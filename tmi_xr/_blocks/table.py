@@ -54,7 +54,7 @@ class Table:
             parts = (self.view.select(rows).detached() for rows in slices)
             tasks = [task(SparseView.read, shared(part)) for part in parts]
         elif isinstance(self.array, da.Array):
-            tasks = _from_chunks(self.array, slices)
+            tasks = rows_from_chunks(self.array, slices)
         else:
             tasks = [task(_compact, shared(self.array[rows])) for rows in slices]
         return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
@@ -81,7 +81,7 @@ def _compact(rows: Any) -> Rows:
     return sparse.csr_array(rows) if np.count_nonzero(rows) < SPARSE_BELOW * rows.size else rows
 
 
-def _from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
+def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
     # Blocks that share a band of chunks hold it in memory together. A band that is too tall for
     # that, as when a table is chunked by columns, is read anew for each block.
     band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize

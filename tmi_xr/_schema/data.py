@@ -54,6 +54,8 @@ def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ())
 
 def _only_table(ds: xr.Dataset) -> xr.DataArray:
     check_format(ds.attrs, "table")
+    if "tmi_hint" in ds.attrs:
+        raise InputError("This is a sparse store's raw layout. Open it with tmi_xr.read(store).")
     one_sample = "sample" in ds.coords and ds["sample"].ndim == 0
     needed = {"state"} if one_sample else {"sample", "state"}
     names = [name for name, values in ds.data_vars.items() if needed <= set(values.dims)]
