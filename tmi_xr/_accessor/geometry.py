@@ -166,6 +166,6 @@ class GeometryPlots(Methods):
         components
             The labels of the components to show; by default, all.
         """
-        from tmi_xr._plot.components import components as draw
+        from tmi_xr._plot.extensive import components as draw
 
         return draw(as_model(self._obj), coords, components)

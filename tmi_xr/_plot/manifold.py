@@ -13,7 +13,7 @@ from tmi_xr._geometry.geodesic import geodesic
 from tmi_xr._geometry.metric import log_volume_element
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
-from tmi_xr._plot.components import chosen_components
+from tmi_xr._plot.extensive import chosen_components
 from tmi_xr._schema.model import Model, as_model
 
 _CELLS = 80  # along each axis
