@@ -2,6 +2,7 @@
 
 import xarray as xr
 
+from tmi_xr._accessor.analysis import AnalysisMethods
 from tmi_xr._accessor.embedding import EmbeddingMethods
 from tmi_xr._accessor.fitting import FittingMethods
 from tmi_xr._accessor.geometry import GeometryMethods
@@ -9,7 +10,7 @@ from tmi_xr._accessor.plotting import PlotMethods
 from tmi_xr._accessor.tables import TableMethods
 
 
-class _Accessor(TableMethods, FittingMethods, GeometryMethods, EmbeddingMethods):
+class _Accessor(TableMethods, FittingMethods, AnalysisMethods, GeometryMethods, EmbeddingMethods):
     @property
     def plot(self) -> PlotMethods:
         """Plots, as HoloViews objects."""

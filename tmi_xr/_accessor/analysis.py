@@ -1,0 +1,306 @@
+"""Choosing K, judging a model, reading its components, and showing them."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.fitting import FittingMethods
+from tmi_xr._errors import InputError
+from tmi_xr._io.prepare import split
+from tmi_xr._io.store import is_store
+
+
+class AnalysisMethods(Methods):
+    def select(
+        self,
+        n_components: Sequence[int],
+        *,
+        fraction: float = 0.8,
+        family: Literal["gibbs", "poisson"] = "gibbs",
+        weights: str | xr.DataArray = "total",
+        ridge: float | Literal["auto"] = "auto",
+        pseudocount: float = 0,
+        baseline: bool = False,
+        covariates: str | Sequence[str] | None = None,
+        graph: Any = None,
+        smoothness: float = 0,
+        init: xr.Dataset | None = None,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        rng: int | np.random.Generator | None = 0,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Choose K: fit some of each sample's counts, and see how well the rest are predicted.
+
+        Each fit starts from the one before. The table must hold counts.
+
+        Parameters
+        ----------
+        n_components
+            The values of K to try.
+        fraction
+            The probability that a count goes to training, as in `split`.
+        family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness, tol, max_iter
+            As for `fit`.
+        init
+            A model that starts the first fit.
+        rng
+            Seeds the split and the fits.
+        checkpoint
+            A folder, which gets one checkpoint for each K. The same call resumes from it.
+        progress
+            Show a bar. By default it shows in terminals and notebooks.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over `n_components`: the held-out `perplexity`, the `perplexity_error` of its difference
+            from the lowest, `deviance_explained`, `converged` and `n_iter`. `null_perplexity` is
+            that of the mean profile. The attr `best_n_components` is the smallest K within one
+            such error of the lowest perplexity, or 0 if the mean profile is.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> two_kinds = tmi_xr.from_table([[400, 90, 20, 90], [20, 400, 90, 90]] * 5)
+        >>> two_kinds.tmi.select([1, 2, 3]).attrs["best_n_components"]
+        2
+        """
+        from tmi_xr._fit.select import candidates, select
+
+        if checkpoint is not None and is_store(checkpoint):
+            raise InputError(
+                f"{checkpoint} is a store, and select keeps a folder of checkpoints, one for each "
+                "K. Give checkpoint= a path of its own."
+            )
+
+        def fit(table: xr.DataArray, size: int, earlier: xr.Dataset | None) -> xr.Dataset:
+            return FittingMethods(table).fit(
+                size,
+                family=family,
+                weights=weights,
+                ridge=ridge,
+                pseudocount=pseudocount,
+                baseline=baseline,
+                covariates=covariates,
+                graph=graph,
+                smoothness=smoothness,
+                init=init if earlier is None else earlier,
+                tol=tol,
+                max_iter=max_iter,
+                rng=rng,
+                checkpoint=checkpoint and os.path.join(checkpoint, f"k{size}.zarr"),
+                progress=progress,
+            )
+
+        sizes = candidates(n_components)
+        result = select(self._obj, sizes, lambda t: split(t, fraction, rng), fit, family, progress)
+        return result.assign_attrs(fraction=float(fraction))
+
+    def score(self, data: xr.Dataset | xr.DataArray, *, refit: bool | None = None) -> xr.Dataset:
+        """Measure how well this model predicts a table. States are matched as in `transform`.
+
+        Parameters
+        ----------
+        data
+            The training table, held-out counts of the same samples, or new samples.
+        refit
+            By default a sample whose label the model knows keeps its fitted λ, so held-out counts
+            are a fair test, and any other is placed by `transform`; a mixture gives a warning.
+            True places every sample: use it for new samples whose labels are reused, as positions
+            are. False leaves out those that the model lacks.
+
+        Returns
+        -------
+        xarray.Dataset
+            `kl(sample)` in nats, as in a model. `perplexity`, exp(−Σ x·ln q / Σ x) over all counts.
+            `deviance_explained`, 1 − Σ total·KL / Σ total·KL₀, where KL₀ is from the mean profile
+            of `data`. `refitted(sample)` says which samples were placed. A Poisson model's rates
+            are scaled by the attr `rate_scale`: these samples' counts over those that were fitted.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> coin = tmi_xr.make_model([[0.0]], [[-1.0, 1.0]])
+        >>> round(float(coin.tmi.score(tmi_xr.from_table([[6, 4]]))["perplexity"]), 6)
+        2.0
+        """
+        from tmi_xr._fit.score import score
+
+        return score(self._obj, data, refit)
+
+    def standard_error(self, *, depth: float | str | xr.DataArray | None = None) -> xr.DataArray:
+        """Return how far counting noise moves each λ: √diag (depth·g + ridge)⁻¹.
+
+        It takes Y as exact and the counts as independent. Real counts are overdispersed, so it is
+        optimistic: replicates differ by more.
+
+        Parameters
+        ----------
+        depth
+            The number of counts behind each sample: a number, a sample coord's name or a
+            DataArray. By default its total in the fit; needed if the table did not hold counts.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> fair_coin = tmi_xr.make_model([[0.0]], [[-1.0, 1.0]])
+        >>> fair_coin.tmi.standard_error(depth=100).values
+        array([[0.1]])
+        """
+        from tmi_xr._fit.uncertainty import standard_error
+
+        return standard_error(self._obj, depth)
+
+    def top_states(self, n: int = 10) -> xr.Dataset:
+        """List the `n` states at each end of each component.
+
+        The end `"high"` has the states that are commoner where λ is high, and `"low"` those where
+        it is low; the model's minus sign is taken care of. They are ranked by slope × √mean, so a
+        rare state needs a steeper slope than a common one.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over `component`, `end` and `rank`: the label in `state`; `slope`, the change in ln q
+            for a unit of λ; `mean`, q averaged over the samples; and their `score`. State coords,
+            such as taxonomy, come along.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> coin = tmi_xr.make_model([[0.0]], [[-1.0, 1.0]]).assign_coords(state=["heads", "tails"])
+        >>> coin.tmi.top_states(1)["state"].sel(end="high").item()
+        'heads'
+        """
+        from tmi_xr._fit.top_states import top_states
+
+        return top_states(self._obj, n)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        color: str | xr.DataArray | None = None,
+        label: str | None = None,
+        title: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write one HTML page about this model, which works offline and needs no data.
+
+        It has the fit's summary and convergence, an embedding and its spectrum, the top states, the
+        worst-fitted samples, and a check of whether depth drives the picture.
+
+        Parameters
+        ----------
+        path
+            The file to write. An earlier report there is replaced.
+        color
+            As in `plot.embedding`. By default, the category that best separates the samples.
+        label
+            As in `plot.top_states`.
+        title
+            The page's heading.
+        overwrite
+            Replace a file that is not a report, too.
+        """
+        from tmi_xr._plot.report import report
+
+        report(self._obj, path, color=color, label=label, title=title, overwrite=overwrite)
+
+
+class AnalysisPlots(Methods):
+    def loss(self) -> Any:
+        """Draw a fit's objective after each pass."""
+        from tmi_xr._plot.diagnostics import loss
+
+        return loss(self._obj)
+
+    def perplexity(self) -> Any:
+        """Draw the K curve of a result of `select`, with the best K marked."""
+        from tmi_xr._plot.diagnostics import perplexity
+
+        return perplexity(self._obj)
+
+    def observed_vs_fitted(
+        self, data: xr.Dataset | xr.DataArray, sample: Any, *, label: str | None = None
+    ) -> Any:
+        """Draw each state's count in one sample of `data` against the model's, on log axes.
+
+        Zeros lie in a grey row at the foot. `label` is as in `top_states`.
+        """
+        from tmi_xr._plot.diagnostics import observed_vs_fitted
+
+        return observed_vs_fitted(self._obj, data, sample, label)
+
+    def top_states(
+        self, n: int = 10, *, components: Sequence[Any] | None = None, label: str | None = None
+    ) -> Any:
+        """Draw the states at both ends of each component as bars.
+
+        Parameters
+        ----------
+        n
+            How many at each end.
+        components
+            Which to draw; by default the first 12.
+        label
+            A state coord that names the states. By default their labels, with the finest rank of
+            any taxonomy, or with the gene's symbol.
+        """
+        from tmi_xr._plot.components import top_states
+
+        return top_states(self._obj, n, components, label)
+
+    def biplot(
+        self,
+        n: int = 10,
+        *,
+        components: Sequence[Any] | None = None,
+        color: str | xr.DataArray | None = None,
+        hover: str | Sequence[str] | None = None,
+        label: str | None = None,
+    ) -> Any:
+        """Draw the samples' λ, with arrows to where each of `n` leading states is commoner.
+
+        Parameters
+        ----------
+        n
+            How many states to draw. An arrow is the state's `score` in `top_states`, to one scale.
+        components
+            Two components; by default the two along which the samples differ most.
+        color, hover
+            As in `embedding`.
+        label
+            As in `top_states`.
+        """
+        from tmi_xr._plot.biplot import biplot
+
+        return biplot(self._obj, n, components, color, hover, label)
+
+    def over_time(
+        self,
+        time: str | xr.DataArray,
+        *,
+        by: str | xr.DataArray | None = None,
+        components: Sequence[Any] | None = None,
+    ) -> Any:
+        """Draw λ against time, one panel for each component.
+
+        Parameters
+        ----------
+        time
+            A coord of numbers or dates along the samples, or a DataArray.
+        by
+            A coord, such as the subject, whose values each get a line of their own.
+        components
+            Which to draw; by default the first 12.
+        """
+        from tmi_xr._plot.components import over_time
+
+        return over_time(self._obj, time, by, components)

@@ -1,0 +1,47 @@
+"""What the command prints."""
+
+import re
+import sys
+from argparse import Namespace
+from typing import Any
+
+from tqdm import tqdm
+
+_ARGUMENT = re.compile(
+    r"""(?<!\w)'[^']*' | \w\([^()]*\) | \S*/\S*  # labels, Python calls and paths stay as they are
+    | \b(?P<name>[a-z_]+)=(?: True | '(?P<text>[^']*)' | (?P<word>\w+) )?""",
+    re.VERBOSE,
+)
+
+
+def plain(text: Any) -> str:
+    """Return one line, in which no label can move the cursor or change the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def say(text: str) -> None:
+    """Write a line to stderr, above any progress bar."""
+    tqdm.write(plain(text), file=sys.stderr)
+
+
+def note(args: Namespace, text: str) -> None:
+    if not args.quiet:
+        say(text)
+
+
+def show(facts: dict[str, Any]) -> None:
+    """Print `name  value` lines to stdout."""
+    width = max(map(len, facts))
+    for name, value in facts.items():
+        print(f"{name:<{width}}  {plain(value)}")
+
+
+def in_flags(message: str, args: Namespace) -> str:
+    """Turn advice such as `samples='rows'` into `--samples rows`, if this command has the flag."""
+
+    def flag(match: re.Match[str]) -> str:
+        if match["name"] not in vars(args):
+            return match[0]
+        return f"--{match['name'].replace('_', '-')} {match['text'] or match['word'] or ''}".strip()
+
+    return _ARGUMENT.sub(flag, message.replace(" (--overwrite on the command line)", ""))

@@ -1,0 +1,82 @@
+"""The facts that the command prints about a table, a model or an embedding."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+
+def describe(ds: xr.Dataset) -> dict[str, Any]:
+    if "extensive" in ds:
+        facts = _model(ds)
+    elif "embedding" in ds:
+        facts = _embedding(ds)
+    elif "n_components" in ds.dims:
+        facts = {"kind": "selection", "tried": _some(ds["n_components"].values), **ds.attrs}
+    else:
+        facts = _table(ds)
+    for dim in ("sample", "state"):
+        if dim in ds.dims:
+            facts[f"{dim} labels"] = _some(ds[dim].values, 3)
+            if names := [n for n, coord in ds.coords.items() if coord.dims == (dim,) and n != dim]:
+                facts[f"{dim} coords"] = _some(names, 40)
+    return facts
+
+
+def size(ds: xr.Dataset) -> str:
+    return " × ".join(f"{ds.sizes[d]:,} {d}s" for d in ("sample", "state") if d in ds.sizes)
+
+
+def _some(values: Any, limit: int = 10) -> str:
+    return ", ".join(str(value)[:60] for value in values[:limit]) + ", ..." * (len(values) > limit)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def _spread(values: Any) -> str:
+    low, middle, high = map(_number, np.quantile(values, [0, 0.5, 1]))
+    return f"{low} to {high}, median {middle}"
+
+
+def _table(ds: xr.Dataset) -> dict[str, Any]:
+    summary = ds.tmi.summary()
+    depth = summary["depth"].values
+    return {
+        "kind": "table",
+        "size": size(ds),
+        "total": _number(depth.sum()),
+        "non-zeros": f"{int(summary['richness'].sum()):,} ({1 - float(summary['sparsity']):.2%})",
+        "depth": _spread(depth),
+        "empty": f"{(depth == 0).sum():,} samples, {int((summary['count'] == 0).sum()):,} states",
+    }
+
+
+def _model(ds: xr.Dataset) -> dict[str, Any]:
+    facts = {
+        "kind": "model",
+        "size": size(ds),
+        "components": ds.sizes.get("component", 1),
+        "family": ds["extensive"].attrs.get("tmi_family", "unknown"),
+    }
+    if "known" in ds.dims:
+        facts["known"] = _some(ds["known"].values)
+    if "loss" in ds:
+        facts["objective"] = f"{ds['loss'].values[-1]:.8g} after {ds.sizes['iteration']} passes"
+    if "converged" in ds.attrs:
+        reason = ds.attrs.get("stop_reason", "stopped")
+        facts["converged"] = "yes" if ds.attrs["converged"] else f"no ({reason})"
+    if "kl" in ds and ds["kl"].size:
+        facts["kl"] = _spread(ds["kl"].values)
+    return facts
+
+
+def _embedding(ds: xr.Dataset) -> dict[str, Any]:
+    return {
+        "kind": "embedding",
+        "size": f"{size(ds)} × {ds['eigenvalue'].size} modes",
+        "divergence": ds.attrs.get("divergence", "given"),
+        "eigenvalues": _some([f"{value:+.4g}" for value in ds["eigenvalue"].values.ravel()]),
+        "explained stress": f"{ds['explained_stress'].values.max():.3f}",
+    }

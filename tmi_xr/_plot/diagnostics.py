@@ -1,0 +1,119 @@
+"""Pictures that judge a fit: its objective, the K curve, and one sample against the model."""
+
+from typing import Any
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit.score import all_factors, with_one_sample_dim
+from tmi_xr._fit.transform import pseudocount_of, transform
+from tmi_xr._kernels.family import log_model
+from tmi_xr._plot import style
+from tmi_xr._plot.states import shortened, state_names
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.model import as_model
+
+_FRAME = {"frame_width": style.FRAME, "frame_height": 260, "show_grid": True, "padding": 0.06}
+_DECADES = 8  # below the smallest count; smaller predictions are drawn at that edge
+
+
+def loss(obj: xr.Dataset | xr.DataArray) -> hv.Curve:
+    ds = as_model(obj).dataset
+    if "loss" not in ds or ds["loss"].ndim != 1:
+        raise InputError("This model has no 'loss' over 'iteration'. Draw the one that fit gave.")
+    values = ds["loss"].values
+    log = bool(values.size and 0 < 30 * values.min() < values.max())
+    axes = style.dimension("iteration", "pass"), style.dimension("loss", "objective")
+    return style.styled(
+        hv.Curve((ds["iteration"].values, values), *axes),
+        color=style.BLUE,
+        logy=log,
+        **({"ylim": (values.min() / 2, values.max() * 2)} if log else {}),
+        tools=[style.hover_tool({"iteration": "pass", "loss": "objective"})],
+        **_FRAME,
+    )
+
+
+def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
+    if not isinstance(obj, xr.Dataset) or "n_components" not in obj.dims or "perplexity" not in obj:
+        raise InputError("This draws what select gives: data.tmi.select([2, 5, 10]).tmi.plot...")
+    sizes, values = obj["n_components"].values, obj["perplexity"].values
+    axes = (
+        style.dimension("n_components", "K"),
+        style.dimension("perplexity", "held-out perplexity"),
+    )
+    hover = style.hover_tool({"n_components": "K", "perplexity": "perplexity"})
+    parts = [style.styled(hv.Curve((sizes, values), *axes), color=style.BLUE)]
+    if "perplexity_error" in obj:
+        band = hv.Spread((sizes, values, obj["perplexity_error"].values), axes[0], [axes[1], "e"])
+        parts.append(style.styled(band, fill_color=style.BLUE, fill_alpha=0.2, line_alpha=0))
+    if "null_perplexity" in obj:
+        level = sizes[[0, -1]], np.full(2, float(obj["null_perplexity"]))
+        null = hv.Curve(level, *axes, label="mean profile")
+        parts.append(style.styled(null, color="grey", line_dash="dashed"))
+    dots = hv.Scatter((sizes, values), *axes)
+    parts.append(style.styled(dots, color=style.BLUE, size=7, tools=[hover]))
+    if (best := sizes == obj.attrs.get("best_n_components")).any():
+        mark = hv.Scatter((sizes[best], values[best]), *axes, label="best K")
+        parts.append(style.styled(mark, color=style.RED, size=15, fill_alpha=0, line_width=2))
+    ticks = {"xticks": sizes.tolist()} if len(sizes) <= 15 else {}
+    return style.styled(hv.Overlay(parts), legend_position="right", **_FRAME | ticks)
+
+
+def observed_vs_fitted(
+    obj: xr.Dataset | xr.DataArray, data: Any, sample: Any, label: str | None
+) -> hv.Overlay:
+    model, data = with_one_sample_dim(as_model(obj)), as_data(data)
+    if isinstance(sample, xr.DataArray) and not sample.ndim:  # such as model.kl.idxmax()
+        sample = sample.values[()]
+    if np.ndim(sample) or (row := data.indexes["sample"].get_indexer([sample])[0]) < 0:
+        raise InputError(
+            f"sample must be one label of the data, such as {name_some(data.indexes['sample'], 3)}"
+            f", but it is {name_some([sample])}."
+        )
+    data = data.isel(sample=[row]).compute()
+    placed = as_model(transform(model.dataset, data, None))  # which checks the sample, too
+    if sample in (own := model.intensive.indexes.get("sample", pd.Index([]))):
+        placed = as_model(model.dataset.isel(sample=[own.get_loc(sample)]))
+    states = model.extensive.indexes["state"]
+    observed = data[0].to_series().reindex(states, fill_value=0).to_numpy(float)
+    observed = observed + pseudocount_of(model)
+    fitted = log_model(*all_factors(placed), np.zeros(1), model.family)[0] / np.log(10)
+    if model.family == "gibbs":
+        fitted += np.log10(observed.sum())
+
+    zero = observed == 0
+    lowest = np.log10(observed[~zero].min())
+    x = np.maximum(fitted, lowest - _DECADES)
+    y = np.where(zero, lowest - 0.7, np.log10(np.where(zero, 1, observed)))
+    palette = {"seen": style.BLUE, "zero": style.GREY}
+    color = style.Coloring("observed", observed, np.where(zero, "zero", "seen"), palette)
+    top = max(x.max(), y.max()) + 0.2
+    frame = {
+        "frame_width": style.FRAME,
+        "frame_height": style.FRAME,
+        "xlim": (min(x.min(), lowest) - 0.2, top),
+        "ylim": (y.min() - 0.2, top),
+        "xticks": decade_ticks(x.min(), top),
+        "yticks": [(lowest - 0.7, "0")] * bool(zero.any()) + decade_ticks(lowest - 0.3, top)
+        or None,
+        "show_legend": False,
+    }
+    hover = {"state": state_names(model, slice(None), label), "fitted": 10**fitted}
+    names = ("fitted", "observed")
+    points = style.scatter(x, y, labels=names, names=names, color=color, hover=hover, **frame)
+    diagonal = hv.Curve(([lowest - 0.3, top],) * 2, *names)
+    overlay = hv.Overlay([points, style.styled(diagonal, color="black", line_width=1)]).collate()
+    return style.styled(overlay, title=style.title(shortened(str(sample), 50)), **frame)
+
+
+def decade_ticks(low: float, high: float) -> Any:
+    """Return ticks for an axis of log₁₀ values. An image cannot lie on a true log axis."""
+    marks = (1,) if high - low > 2.5 else (1, 2, 5)
+    powers = range(int(np.floor(low)), int(np.ceil(high)) + 1, 1 + int(high - low) // 9)
+    values = pd.Series([mark * 10.0**power for power in powers for mark in marks])
+    values = values[np.log10(values).between(low, high)]
+    return [(float(np.log10(value)), f"{value:g}") for value in values] or [(low, f"{10**low:.3g}")]

@@ -1,0 +1,58 @@
+"""Naming states, and choosing components, for a picture."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._io.taxonomy import RANKS
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._plot import style
+from tmi_xr._schema.model import Model
+
+MOST_PANELS = 12
+
+
+def state_names(model: Model, places: Any, label: str | None) -> Array:
+    """Return what to call the states at these positions."""
+    states = model.extensive.isel(state=places)
+    own = style.as_text(states["state"].values)
+    if label is not None:
+        names = style.as_text(style.values_along(states, label, "state", "label").values)
+        return np.where(names == style.MISSING, own, names)
+    found = np.full(len(own), "", dtype=object)
+    for rank in (*RANKS[:-1], "gene_symbol"):
+        if rank in states.coords and states[rank].dims == ("state",):
+            names = style.as_text(states[rank].values)
+            if rank == "species":  # often the epithet alone
+                pairs = zip(found, names, strict=True)
+                whole = [f"{up} {name}".strip() if name.islower() else name for up, name in pairs]
+                names = np.where(names == style.MISSING, names, np.array(whole, dtype=object))
+            found = np.where(names == style.MISSING, found, names)
+    pairs = zip(found, own, strict=True)
+    return np.array([f"{a} · {shortened(b, 12)}" if a and a != b else b for a, b in pairs], object)
+
+
+def shortened(text: str, limit: int = 42) -> str:
+    """Cut out the middle: sequences differ at the start, and lineages at the end."""
+    half = (limit - 1) // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
+
+
+def component_places(model: Model, components: Sequence[Any] | None) -> Array:
+    labels = model.extensive.indexes["component"]
+    if components is None:
+        return np.arange(min(len(labels), MOST_PANELS))
+    places = labels.get_indexer(pd.Index(np.ravel(components)))
+    if not places.size or (places < 0).any() or len(set(places)) < places.size:
+        raise InputError(
+            f"components must be different ones of {name_some(labels, 10)}, but it is "
+            f"{components!r}."
+        )
+    return places
+
+
+def component_name(model: Model, place: int) -> str:
+    return f"λ {model.extensive.indexes['component'][place]}"
