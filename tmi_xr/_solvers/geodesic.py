@@ -17,6 +17,7 @@ _FIRST_DAMPING, _SLIGHT_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-4, 1e-6, 1e-
 _RIDGE = 1e-14  # of a block's trace: its rounding error
 _LEAST_EASY_CHORD, _LONGEST_EASY = 1e-4, 1.6
 _LINE = np.linspace([1, 0], [0, 1], FIRST_SEGMENTS + 1)
+_CUTS = np.array([0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97])[:, None]
 _ROUNDING = 1e-14  # a length below this is noise
 
 
@@ -76,8 +77,10 @@ def shortest_path(
     energy: Ruler, settle: Callable[[Array], Path], nodes: Array, n_segments: int | None
 ) -> Path:
     """Settle a path, doubling its nodes until its length is resolved; then cut it as asked."""
+    failures = 0
     while True:
         path = settle(nodes)
+        failures += not path.converged
         lengths, correction = extrapolated(energy, path.nodes, path.lengths)
         # A geodesic has constant speed, so a long segment cuts a corner or leaps over something.
         cut, long = 0.0, np.flatnonzero(_longer(lengths, 1.25))
@@ -85,10 +88,13 @@ def shortest_path(
             lengths[long] = line_lengths(energy, path.nodes[long], path.nodes[long + 1])
             cut = (lengths - path.lengths)[long].sum()
         resolved = max(correction, cut / 2) <= _RESOLVED * path.lengths.sum() + _ROUNDING
-        if resolved or len(lengths) >= _MOST_SEGMENTS:
+        if resolved or failures > 1 or len(lengths) >= _MOST_SEGMENTS:
             break
-        # A leap pays only while segments are few, and the path that took it is a bad guess.
-        nodes = _doubled(energy, nodes if _longer(path.lengths, 3).any() else path.nodes)
+        if not long.size:
+            nodes = _halved(energy, path.nodes)
+        else:
+            # A leap pays only while segments are few, and the path that took it is a bad guess.
+            nodes = _spread(energy, nodes if _longer(path.lengths, 3).any() else path.nodes)
     path = Path(path.nodes, lengths, bool(path.converged and resolved))
     return path if n_segments is None else _with_steps(settle, path, n_segments)
 
@@ -97,16 +103,30 @@ def _longer(lengths: Array, times_mean: float) -> Array:
     return lengths > times_mean * lengths.sum() / lengths.size + _ROUNDING
 
 
-def _doubled(energy: Ruler, nodes: Array) -> Array:
+def _with_midpoints(nodes: Array) -> Array:
+    twice = np.repeat(nodes, 2, axis=0)
+    return (twice[:-1] + twice[1:]) / 2
+
+
+def _halved(energy: Ruler, nodes: Array) -> Array:
+    """Cut each segment in two: at its middle in λ, unless that lies in a bottleneck."""
+    nodes = _with_midpoints(nodes)
+    costs = energy.squares(nodes).reshape(-1, 2).sum(axis=1)
+    for i in 2 * np.flatnonzero(_longer(np.sqrt(costs), 1.25)):
+        tries = np.tile(nodes[i : i + 3], (len(_CUTS), 1, 1))
+        tries[:, 1] = nodes[i] + _CUTS * (nodes[i + 2] - nodes[i])
+        nodes[i + 1] = tries[np.nan_to_num(energy.squares(tries).sum(1), nan=np.inf).argmin(), 1]
+    return nodes
+
+
+def _spread(energy: Ruler, nodes: Array) -> Array:
     """Return twice as many segments, spread by their lengths so that leaps are filled in."""
-    count = 2 * (len(nodes) - 1)
-    nodes = np.repeat(nodes, 2, axis=0)
-    nodes = (nodes[:-1] + nodes[1:]) / 2
+    nodes = _with_midpoints(nodes)
     for _ in range(4):
         lengths = np.sqrt(energy.squares(nodes))
         if not _longer(lengths, 1.25).any():
             break
-        nodes = resample(nodes, lengths, count)
+        nodes = resample(nodes, lengths, len(lengths))
     return nodes
 
 
