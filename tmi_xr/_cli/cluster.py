@@ -24,7 +24,6 @@ def scheduler(args: Namespace) -> Iterator[None]:
 
     with ExitStack() as stack:
         if args.scheduler is None:
-            note(args, f"Starting {args.workers} worker(s)")
             with _deaf_to_ctrl_c():
                 cluster = LocalCluster(
                     n_workers=args.workers,
@@ -50,6 +49,9 @@ def scheduler(args: Namespace) -> Iterator[None]:
                 client.wait_for_workers(1)
         try:
             yield
+        except KeyboardInterrupt:
+            logging.disable()  # Dask logs a traceback for each result that nobody waits for
+            raise
         except KilledWorker as error:
             raise InputError(
                 "Workers keep dying, most likely for lack of memory. Use fewer and larger ones."

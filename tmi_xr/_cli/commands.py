@@ -10,7 +10,7 @@ import tmi_xr
 from tmi_xr import InputError
 from tmi_xr._cli import outputs
 from tmi_xr._cli.cluster import scheduler
-from tmi_xr._cli.console import note, show
+from tmi_xr._cli.console import note, show, step
 from tmi_xr._cli.describe import describe, size
 
 _READ = ("format", "samples", "metadata", "taxonomy", "vocabulary", "layer", "level")
@@ -63,14 +63,10 @@ def fit(args: Namespace) -> None:
     outputs.check_store(args, "checkpoint")
     with scheduler(args):
         ds = _read(args)
-        model = _working(args, ds, "Fitting").fit(args.n_components, **_fit_options(args, ds))
+        with step(args, f"Fitting {size(ds)}"):
+            model = ds.tmi.fit(args.n_components, **_fit_options(args, ds))
     outputs.save(model, args)
     show(describe(model))
-
-
-def _working(args: Namespace, ds: xr.Dataset, verb: str) -> Any:
-    note(args, f"{verb} {size(ds) or args.input}")
-    return ds.tmi
 
 
 def select(args: Namespace) -> None:
@@ -79,7 +75,8 @@ def select(args: Namespace) -> None:
     with scheduler(args):
         ds = _read(args)
         options = _fit_options(args, ds) | _given(args, "fraction")
-        result = _working(args, ds, "Splitting and fitting").select(sizes, **options)
+        with step(args, f"Splitting and fitting {size(ds)}"):
+            result = ds.tmi.select(sizes, **options)
     try:
         table = result.drop_vars("null_perplexity").to_dataframe()
         print(table.to_csv(sep="\t", float_format="%.6g", lineterminator="\n"), end="", flush=True)
@@ -99,8 +96,8 @@ def transform(args: Namespace) -> None:
     model = _read_model(args.model)
     with scheduler(args):
         ds = _read(args)
-        note(args, f"Placing {size(ds) or args.input}")
-        placed = model.tmi.transform(ds, **_given(args, "weights")).load()
+        with step(args, f"Placing {size(ds)}"):
+            placed = model.tmi.transform(ds, **_given(args, "weights")).load()
     outputs.save(placed, args)
     show(describe(placed))
 
@@ -119,7 +116,9 @@ def embed(args: Namespace) -> None:
         if os.path.lexists(args.ordination) and not args.overwrite:
             raise InputError(f"{args.ordination} exists. Choose another path, or add --overwrite.")
     with scheduler(args):
-        embedding = getattr(_working(args, _read(args), "Embedding"), args.method)(**options)
+        ds = _read(args)
+        with step(args, f"Embedding {size(ds)}"):
+            embedding = getattr(ds.tmi, args.method)(**options)
     if args.output is not None:
         outputs.save(embedding, args)
     if args.ordination is not None:
@@ -130,9 +129,9 @@ def embed(args: Namespace) -> None:
 
 def ingest(args: Namespace) -> None:
     outputs.check_store(args)
-    note(args, f"Reading {args.input}")
     options = _given(args, *_READ) | {"overwrite": args.overwrite, "progress": _bars(args)}
-    ds = tmi_xr.ingest(args.input, args.output, **options)
+    with step(args, f"Reading {args.input}"):
+        ds = tmi_xr.ingest(args.input, args.output, **options)
     note(args, f"Wrote {args.output}: {size(ds)}")
 
 
@@ -144,6 +143,7 @@ def report(args: Namespace) -> None:
     outputs.check_apart(args, "output")
     outputs.try_writing(args.output)
     options = _given(args, "color", "label", "title", "overwrite")
-    with scheduler(args):
-        _working(args, _read_model(args.model), "Describing").report(args.output, **options)
+    model = _read_model(args.model)
+    with scheduler(args), step(args, f"Describing {size(model)}"):
+        model.tmi.report(args.output, **options)
     note(args, f"Wrote {args.output}")

@@ -2,11 +2,15 @@
 
 import re
 import sys
+import threading
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
+_SLOW_SECONDS = 5
 _ARGUMENT = re.compile(
     r"""(?<!\w)'[^']*' | \w\([^()]*\) | \S*/\S*  # labels, Python calls and paths stay as they are
     | \b(?P<name>[a-z_]+)=(?: True | '(?P<text>[^']*)' | (?P<word>\w+) )?""",
@@ -27,6 +31,24 @@ def say(text: str) -> None:
 def note(args: Namespace, text: str) -> None:
     if not args.quiet:
         say(text)
+
+
+@contextmanager
+def step(args: Namespace, text: str) -> Iterator[None]:
+    """Name a step once it is done or proves slow, so that a quick refusal stays one line."""
+    untold = threading.Lock()
+
+    def tell() -> None:
+        if untold.acquire(blocking=False):
+            note(args, text)
+
+    timer = threading.Timer(_SLOW_SECONDS, tell)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+    tell()
 
 
 def show(facts: dict[str, Any]) -> None:

@@ -52,7 +52,7 @@ def biplot(
     cloud, arrows = points.values[:, places], score[places].T
     states = np.argsort(-np.hypot(*arrows.T), kind="stable")[:n]
     centre = cloud.mean(axis=0)
-    reach = np.quantile(np.hypot(*(cloud - centre).T), 0.95) or 1.0
+    reach = np.quantile(np.hypot(*(cloud - centre).T), 0.99) or 1.0
     tips = centre + arrows[states] * reach / (np.hypot(*arrows.T).max() or 1.0)
     names = [shortened(name, 32) for name in state_names(model, states, label)]
     room = _LETTER * max(map(len, names)) + 12
@@ -77,9 +77,13 @@ def biplot(
 def _view(everything: Array, tips: Array, room: float) -> tuple[Array, float]:
     """Return the middle of the picture and the size of a pixel, with `room` beside the tips."""
     low, high = everything.min(axis=0), everything.max(axis=0)
-    unit = 1.08 * max((high - low) / (_WIDTH - 2 * room, _HEIGHT)) or 1.0
-    low[0] = min(low[0], tips[:, 0].min() - room * unit)
-    high[0] = max(high[0], tips[:, 0].max() + room * unit)
+    left, right = tips[:, 0].min(), tips[:, 0].max()
+    # Each side ends either at the farthest point, or at the end of a label.
+    widths = [(high[0] - low[0], 0), (high[0] - left, 1), (right - low[0], 1), (right - left, 2)]
+    across = max(width / (_WIDTH - n_labels * room) for width, n_labels in widths)
+    unit = 1.06 * max(across, (high[1] - low[1]) / _HEIGHT) or 1.0
+    low[0] = min(low[0], left - room * unit)
+    high[0] = max(high[0], right + room * unit)
     return (low + high) / 2, unit
 
 

@@ -18,7 +18,7 @@ from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 
 _BAR = 15  # pixels
-_STRIP = {"frame_width": 640, "frame_height": 130}
+_STRIP = {"frame_width": 640, "frame_height": 130, "padding": (0.02, 0.1)}
 
 
 def both_ends(score: Array, n: int) -> Array:
@@ -106,8 +106,9 @@ def over_time(
         strip: dict[str, Any] = {**_STRIP, "show_legend": not panels}
         if color and color.has_legend and not panels:
             strip["frame_height"] = max(130, style.LEGEND_LINE * (len(color.palette) + 3))
+        small = {} if many else {"size": 4 if len(rows) < 3000 else 2}
         panel = style.scatter(
-            times, values, labels=labels, names=names, color=color, hover=hover, **strip
+            times, values, labels=labels, names=names, color=color, hover=hover, **strip | small
         )
         if not many:
             axes = [style.dimension(*pair) for pair in zip(names, labels, strict=True)]

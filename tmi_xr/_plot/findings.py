@@ -169,15 +169,26 @@ def depth_check(model: Model, modes: xr.Dataset) -> tuple[dict[str, Any] | None,
     return found, hv.Layout(panels)
 
 
-def worst_fitted(model: Model, color: xr.DataArray | None) -> dict[str, Any] | None:
+def worst_fitted(model: Model, color: xr.DataArray | None) -> list[dict[str, Any]]:
+    """Return a table of the worst samples, and one of the deep ones if shallow ones fill that."""
     if "kl" not in model.dataset:
-        return None
-    kl = model.dataset["kl"].values
-    rows = np.argsort(-kl, kind="stable")[:_WORST]
+        return []
+    order, depths = np.argsort(-model.dataset["kl"].values, kind="stable"), _depths(model)
+    tables = [_sample_table(model, order[:_WORST], color)]
+    if depths is not None and len(order) > 2 * _WORST:
+        least = np.median(depths) / 2
+        deep = depths[order] >= least
+        if deep[:_WORST].mean() < 0.5:
+            caption = {"caption": f"Among samples with a depth of {_number(least)} or more"}
+            tables.append(_sample_table(model, order[deep][:_WORST], color) | caption)
+    return tables
+
+
+def _sample_table(model: Model, rows: Array, color: xr.DataArray | None) -> dict[str, Any]:
     texts = [("Sample", style.as_text(model.dataset["sample"].values[rows]))]
     if color is not None:
         texts.append((str(color.name or "color"), style.as_text(color.values[rows])))
-    numbers = [("KL, nats", map(_number, kl[rows]))]
+    numbers = [("KL, nats", map(_number, model.dataset["kl"].values[rows]))]
     if (depths := _depths(model)) is not None:
         numbers.insert(0, ("Depth", map(_number, depths[rows])))
     headings, columns = zip(*texts, *numbers, strict=True)
