@@ -171,6 +171,14 @@ def test_lists_give_a_labelled_matrix():
     assert alone.item() == pytest.approx(one.item())
 
 
+def test_results_for_one_sample_can_be_stored(tmp_path):
+    one = FRAME.isel(sample=0).tmi.metric()
+    for result in (FRAME.tmi.geodesic_distance("s0", ["s1", "s2"]), one):
+        result.to_zarr(tmp_path / result.name, consolidated=False)
+        stored = xr.open_zarr(tmp_path / result.name, consolidated=False)[result.name]
+        xr.testing.assert_equal(stored, result)
+
+
 def test_graph_method_is_a_little_longer():
     model = random_model(k=2, n=300)
     labels = model["sample"].values[:8]
@@ -213,6 +221,7 @@ def test_stopping_early_is_flagged(monkeypatch):
     [
         (lambda tmi: tmi.geodesic("s0", "nope"), "end=.*'nope'"),
         (lambda tmi: tmi.geodesic([0.5, 1, 2], "s0"), "DataArray"),
+        (lambda tmi: tmi.geodesic_distance({"s0", "s1"}, "s0"), "a list"),
         (lambda tmi: tmi.geodesic(["s0", "s1"], "s2"), "geodesic_distance"),
         (lambda tmi: tmi.geodesic("s0", "s1", n_steps=1), "n_steps"),
         (lambda tmi: tmi.geodesic("s0", points([0, np.nan, 0])), "NaN"),

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from pandas.api.types import is_hashable
 
 from tmi_xr._blocks.points import map_points
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, InputError, name_some, warn
 from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._geometry.metric import point_coords
 from tmi_xr._geometry.shortcut import graph_distances
 from tmi_xr._geometry.surface import Surface
 from tmi_xr._kernels.arrays import Array
@@ -112,7 +114,7 @@ def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
     index = intensive.get_index(dim)
     if not isinstance(labels, xr.DataArray):
         labels = np.asarray(labels, dtype=object)
-        if labels.ndim > 1:
+        if labels.ndim > 1 or not all(map(is_hashable, labels.flat)):
             raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
     asked = np.ravel(labels)
     places = index.get_indexer(asked.tolist() if asked.dtype == object else asked)
@@ -134,8 +136,7 @@ def _numbered(points: xr.DataArray, numbers: Array, suffix: str) -> xr.DataArray
     dims = {dim: f"sample{suffix}" if dim == "sample" else dim for dim in points.dims[:-1]}
     coords = {
         dims.get(name, f"{name}{suffix}"): ([dims[dim] for dim in coord.dims], coord.values)
-        for name, coord in points.coords.items()
-        if "component" not in coord.dims
+        for name, coord in point_coords(points).items()
     }
     return xr.DataArray(numbers.reshape(points.shape[:-1]), coords, list(dims.values()))
 

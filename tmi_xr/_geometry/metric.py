@@ -36,7 +36,7 @@ def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> 
     return xr.DataArray(
         values,
         dims=(*points.dims[:-1], "component_i", "component_j"),
-        coords=_coords(points) | {"component_i": components, "component_j": components},
+        coords=point_coords(points) | {"component_i": components, "component_j": components},
         name="metric",
         attrs={"long_name": "Fisher metric" if dynamics is None else "friction tensor"},
     )
@@ -51,7 +51,7 @@ def log_volume_element(
     return xr.DataArray(
         map_points(function, points.data, (), tensor.cost),
         dims=points.dims[:-1],
-        coords=_coords(points),
+        coords=point_coords(points),
         name="log_volume_element",
         attrs={"long_name": "½ ln det g"},
     )
@@ -62,6 +62,12 @@ def _no_volume(points: Array) -> Array:
     return np.full(len(points), -np.inf)
 
 
-def _coords(points: xr.DataArray) -> dict[Any, Any]:
-    scalars = {name: coord.variable for name, coord in points.coords.items() if not coord.ndim}
+def point_coords(points: xr.DataArray) -> dict[Any, Any]:
+    """Return the coords that describe the points, those of one selected sample too."""
+    scalars = {
+        # Selecting gives a label a fixed-width type, of which Zarr warns.
+        name: coord.variable.compute().astype(object if coord.dtype.kind == "U" else coord.dtype)
+        for name, coord in points.coords.items()
+        if not coord.ndim
+    }
     return scalars | coords_over(points, *points.dims[:-1])
