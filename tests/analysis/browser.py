@@ -26,7 +26,8 @@ _PATIENCE = 90  # seconds
 _IDLE = "window.Bokeh?.documents?.length > 0 && Bokeh.documents.every(d => d.is_idle)"
 # Bokeh draws inside shadow roots, which querySelectorAll does not enter.
 EVERY_ELEMENT = """(function all(root) {
-    return [...root.querySelectorAll('*')].flatMap(e => [e, ...e.shadowRoot ? all(e.shadowRoot) : []])
+    const elements = [...root.querySelectorAll('*')]
+    return elements.flatMap(e => [e, ...e.shadowRoot ? all(e.shadowRoot) : []])
 })(document)"""
 
 

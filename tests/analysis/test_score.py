@@ -60,8 +60,10 @@ def test_a_mixture_of_own_and_new_samples_is_never_silent(halves):
 def test_other_samples_with_the_same_positions_are_noticed():
     counts = planted(n=100)[0]["observed"].values
     model, other = tmi_xr.from_table(counts[:60]).tmi.fit(3), tmi_xr.from_table(counts[60:])
-    with pytest.warns(UserWarning, match="new samples, pass refit=True"):
-        model.tmi.score(other)
+    for table in (other, other.isel(sample=[0])):
+        with pytest.warns(UserWarning, match="new samples, pass refit=True"):
+            model.tmi.score(table)
+    model.tmi.score(tmi_xr.from_table(counts[:2]))  # the same samples: a warning would fail
     assert model.tmi.score(other, refit=True)["deviance_explained"] > 0.9
 
 
@@ -83,6 +85,13 @@ def test_training_data_get_the_models_own_kl(family, pseudocount):
     assert float(found["perplexity"]) == pytest.approx(expected)
     one = model.sel(sample="s4").tmi.score(table.sel(sample="s4"))
     np.testing.assert_allclose(one["kl"], model["kl"][4], rtol=1e-6)
+
+
+def test_a_path_scores_samples_as_its_model_does():
+    table = with_batches(n=45)[0]
+    model = table.tmi.fit(2, covariates="batch")
+    found = model.tmi.geodesic("s0", "s1").tmi.score(table)
+    np.testing.assert_allclose(found["kl"], model["kl"], rtol=1e-6)
 
 
 def test_poisson_rates_shrink_to_the_held_out_share(halves):

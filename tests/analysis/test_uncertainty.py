@@ -64,5 +64,5 @@ def test_dependent_components_are_infinitely_uncertain():
     model = tmi_xr.make_model([[0.0, 0, 0]], [[1, -1, 0, 0], [2, -2, 0, 0], [0, 0, 1, -1]])
     error = model.tmi.standard_error(depth=200).values
     np.testing.assert_allclose(error, [[np.inf, np.inf, 0.1]])
-    with pytest.raises(InputError, match="Pass depth="):
+    with pytest.raises(InputError, match="Pass it as depth="):
         model.tmi.standard_error()

@@ -129,9 +129,9 @@ def embed(args: Namespace) -> None:
 
 def ingest(args: Namespace) -> None:
     outputs.check_store(args)
-    options = _given(args, *_READ) | {"overwrite": args.overwrite, "progress": _bars(args)}
+    options = _given(args, *_READ, "overwrite")
     with step(args, f"Reading {args.input}"):
-        ds = tmi_xr.ingest(args.input, args.output, **options)
+        ds = tmi_xr.ingest(args.input, args.output, progress=_bars(args), **options)
     note(args, f"Wrote {args.output}: {size(ds)}")
 
 

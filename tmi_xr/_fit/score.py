@@ -63,6 +63,10 @@ def all_factors(model: Model) -> tuple[Array, Array]:
     """Return λ and Y whose product is the whole energy: covariates and baseline included."""
     points, extensive, offset = own_factors(model)
     rows = points.values.reshape(-1, len(extensive))
+    if "known_extensive" in model.dataset and "known_intensive" not in model.dataset:
+        # The points of a path lie at the mean covariates.
+        known = model.dataset["known_extensive"].transpose("known", ...).values
+        rows, extensive = np.pad(rows, ((0, 0), (0, len(known)))), np.vstack([extensive, known])
     return np.column_stack([rows, np.ones(len(rows))]), np.vstack([extensive, offset])
 
 
@@ -130,7 +134,7 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     scale = np.where(known, share, 1) if model.family == "poisson" else None
     found = misfit(unweighted(samples), samples.totals, intensive, extensive, kept, scale)
     if refit is None and known.any():
-        _check_identity(model, labels, found, share * samples.whole)
+        _check_identity(model, labels, rows[known], found, share if samples.whole else 0)
     return xr.Dataset(
         {
             "kl": variable("kl", ("sample",), found.kl),
@@ -173,16 +177,25 @@ def _tell_of_strangers(model: Model, labels: pd.Index, known: Array, refit: bool
         )
 
 
-def _check_identity(model: Model, labels: pd.Index, found: Misfit, share: float) -> None:
+def _check_identity(
+    model: Model, labels: pd.Index, rows: Array, found: Misfit, share: float
+) -> None:
     """Two unlabelled tables share their positions, which does not make them the same samples."""
     if not pd.to_numeric(labels[:1000].astype(str), errors="coerce").notna().all():
         return
-    # Overfitting alone costs held-out counts less than this against the mean profile.
+    # Overfitting costs held-out counts less than this, in nats.
     n_components, n_states = model.extensive.shape
     overfitting = 2 * share * n_components * (len(labels) + n_states)
-    if found.deviance_explained < -0.05 and found.cost - found.null_cost > overfitting:
+    suspect = found.deviance_explained < -0.05 and found.cost - found.null_cost > overfitting
+    if "kl" in model.dataset and "fit_total" in model.dataset:
+        kl, totals = (model.dataset[name].values[rows] for name in ("kl", "fit_total"))
+        in_fit = (kl.sum() if model.family == "poisson" else kl @ totals) + 1e-6 * totals.sum()
+        if np.isclose(found.cost, in_fit, rtol=1e-3, atol=2e-6 * totals.sum()):
+            return  # the very counts that were fitted
+        suspect = suspect or found.cost > 3 * max(share, 1) * in_fit + overfitting
+    if suspect:
         warn(
             "The samples were matched to the model's by labels that are mere numbers, and their "
-            "fitted λ predict them worse than the mean profile does. If these are new samples, "
-            "pass refit=True. If they are the same ones, refit=False says so."
+            "fitted λ predict them badly. If these are new samples, pass refit=True. If they are "
+            "the same ones, refit=False says so."
         )

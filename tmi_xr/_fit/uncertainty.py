@@ -45,10 +45,8 @@ def _stored(model: Model, name: str, default: Any) -> Any:
     if name in model.dataset:
         return model.dataset[name].values
     if default is None:
-        raise InputError(
-            "This model does not record how many counts its samples had. Pass depth= for the "
-            "Gibbs family; the Poisson family's rates are counts already, so leave it out."
-        )
+        fix = "Pass it as depth=." if model.family == "gibbs" else "Leave depth= out."
+        raise InputError(f"This model does not record how many counts its samples had. {fix}")
     return default
 
 
@@ -59,7 +57,7 @@ def _counted_depth(model: Model) -> Any:
     added = pseudocount_of(model) * model.extensive.sizes["state"]
     # Exactly whole: percentages add up to 100 but for rounding.
     whole = np.abs(totals - added - np.rint(totals - added)) <= 1e-9 * added
-    if not whole.all() or (totals - added < 1.5).all():
+    if not whole.all() or (totals.size and (totals - added < 1.5).all()):
         raise InputError(
             "The model was fitted to values that are not counts, so their noise is unknown. Pass "
             "the number of counts behind each sample as depth=: a number, or a sample coord's name."

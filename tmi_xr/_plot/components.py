@@ -99,7 +99,7 @@ def over_time(
         name = f"{name} (days from {np.datetime_as_string(times[0], 's')})"
         times = (times - times[0]) / np.timedelta64(1, "D")
 
-    panels = []
+    panels: list[Any] = []
     for place in component_places(model, components):
         values = points.values[rows, place]
         labels, names = (name, component_name(model, place)), ("time", f"lambda_{place}")
@@ -125,7 +125,8 @@ def _lines(times: Array, values: Array, color: style.Coloring | None, axes: list
     strokes: dict[str, list[Array]] = {}
     for name, rows in pd.Series(color.values).groupby(color.values).indices.items():
         if name != style.MISSING:
-            strokes.setdefault(color.palette[name], []).append(np.append(rows, -1))
+            shade = color.palette[name] if color.has_legend else style.GREY
+            strokes.setdefault(shade, []).append(np.append(rows, -1))
     lines = []
     for shade, parts in strokes.items():
         rows = np.concatenate(parts)
