@@ -73,3 +73,8 @@ def test_checkpoints_resume_and_the_result_is_stored(tmp_path):
 def test_bad_input(table, sizes, message):
     with pytest.raises(InputError, match=message):
         tmi_xr.from_table(table).tmi.select(sizes)
+
+
+def test_it_takes_fits_arguments_with_their_defaults():
+    accessor = tmi_xr.DatasetAccessor
+    assert accessor.select.__kwdefaults__ == accessor.fit.__kwdefaults__ | {"fraction": 0.8}

@@ -54,7 +54,10 @@ def test_a_whole_study(tmi, table):
 
     assert tmi("report model.zarr --color batch --title Batches -o page.html")[0] == 0
     assert "<h1>Batches</h1>" in Path("page.html").read_text(encoding="utf-8")
-    for store, kind in {"model": "model", "modes": "embedding", "k": "selection"}.items():
+    assert "holds no table, only its model" in tmi("fit model.zarr -k 2 -o again")[2][0]
+    model.tmi.top_states().tmi.save("top.zarr")
+    kinds = {"model": "model", "modes": "embedding", "k": "selection", "top": "other"}
+    for store, kind in kinds.items():
         assert tmi(f"info {store}.zarr")[1].split()[:2] == ["kind", kind]
 
 

@@ -11,7 +11,7 @@ from tmi_xr import InputError
 from tmi_xr._cli import outputs
 from tmi_xr._cli.cluster import scheduler
 from tmi_xr._cli.console import note, show, step
-from tmi_xr._cli.describe import describe, size
+from tmi_xr._cli.describe import describe, size, table_names
 
 _READ = ("format", "samples", "metadata", "taxonomy", "vocabulary", "layer", "level")
 _FILTER = ("min_depth", "min_count", "min_prevalence")
@@ -40,6 +40,13 @@ def _read(args: Namespace) -> xr.Dataset:
     return ds
 
 
+def _read_table(args: Namespace) -> xr.Dataset:
+    ds = _read(args)
+    if not table_names(ds) and (kind := describe(ds)["kind"]) != "other":
+        raise InputError(f"{args.input} holds no table, only its {kind}. Pass the counts as INPUT.")
+    return ds
+
+
 def _read_model(path: str) -> xr.Dataset:
     if os.path.isfile(path) or "extensive" not in (model := tmi_xr.read(path)):
         raise InputError(f"{path} is not a model. Make one with `tmi fit {path} -k K -o STORE`.")
@@ -62,7 +69,7 @@ def _fit_options(args: Namespace, ds: xr.Dataset) -> dict[str, Any]:
 def fit(args: Namespace) -> None:
     outputs.check_store(args, "checkpoint")
     with scheduler(args):
-        ds = _read(args)
+        ds = _read_table(args)
         with step(args, f"Fitting {size(ds)}"):
             model = ds.tmi.fit(args.n_components, **_fit_options(args, ds))
     outputs.save(model, args)
@@ -73,7 +80,7 @@ def select(args: Namespace) -> None:
     outputs.check_store(args, "checkpoint")
     sizes = [k for group in args.n_components for k in group]
     with scheduler(args):
-        ds = _read(args)
+        ds = _read_table(args)
         options = _fit_options(args, ds) | _given(args, "fraction")
         with step(args, f"Splitting and fitting {size(ds)}"):
             result = ds.tmi.select(sizes, **options)
@@ -95,7 +102,7 @@ def transform(args: Namespace) -> None:
     outputs.check_store(args)
     model = _read_model(args.model)
     with scheduler(args):
-        ds = _read(args)
+        ds = _read_table(args)
         with step(args, f"Placing {size(ds)}"):
             placed = model.tmi.transform(ds, **_given(args, "weights")).load()
     outputs.save(placed, args)

@@ -13,14 +13,21 @@ def describe(ds: xr.Dataset) -> dict[str, Any]:
         facts = _embedding(ds)
     elif "n_components" in ds.dims:
         facts = {"kind": "selection", "tried": _some(ds["n_components"].values), **ds.attrs}
+    elif len(tables := table_names(ds)) == 1:
+        facts = _table(ds[tables[0]].to_dataset())
     else:
-        facts = _table(ds)
+        facts = {"kind": "other", "dims": _some([f"{dim} ({n:,})" for dim, n in ds.sizes.items()])}
+        facts["variables"] = _some(list(ds), 40)
     for dim in ("sample", "state"):
         if dim in ds.dims:
             facts[f"{dim} labels"] = _some(ds[dim].values, 3)
             if names := [n for n, coord in ds.coords.items() if coord.dims == (dim,) and n != dim]:
                 facts[f"{dim} coords"] = _some(names, 40)
     return facts
+
+
+def table_names(ds: xr.Dataset) -> list[Any]:
+    return [name for name, values in ds.items() if set(values.dims) == {"sample", "state"}]
 
 
 def size(ds: xr.Dataset) -> str:
