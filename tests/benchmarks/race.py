@@ -51,8 +51,8 @@ def against_nmf(name):
     kl = kl_per_count(counts, log_model(model))
     objective = kl + penalty / totals.sum()
     print(
-        f"{name} {counts.shape}: fit {seconds:.2f} s, {model.n_iter} passes, KL {kl:.3f}, objective "
-        f"{objective:.4f} ({objective / BEST_KNOWN[name] - 1:+.2%} on the best known); NMF "
+        f"{name} {counts.shape}: fit {seconds:.2f} s, {model.n_iter} passes, KL {kl:.3f}, "
+        f"objective {objective:.4f} ({objective / BEST_KNOWN[name] - 1:+.2%} on the best); NMF "
         f"{peer_seconds:.2f} s, KL {kl_per_count(counts, log_product(*nmf)):.3f}; "
         f"ratio {seconds / peer_seconds:.3f}"
     )

@@ -12,7 +12,7 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.divergences import paired
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.model import _factor, _finite
+from tmi_xr._schema.model import as_factor, finite
 from tmi_xr._schema.names import coords_over
 
 AXES = ("principal", "components")
@@ -46,8 +46,8 @@ def iskl_from_moments(
     array([-2., -1.,  3.])
     """
     dims = ("sample", "component")
-    lam = _factor(intensive, "intensive", dims)
-    means = _factor(mean_extensive, "mean_extensive", dims)
+    lam = as_factor(intensive, "intensive", dims)
+    means = as_factor(mean_extensive, "mean_extensive", dims)
     if lam.shape != means.shape:
         raise InputError(
             f"intensive has shape {lam.shape} and mean_extensive has {means.shape}, but both must "
@@ -64,8 +64,8 @@ def iskl_from_moments(
             means = means.sel({dim: lam.indexes[dim]})
     lam = lam.assign_coords({n: c for n, c in means.coords.items() if n not in lam.coords})
     lam = with_labels(with_labels(lam, "sample"), "component")
-    means = _finite(lam.copy(data=means.values), "mean_extensive holds")
-    features = np.hstack([-_finite(lam, "intensive holds").values, means.values])
+    means = finite(lam.copy(data=means.values), "mean_extensive holds")
+    features = np.hstack([-finite(lam, "intensive holds").values, means.values])
     points = xr.Dataset(coords=coords_over(lam, "sample"))
     return closed_form(
         features, lam["component"].values, points, "sample", n_modes, axes, source="moments"

@@ -17,7 +17,7 @@ from tmi_xr._kernels.arrays import Array, Rows, dense
 from tmi_xr._kernels.divergences import Reading, model_logits
 from tmi_xr._kernels.survey import Survey, join_surveys, survey_rows
 from tmi_xr._schema.arguments import non_negative
-from tmi_xr._schema.data import _expand_sample, as_data, check_values, filled_samples, with_labels
+from tmi_xr._schema.data import as_data, check_values, expand_sample, filled_samples, with_labels
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over, kind_of
 from tmi_xr._schema.values import values_of
@@ -172,7 +172,7 @@ def model_points(model: Model) -> xr.DataArray:
     """Return λ over one labelled dim and `component`."""
     points = model.intensive
     if points.ndim == 1:
-        points = _expand_sample(points)
+        points = expand_sample(points)
     if points.ndim > 2:
         raise InputError(
             f"The model's points lie over {points.dims[:-1]}, and an embedding needs one dim. "

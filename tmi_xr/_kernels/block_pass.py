@@ -75,7 +75,10 @@ def block_pass(
             moments += sums[: 1 + size]
             curvature += sums[1 + size :]
 
-    by_state = sparse.vstack(drawn, format="csr").T.tocsr() if plan.draws_per_state else curvature.T
+    if plan.draws_per_state:
+        by_sample = sparse.vstack(drawn, format="csr")
+        drawn.clear()  # so that no more than two copies are held at once
+    by_state = by_sample.T.tocsr() if plan.draws_per_state else curvature.T
     return moved, Sums(float(total_cost), moments, counts.transposed_times(moved), by_state)
 
 

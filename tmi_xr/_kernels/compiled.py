@@ -39,7 +39,7 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
         row = energy[i]
         low = row[0]
         for a in range(row.size):
-            low = _smaller(row[a], low)
+            low = _smaller(row[a], low)  # type: ignore[call-arg]
         total = _F32(0)
         for a in range(row.size):
             # exp(x) = 2ⁿ·2ᶠ with |f| ≤ ½. The floor keeps later products from going subnormal.
@@ -54,7 +54,8 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
             p = p * f + _F32(2.4022650922e-01)
             p = p * f + _F32(6.9314720670e-01)
             p = p * f + _F32(1.0)
-            value = p * _bits_as_float(np.int32((np.int32(n) + 127) << 23))
+            bits = np.int32((np.int32(n) + 127) << 23)
+            value = p * _bits_as_float(bits)  # type: ignore[call-arg]
             row[a] = value
             total += value
         lowest[i] = low

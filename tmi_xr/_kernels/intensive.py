@@ -127,7 +127,7 @@ def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: 
     stale = np.ones(rows.size, bool)
     gradient = taken = np.zeros((rows.size, n_free))
     for count in range(max_steps + 1):
-        moments = manifold.moments(tile, for_curvature=stale.any())
+        moments = manifold.moments(tile, for_curvature=bool(stale.any()))
         before, gradient = gradient, problem.gradient(intensive, tile, moments)
         # Near the minimum an update serves as well as a new Hessian, at a fraction of the cost.
         if not stale.all():

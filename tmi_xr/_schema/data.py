@@ -35,7 +35,7 @@ def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ())
         )
     check_format(data.attrs, "table")
     if "sample" in data.coords and data["sample"].ndim == 0:
-        data = _expand_sample(data)
+        data = expand_sample(data)
     if set(data.dims) != set(dims):
         raise InputError(
             f"The table must have the dims {dims}, but it has {data.dims}. Name them with "
@@ -74,7 +74,7 @@ def _only_table(ds: xr.Dataset) -> xr.DataArray:
     return ds[names[0]]
 
 
-def _expand_sample(data: xr.DataArray) -> xr.DataArray:
+def expand_sample(data: xr.DataArray) -> xr.DataArray:
     """Undo the selection of one sample, which left its metadata as scalars."""
     scalars = [name for name, coord in data.coords.items() if not coord.ndim and name != "sample"]
     metadata = {name: data[name].variable.set_dims(["sample"]) for name in scalars}

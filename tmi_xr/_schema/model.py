@@ -57,7 +57,7 @@ class Model:
                 )
             at = at.sel(component=components.values)
         at = at.assign_coords(component=components.values).transpose(..., "component")
-        return _finite(at.astype(np.float64), "The points hold")
+        return finite(at.astype(np.float64), "The points hold")
 
     def at(self, intensive: xr.DataArray) -> xr.Dataset:
         """Return a model Dataset with other points on the same manifold."""
@@ -111,20 +111,18 @@ def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
         offset = obj["known_mean"].values @ obj["known_extensive"].transpose("known", ...).values
     return Model(
         obj,
-        _finite(intensive.astype(np.float64, copy=False), "'intensive' holds"),
-        _finite(extensive, "'extensive' holds"),
+        finite(intensive.astype(np.float64, copy=False), "'intensive' holds"),
+        finite(extensive, "'extensive' holds"),
         offset,
         family,
     )
 
 
-def _finite(array: xr.DataArray, subject: str) -> xr.DataArray:
-    finite = np.isfinite(array.variable).all("component").values  # type: ignore[attr-defined]
-    if not finite.all():
+def finite(array: xr.DataArray, subject: str) -> xr.DataArray:
+    good = np.isfinite(array.values).all(axis=array.get_axis_num("component"))
+    if not good.all():
         dims = [dim for dim in array.dims if dim != "component"]
-        where = (
-            f" at {dims[0]} {name_some(array[dims[0]].values[~finite])}" if len(dims) == 1 else ""
-        )
+        where = f" at {dims[0]} {name_some(array[dims[0]].values[~good])}" if len(dims) == 1 else ""
         raise InputError(
             f"{subject} NaN or infinite values{where}. Leave those out; if they come from a merge "
             "with data that has more labels, merge with join='inner'."
@@ -171,8 +169,8 @@ def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.D
     {'sample': 2, 'component': 1, 'state': 2}
     """
     family = one_of("family", family, FAMILIES)
-    lam = _factor(intensive, "intensive", ("sample", "component"))
-    y = _factor(extensive, "extensive", ("component", "state"))
+    lam = as_factor(intensive, "intensive", ("sample", "component"))
+    y = as_factor(extensive, "extensive", ("component", "state"))
     if lam.sizes["component"] != y.sizes["component"]:
         raise InputError(
             f"intensive has shape {lam.shape} and extensive has {y.shape}, but they must be (N, K) "
@@ -189,11 +187,11 @@ def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.D
         },
         coords_over(y, "component", "state"),
     )
-    model = Model(manifold, lam, _finite(y, "extensive holds"), np.zeros(y.shape[1]), family)
+    model = Model(manifold, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), family)
     return model.at(model.points(with_labels(lam, "sample")))
 
 
-def _factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
+def as_factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
     if isinstance(values, xr.DataArray):
         if set(values.dims) != set(dims):
             raise InputError(

@@ -31,9 +31,9 @@ def variable(name: str, dims: tuple[str, ...], values: Any, **attrs: Any) -> xr.
 def kind_of(obj: xr.Dataset | xr.DataArray) -> Literal["data", "model", "embedding"]:
     """Tell what an object is. A path is a model, and so is a model merged with its data."""
     if isinstance(obj, xr.Dataset):
-        if "intensive" in obj or "extensive" in obj:
+        if {"intensive", "extensive"} & set(obj.data_vars):
             return "model"
-        if "embedding" in obj and "eigenvalue" in obj:
+        if {"embedding", "eigenvalue"} <= set(obj.data_vars):
             return "embedding"
     return "data"
 
