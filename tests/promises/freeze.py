@@ -1,0 +1,59 @@
+"""Write one tiny store of each kind in today's format. Frozen stores are never written again.
+
+python -m tests.promises.freeze
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+import tmi_xr
+from tmi_xr._schema.names import FORMAT
+
+FOLDER = Path(__file__).with_name("frozen")
+COUNTS = np.array(
+    [
+        [70000, 900, 0, 5, 40],
+        [31, 12, 3, 0, 1],
+        [9, 20, 11, 2, 0],
+        [2, 14, 25, 9, 3],
+        [0, 3, 17, 28, 6],
+        [1, 0, 4, 19, 33],
+    ]
+)
+SAMPLES = ["001", "1e5", "NA", "null", "Zoë", "a/b"]
+STATES = ["v", "w", "x", "y", "z"]
+COORDS = {
+    "batch": ("sample", np.array(["a", "b", "a", "b", "a", "b"], object)),
+    "body/site": ("sample", np.array(["gut", "gut", np.nan, "skin", "skin", "skin"], object)),
+    "day": ("sample", np.arange("2020-01-01", "2020-01-07", dtype="datetime64[D]").astype("M8[s]")),
+    "genus": ("state", np.array(["A", "A", "B", "B", "C"], object)),
+}
+FIT = {"n_components": 2, "covariates": ["batch"]}
+
+
+def table():
+    labelled = tmi_xr.from_table(sparse.csr_array(COUNTS), sample=SAMPLES, state=STATES)
+    return labelled.assign_coords(COORDS)
+
+
+def freeze(folder):
+    table().tmi.save(folder / "data.zarr")
+    model = table().tmi.fit(**FIT)
+    model.tmi.save(folder / "model.zarr")
+    model.tmi.inpca(5).tmi.save(folder / "embedding.zarr")
+    model.tmi.geodesic("001", "a/b", n_steps=4).tmi.save(folder / "path.zarr")
+    xr.Dataset({"observed": table()["observed"].compute()}).tmi.save(folder / "dense.zarr")
+
+
+if __name__ == "__main__":
+    archive = FOLDER / f"format-{FORMAT}.zip"
+    if archive.exists():
+        raise SystemExit(f"{archive} is frozen. Raise the format number to write another.")
+    with tempfile.TemporaryDirectory() as scratch:
+        freeze(Path(scratch))
+        shutil.make_archive(str(archive.with_suffix("")), "zip", scratch)
