@@ -9,6 +9,8 @@ import pytest
 from tests.reference.embeddings import intervals
 from tmi_xr._plot.style import ready
 
+pytestmark = pytest.mark.manual
+
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, pytestconfig):

@@ -3,6 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.manual
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
