@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, xlogy
+from threadpoolctl import threadpool_info
 
 DATA = Path(os.environ.get("TMI_DATA", Path(__file__).resolve().parents[3] / "shared" / "data"))
 
@@ -25,6 +26,12 @@ def timed(function, repeats=1):
     return float(np.median(times)), result
 
 
+def raced(ours, peer, rounds=3):
+    """Time two calls in turn, so that both meet the same load. Return `timed` for each."""
+    runs = [(timed(ours), timed(peer)) for _ in range(rounds)]
+    return [(float(np.median([run[side][0] for run in runs])), runs[0][side][1]) for side in (0, 1)]
+
+
 def peak_gigabytes():
     """Return the largest resident size that this process has had."""
     unit = 1 if sys.platform == "darwin" else 1024
@@ -32,7 +39,9 @@ def peak_gigabytes():
 
 
 def machine():
-    return f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    blas = ", ".join(sorted({pool.get("architecture", "") for pool in threadpool_info()} - {""}))
+    cores, python = os.cpu_count(), platform.python_version()
+    return f"{platform.machine()}, {cores} cores, BLAS for {blas}, Python {python}"
 
 
 def nips_counts():

@@ -22,6 +22,7 @@ from tests.benchmarks.common import (
     log_product,
     machine,
     nips_table,
+    raced,
     timed,
 )
 from tmi_xr._blocks.table import Table
@@ -42,10 +43,13 @@ def run_nmf(counts, size):
     return nmf.fit_transform(counts), nmf.components_
 
 
+def race(counts, size):
+    return raced(lambda: tmi_xr.from_table(counts).tmi.fit(size), lambda: run_nmf(counts, size))
+
+
 def against_nmf(name):
     counts = (nips_table() if name == "nips" else hmp_table()).astype(float)
-    seconds, model = timed(lambda: tmi_xr.from_table(counts).tmi.fit(10), 5)
-    peer_seconds, nmf = timed(lambda: run_nmf(counts, 10), 3)
+    (seconds, model), (peer_seconds, nmf) = race(counts, 10)
     totals = counts.sum(axis=1)
     penalty = model.ridge / 2 * float((model.intensive**2).sum() + (model.extensive**2).sum())
     kl = kl_per_count(counts, log_model(model))
@@ -81,10 +85,9 @@ def newsgroups(with_lda):
     train.eliminate_zeros()
     unigram = (train.sum(axis=0) + 0.5) / (train.sum() + 0.5 * train.shape[1])
 
-    seconds, model = timed(lambda: tmi_xr.from_table(train).tmi.fit(20))
+    (seconds, model), (peer_seconds, nmf) = race(train, 20)
     found = perplexity(held_out, log_model(model))
     print(f"newsgroups: fit {seconds:.1f} s, {model.n_iter} passes, perplexity {found:.0f}")
-    peer_seconds, nmf = timed(lambda: run_nmf(train, 20))
     found = perplexity(held_out, log_product(*nmf), unigram)
     print(f"  NMF {peer_seconds:.1f} s, perplexity {found:.0f}; ratio {seconds / peer_seconds:.3f}")
     if with_lda:
@@ -106,7 +109,7 @@ def run_glmpca(counts):
 def run_fastglmpca(counts):
     import fastglmpca
 
-    found = fastglmpca.poisson(counts.toarray(), n_pcs=10, max_iter=30, return_model=True)
+    found = fastglmpca.poisson(counts.toarray(), 10, 30, progress_bar=False, return_model=True)
     parts = (found.U, found.d, found.V, found.col_offset)
     left, sizes, right, offset = (np.asarray(part, float) for part in parts)
     return (left * sizes) @ right.T + offset

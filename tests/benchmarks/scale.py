@@ -133,7 +133,7 @@ def main(folder, kind, *sizes):
             seconds = apart(measure_fit, path, 20, {})
             print(f"  a bare sweep takes {sweep:.2f} s, and the fit {seconds / sweep:.1f} of them")
     elif kind == "wide":
-        apart(measure_fit, table(folder, 4000, 100_000, 100, 5000), 100, {"max_iter": 6})
+        apart(measure_fit, table(folder, 4000, 100_000, 100, 5000), 100, {})
     elif kind == "workers":
         path = table(folder, 100_000, 10_000, 20, 100)
         one, two = (measure_cluster(path, 20, count) for count in (1, 2))

@@ -1,15 +1,20 @@
 """One pass over one block: improve its λ, and add up what Y's step needs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.compiled import append_columns
 from tmi_xr._kernels.counts import Counts
 from tmi_xr._kernels.intensive import RowProblem, newton_step
 from tmi_xr._kernels.plan import Plan
+from tmi_xr._kernels.thin import product
 from tmi_xr._kernels.tile import Manifold, Tile, leverage, pair_products, whitening
+
+_MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
 
 
 class Sums(NamedTuple):
@@ -29,8 +34,21 @@ def add_sums(*parts: Sums) -> Sums:
         sum(cost),
         sum(moments[1:], moments[0]),
         sum(data_moments[1:], data_moments[0]),
-        sparse.hstack(curvature, format="csr") if drawn else sum(curvature[1:], curvature[0]),
+        _side_by_side(curvature) if drawn else sum(curvature[1:], curvature[0]),
     )
+
+
+def _side_by_side(parts: Sequence[Rows]) -> Rows:
+    """As `sparse.hstack`, which takes a tenth of a pass on one thread, and a further copy."""
+    count = sum(part.nnz for part in parts)
+    kind = sparse.get_index_dtype(maxval=count)
+    pointers = np.sum([part.indptr for part in parts], axis=0, dtype=kind)
+    values, indices = np.empty(count, np.float32), np.empty(count, kind)
+    places, width = pointers[:-1].copy(), 0
+    for part in parts:
+        append_columns(part.data, part.indices, part.indptr, width, values, indices, places)
+        width += part.shape[1]
+    return sparse.csr_array((values, indices, pointers), shape=(len(places), width))
 
 
 def block_pass(
@@ -43,43 +61,71 @@ def block_pass(
     manifold = Manifold(extensive, plan)
     precision = ridge * np.eye(plan.n_free)
     problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision)
-    size, n_states = extensive.shape
     moved, total_cost = np.empty_like(intensive), 0.0
-    moments = np.zeros((1 + size, n_states))
-    if plan.draws_per_state:
-        drawn, whiten = [], whitening(intensive)
-        # Curvature far below the ridge changes no step, so it needs no cells.
-        state_mass = state_mass + ridge / max(np.mean(intensive**2), 1e-100)
-    else:
-        curvature = np.zeros((size * (size + 1) // 2, n_states), plan.dtype)
-
+    drawn = plan.draws_per_state
+    states = _DrawnSums(manifold, intensive, ridge, state_mass) if drawn else _ExactSums(manifold)
     for rows in manifold.tiles(len(intensive)):
-        new, tile, cost = newton_step(problem.take(rows), intensive[rows])
-        moved[rows] = new
+        moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
         total_cost += cost.sum()
         factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
-        powers = np.vstack([np.ones(len(new)), new.T])
-        if plan.draws_per_state:
-            moments += (powers * factor).astype(plan.dtype) @ tile.cells
-            rate = plan.draws_per_state / np.maximum(state_mass, moments[0])
-            rate = np.clip(rate, 1e-18, 1e18)
-            values, *pattern = manifold.draw(tile.cells, factor * leverage(new, whiten), rate)
-            values *= np.repeat(factor.astype(plan.dtype), np.diff(pattern[1]))
-            drawn.append(sparse.csr_array((values, *pattern), shape=tile.cells.shape))
-        else:
-            if plan.family == "gibbs":
-                states, removed = _flatten_certainties(tile)
-                np.add.at(moments.T, states, (powers * factor * removed).T[removed > 0])
-            powers = np.vstack([powers, pair_products(new.T)])
-            sums = (powers * factor).astype(plan.dtype) @ tile.cells
-            moments += sums[: 1 + size]
-            curvature += sums[1 + size :]
+        states.add(tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
+    data_moments = counts.transposed_times(moved)
+    return moved, Sums(float(total_cost), states.moments, data_moments, states.curvature())
 
-    if plan.draws_per_state:
-        by_sample = sparse.vstack(drawn, format="csr")
-        drawn.clear()  # so that no more than two copies are held at once
-    by_state = by_sample.T.tocsr() if plan.draws_per_state else curvature.T
-    return moved, Sums(float(total_cost), moments, counts.transposed_times(moved), by_state)
+
+class _ExactSums:
+    """Adds up tiles for Y's step. `powers` holds a row of ones, and then λ by component."""
+
+    def __init__(self, manifold: Manifold) -> None:
+        self._plan = manifold.plan
+        size, n_states = manifold.extensive.shape
+        self.moments = np.zeros((1 + size, n_states))
+        self._pairs = np.zeros((size * (size + 1) // 2, n_states), self._plan.dtype)
+
+    def add(self, tile: Tile, factor: Array, powers: Array) -> None:
+        if self._plan.family == "gibbs":
+            states, removed = _flatten_certainties(tile)
+            np.add.at(self.moments.T, states, (powers * factor * removed).T[removed > 0])
+        powers = np.vstack([powers, pair_products(powers[1:])])
+        sums = product((powers * factor).astype(self._plan.dtype), tile.cells)
+        self.moments += sums[: len(self.moments)]
+        self._pairs += sums[len(self.moments) :]
+
+    def curvature(self) -> Rows:
+        return self._pairs.T
+
+
+class _DrawnSums:
+    """The same, with drawn cells in place of the curvature."""
+
+    def __init__(self, manifold: Manifold, intensive: Array, ridge: float, mass: Array) -> None:
+        self._manifold, self._whiten = manifold, whitening(intensive)
+        self.moments = np.zeros((1 + intensive.shape[1], len(mass)))
+        # Curvature far below the ridge changes no step, so it needs no cells.
+        self._least_mass = mass + ridge / max(np.mean(intensive**2), 1e-100)
+        most = max(_MOST_DRAWS, 1.5 * manifold.plan.draws_per_state * len(mass))
+        self._most_per_mass = most / mass.sum()
+        self._parts: list[tuple[Array, Array, Array]] = []
+
+    def add(self, tile: Tile, factor: Array, powers: Array) -> None:
+        plan, row_rate = self._manifold.plan, factor * leverage(powers[1:].T, self._whiten)
+        sums = product(np.vstack([powers * factor, row_rate]).astype(plan.dtype), tile.cells)
+        self.moments += sums[:-1]
+        rate = plan.draws_per_state / np.maximum(self._least_mass, self.moments[0])
+        # A poor model puts mass where the data have none, and would fill the memory with cells.
+        excess = (rate @ sums[-1]) / (self._most_per_mass * tile.mass.sum() + 1e-300)
+        rate = np.clip(rate / max(1, excess), 1e-18, 1e18)
+        values, indices, pointers = self._manifold.draw(tile.cells, row_rate, rate)
+        lengths = np.diff(pointers)
+        values *= np.repeat(factor.astype(np.float32), lengths)
+        self._parts.append((values, indices, lengths))
+
+    def curvature(self) -> Rows:
+        values, indices, lengths = map(np.concatenate, zip(*self._parts, strict=True))
+        self._parts.clear()  # so that no more than two copies are held at once
+        pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        shape = self.moments.shape[1], len(lengths)
+        return sparse.csc_array((values, indices, pointers), shape=shape).tocsr()
 
 
 def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from tmi_xr._kernels.arrays import Array
 # Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 _F32 = np.float32
+_PACK = np.uint64(0x0102040810204080)  # multiplies eight bytes of 0 or 1 into the top eight bits
 
 
 @intrinsic
@@ -19,6 +20,14 @@ def _bits_as_float(_context: Any, _bits: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(types.float32))
 
     return types.float32(types.int32), build
+
+
+@intrinsic
+def _lowest_bit(_context: Any, _bits: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), build
 
 
 @intrinsic
@@ -71,59 +80,60 @@ def draw_cells(
     The lucks are uniform on [0, 1). Returns the values, indices and pointers of a CSR matrix.
     """
     n_rows, n_columns = cells.shape
-    n_words = (n_columns + 7) // 8
-    words = np.zeros((n_rows, n_words), np.uint64)
-    pointers = np.zeros(n_rows + 1, np.int32)
+    n_words = (n_columns + 63) // 64
+    words = np.empty((n_rows, n_words), np.uint64)  # a bit for each cell
+    eights = np.zeros(8 * n_words, np.uint64)  # a byte for each cell of one row
+    kept, pointers = eights.view(np.uint8), np.zeros(n_rows + 1, np.int32)
     for i in range(n_rows):
-        row, kept, rate, luck = cells[i], words[i].view(np.uint8), row_rate[i], row_luck[i]
+        row, packed, rate, luck = cells[i], words[i].view(np.uint8), row_rate[i], row_luck[i]
         count = np.int32(0)
         for a in range(n_columns):
             draw = column_luck[a] + luck
             keep = row[a] * rate * column_rate[a] > draw - np.floor(draw)
             kept[a] = keep
             count = np.int32(count + keep)
+        for j in range(eights.size):
+            packed[j] = eights[j] * _PACK >> np.uint64(56)
         pointers[i + 1] = pointers[i] + count
 
-    indices = np.empty(pointers[-1] + 8, np.int32)
-    values = np.empty(pointers[-1], cells.dtype)
-    filled = np.empty(n_words + 1, np.int32)
+    indices = np.empty(pointers[-1] + 1, np.int32)
+    values = np.empty(pointers[-1], np.float32)
     for i in range(n_rows):
-        # Most words are empty. Neither loop branches, as no branch here could be predicted.
-        row, row_words, kept = cells[i], words[i], words[i].view(np.uint8)
-        n_filled = 0
+        row, place = cells[i], np.uint64(pointers[i])
         for word in range(n_words):
-            filled[n_filled] = word
-            n_filled += row_words[word] != 0
-        place = np.uint64(pointers[i])
-        for j in range(n_filled):
-            first = np.uint64(filled[j] * 8)
-            for step in range(8):
-                column = first + np.uint64(step)
-                indices[place] = column
-                place += np.uint64(kept[column])
-        for j in range(pointers[i], pointers[i + 1]):
-            a = indices[j]
-            values[j] = max(row[a], _F32(1) / (row_rate[i] * column_rate[a]))
+            bits = words[i, word]
+            while True:
+                # Four bits at a time, present or not, as no branch on one could be predicted.
+                for _ in range(4):
+                    indices[place] = 64 * word + _lowest_bit(bits)  # type: ignore[call-arg]
+                    place += np.uint64(bits != 0)
+                    bits &= bits - np.uint64(1)
+                if not bits:
+                    break
+        for cell in range(np.uint64(pointers[i]), place):
+            column = np.uint32(indices[cell])
+            values[cell] = max(row[column], _F32(1) / (row_rate[i] * column_rate[column]))
     return values, indices[: pointers[-1]], pointers
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER, error_model="numpy")
-def scatter_matrices(
-    values: Array, indices: Array, pointers: Array, points: Array, centres: Array
-) -> Array:
-    """Return Σ value·(point − centre)(point − centre)ᵀ for each row of a CSR matrix."""
-    n_rows, size = centres.shape
-    result = np.zeros((n_rows, size, size), points.dtype)
-    gathered = np.empty((np.diff(pointers).max(), size), points.dtype)
-    for i in range(n_rows):
-        count = pointers[i + 1] - pointers[i]
+@njit(nogil=True, cache=True)
+def append_columns(
+    values: Array,
+    indices: Array,
+    pointers: Array,
+    shift: int,
+    all_values: Array,
+    all_indices: Array,
+    places: Array,
+) -> None:
+    """Copy each row of a CSR matrix to its place in a wider one, and move the place on."""
+    for i in range(len(places)):
+        start, place, count = pointers[i], places[i], pointers[i + 1] - pointers[i]
+        to_values, to_indices = all_values[place:], all_indices[place:]
+        from_values, from_indices = values[start:], indices[start:]
         for j in range(count):
-            root, point = np.sqrt(values[pointers[i] + j]), indices[pointers[i] + j]
-            for k in range(size):
-                gathered[j, k] = root * (points[point, k] - centres[i, k])
-        if count:
-            np.dot(gathered[:count].T, gathered[:count], result[i])
-    return result
+            to_values[j], to_indices[j] = from_values[j], from_indices[j] + shift
+        places[i] += count
 
 
 @njit(nogil=True, cache=True, fastmath=_REORDER, error_model="numpy")

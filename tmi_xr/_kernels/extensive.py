@@ -8,7 +8,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.block_pass import Sums
-from tmi_xr._kernels.compiled import scatter_matrices, solve_positive
+from tmi_xr._kernels.compiled import solve_positive
+from tmi_xr._kernels.thin import padded, scatter_matrices
 from tmi_xr._kernels.tile import leverage, pair_of
 
 _KNOWN_SHARE = 1e-3  # of the penalty: enough to keep a known component's Y finite
@@ -48,7 +49,7 @@ class StateProblem:
     def __init__(self, sums: Sums, intensive: Array, extensive: Array, penalty: Penalty) -> None:
         self._sums, self._penalty = sums, penalty
         dtype = sums.curvature.dtype
-        self._intensive = intensive.astype(dtype, copy=False)
+        self._points = padded(intensive) if sparse.issparse(sums.curvature) else intensive
         # Equation 11, and the penalty's part.
         self.gradient = (sums.data_moments - sums.moments[1:] + penalty.gradient(extensive)).T
         self._epsilon = float(np.finfo(dtype).eps)
@@ -65,9 +66,8 @@ class StateProblem:
             mass = np.maximum(self._sums.moments[0, states], 1e-300)
             mean = (self._sums.moments[1:, states] / mass).T
             drawn = curvature.data, curvature.indices, curvature.indptr
-            centres = np.ascontiguousarray(mean, curvature.dtype)
-            matrices = np.multiply((mass[:, None] * mean)[:, :, None], mean[:, None, :], order="C")
-            matrices += scatter_matrices(*drawn, self._intensive, centres)
+            matrices = scatter_matrices(*drawn, self._points, padded(mean), mean.shape[1])
+            matrices += (mass[:, None] * mean)[:, :, None] * mean[:, None, :]
         else:
             packed = np.ascontiguousarray(curvature, np.float64)
             matrices = packed.take(pair_of(len(self._damping)), axis=1)

@@ -10,7 +10,8 @@ _MOST_EXACT_COMPONENTS = 13
 _COST_OF_A_DRAW = 6
 _CHEAP_PRODUCTS = 2**31  # a table this small always gets exact curvature
 _MOST_EXACT_ENTRIES = 2**25  # of the d·K(K + 1)/2 that exact curvature holds
-_DRAWS_PER_SAMPLE, _DRAWS_PER_STATE = 20, 10  # for each component
+_DRAWS_PER_SAMPLE, _DRAWS_PER_STATE = 16, 10  # for each component
+_MOST_DRAWS, _FEWEST_DRAWS = 2**26, 3  # for all states together, unless a component gets too few
 
 
 class Plan(NamedTuple):
@@ -36,11 +37,13 @@ def choose_plan(
         )
         return wanted if pays or n_states * pairs > _MOST_EXACT_ENTRIES else 0
 
+    size = n_free + n_known
+    per_state = min(_DRAWS_PER_STATE, max(_FEWEST_DRAWS, _MOST_DRAWS // (n_states * size)))
     return Plan(
         family,
         n_free,
         np.float64 if double else np.float32,
         draws(n_free, _DRAWS_PER_SAMPLE, n_states),
-        draws(n_free + n_known, _DRAWS_PER_STATE, n_samples),
+        draws(size, per_state, n_samples),
         seed,
     )

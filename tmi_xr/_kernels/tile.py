@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.compiled import boltzmann_rows, draw_cells, scatter_matrices
+from tmi_xr._kernels.compiled import boltzmann_rows, draw_cells
 from tmi_xr._kernels.plan import Plan
+from tmi_xr._kernels.thin import aligned, as_right_operand, padded, product, scatter_matrices
 
 _TILE_CELLS = 2**20
-_FEWEST_ROWS = 96  # BLAS loses its speed on thinner tiles
+_FEWEST_ROWS = 96  # thinner tiles spend their time reading Y
 _TILE_CURVATURE_ENTRIES = 2**21
 _GOLDEN = 0.6180339887498949
 
@@ -38,14 +39,15 @@ class Manifold:
 
     def __init__(self, extensive: Array, plan: Plan) -> None:
         self.plan = plan
-        self.extensive = np.ascontiguousarray(extensive, plan.dtype)
-        self.free = np.ascontiguousarray(self.extensive[: plan.n_free].T)
+        self.extensive = aligned(extensive.shape, plan.dtype)
+        self.extensive[:] = extensive
+        self._free = self.extensive[: plan.n_free].T
         self.reach = float(np.linalg.norm(extensive[: plan.n_free], axis=0).max())
         self.epsilon = float(np.finfo(plan.dtype).eps)
         size, n_states = extensive.shape
         most_rows = max(1, _TILE_CURVATURE_ENTRIES // size**2)
         self._rows = min(max(_FEWEST_ROWS, _TILE_CELLS // n_states), most_rows, 2048)
-        self._buffer = np.empty((self._rows, n_states), plan.dtype)
+        self._buffer = aligned((self._rows, n_states), plan.dtype)
         self._random = np.random.default_rng(plan.seed)
 
     def tiles(self, n_rows: int) -> Iterator[slice]:
@@ -55,7 +57,7 @@ class Manifold:
     def evaluate(self, intensive: Array, weight: Array, *, scratch: bool = True) -> Tile:
         """Equations 1 and 2, or B2. A `scratch` tile lasts until the next such is made."""
         out = self._buffer[: len(intensive)] if scratch else None
-        cells = np.matmul(intensive.astype(self.plan.dtype), self.extensive, out=out)
+        cells = product(intensive.astype(self.plan.dtype), self.extensive, out)
         lowest, sums = _boltzmann(cells)
         if self.plan.family == "poisson":
             # Capped where a step has gone wild, so that it is merely a very bad one.
@@ -68,9 +70,9 @@ class Manifold:
         return Tile(cells, factor, mass, free_energy, 4 * self.epsilon * mass * (2 + abs(lowest)))
 
     def moments(self, tile: Tile, *, for_curvature: bool = True) -> Array:
-        """Return ⟨Y⟩, the model's side of equation 7, and then any ⟨YᵢYⱼ⟩ that curvature needs."""
+        """Return ⟨Y⟩, the model's side of equation 7, and then any means that curvature needs."""
         exact = for_curvature and not self.plan.draws_per_sample
-        sums = tile.cells @ (self._with_pairs if exact else self.free)
+        sums = product(tile.cells, self._with_pairs if exact else self._for_means)
         return sums * (tile.factor / tile.mass)[:, None]
 
     def curvature(self, tile: Tile, moments: Array) -> Array:
@@ -79,7 +81,7 @@ class Manifold:
         mean = moments[:, :n_free]
         outer = mean[:, :, None] * mean[:, None, :]
         if self.plan.draws_per_sample:
-            spread = self._drawn_scatter(tile, mean) * (tile.factor / tile.mass)[:, None, None]
+            spread = self._drawn_spread(tile, mean, moments[:, n_free])
         else:
             spread = moments.take(n_free + pair_of(n_free), axis=1)
             # Rounding in ⟨YY⟩ − ⟨Y⟩⟨Y⟩ must not leave the result indefinite.
@@ -98,23 +100,34 @@ class Manifold:
         rest = (row_rate, column_rate, row_luck, self._column_luck)
         return draw_cells(cells, *(part.astype(cells.dtype, copy=False) for part in rest))
 
-    def _drawn_scatter(self, tile: Tile, mean: Array) -> Array:
-        rate = self.plan.draws_per_sample / (tile.cells @ self._leverage)
+    def _drawn_spread(self, tile: Tile, mean: Array, mean_leverage: Array) -> Array:
+        unit = tile.factor / tile.mass
+        rate = self.plan.draws_per_sample * unit / mean_leverage
         drawn = self.draw(tile.cells, rate, self._leverage)
-        return scatter_matrices(*drawn, self.free, mean.astype(self.plan.dtype))
+        spread = scatter_matrices(*drawn, self._points, padded(mean), self.plan.n_free)
+        spread *= unit[:, None, None]
+        return spread
 
     @cached_property
     def _column_luck(self) -> Array:
-        return self._random.random(len(self.free)).astype(self.plan.dtype)
+        return self._random.random(len(self._free)).astype(self.plan.dtype)
 
     @cached_property
     def _leverage(self) -> Array:
-        return leverage(self.free - self.free.mean(axis=0)).astype(self.plan.dtype)
+        return leverage(self._free - self._free.mean(axis=0)).astype(self.plan.dtype)
+
+    @cached_property
+    def _points(self) -> Array:
+        return padded(self._free)
+
+    @cached_property
+    def _for_means(self) -> Array:
+        rest = [self._leverage] if self.plan.draws_per_sample else []
+        return as_right_operand(np.column_stack([self._free, *rest]))
 
     @cached_property
     def _with_pairs(self) -> Array:
-        free = self.extensive[: self.plan.n_free]
-        return np.ascontiguousarray(np.vstack([free, pair_products(free)]).T)
+        return as_right_operand(np.hstack([self._free, pair_products(self._free.T).T]))
 
 
 def _boltzmann(cells: Array) -> tuple[Array, Array]:

@@ -1,0 +1,76 @@
+"""The hand-vectorised kernels against NumPy, at shapes that end inside a register."""
+
+import os
+import platform
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from tmi_xr._kernels.block_pass import _side_by_side
+from tmi_xr._kernels.compiled import draw_cells
+from tmi_xr._kernels.thin import as_right_operand, padded, product, scatter_matrices
+
+
+def noise(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@settings(max_examples=100)
+@given(st.integers(1, 20), st.integers(1, 600), st.integers(1, 140))
+@example(7, 3, 9000)
+def test_products(rows, depth, columns):
+    left, right = noise(rows, depth), noise(depth, columns)
+    expected = left.astype(float) @ right
+    fenced = np.full((rows + 2, columns), np.nan, np.float32)
+    assert_allclose(product(left, right, fenced[1:-1]), expected, atol=1e-5 * depth)
+    assert np.isnan(fenced[[0, -1]]).all()
+    found = product(np.asfortranarray(left), as_right_operand(right))
+    assert_allclose(found[:, :columns], expected, atol=1e-5 * depth)
+
+
+@given(st.integers(1, 70), st.integers(1, 400))
+def test_scatter_matrices(size, n_points):
+    share = np.array([0, 0.05, 1, 0.5])[:, None]
+    weights = np.random.default_rng(0).random((4, n_points), np.float32)
+    drawn = sparse.csr_array(weights * (weights < share))
+    points, centres = noise(n_points, size), noise(4, size)
+    offsets = points.astype(float) - centres[:, None]
+    expected = np.einsum("ia,iak,ial->ikl", drawn.toarray(), offsets, offsets)
+    parts = drawn.data, drawn.indices, drawn.indptr
+    found = scatter_matrices(*parts, padded(points), padded(centres), size)
+    assert_allclose(found, expected, atol=1e-5 * n_points)
+
+
+@given(st.integers(1, 300), st.sampled_from([1e-3, 0.1, 1.0, 1e6]))
+def test_a_cell_is_drawn_if_its_chance_beats_its_luck(columns, rate):
+    rng = np.random.default_rng(columns)
+    cells, row_luck, column_luck = rng.random((5, columns)), rng.random(5), rng.random(columns)
+    row_rate, column_rate = rate * rng.random(5), rng.random(columns)
+    chance = cells * row_rate[:, None] * column_rate
+    expected = cells / np.minimum(chance, 1) * (chance > (row_luck[:, None] + column_luck) % 1)
+    drawn = draw_cells(cells, row_rate, column_rate, row_luck, column_luck)
+    assert_allclose(sparse.csr_array(drawn, cells.shape).toarray(), expected, rtol=1e-6)
+
+
+def test_joining_blocks_is_hstack():
+    parts = [noise(6, n) * (noise(6, n) > 0.5) for n in (9, 1, 4)]
+    joined = _side_by_side([sparse.csr_array(part) for part in parts])
+    assert_array_equal(joined.toarray(), np.hstack(parts))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 processor")
+def test_the_same_holds_with_narrow_registers(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    program = (
+        "import tests.conftest; from tests.fit.test_thin import *;"
+        "from tmi_xr._kernels.lanes import WIDTH;"
+        "test_products(); test_scatter_matrices(); print(WIDTH)"
+    )
+    found = subprocess.check_output([sys.executable, "-c", program], env=os.environ | plain)
+    assert int(found) == 16

@@ -1,0 +1,74 @@
+"""A few SIMD registers of float32 as one Numba value, which LLVM maps onto any processor.
+
+Numba caches the code that uses these by its own file's date: clear `__pycache__` after an edit.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, register_model
+
+# These features also key Numba's cache, so cached code always has the same width.
+WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, args[0])
+    first = cgutils.get_item_pointer(context, builder, kind, array, args[1:3])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic
+def _load(_context: Any, matrix: Any, _row: Any, _column: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4, typ=_VECTOR)
+
+    return _Lanes()(matrix, types.intp, types.intp), build
+
+
+@intrinsic
+def _store(_context: Any, matrix: Any, _row: Any, _column: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args), align=4)
+
+    return types.none(matrix, types.intp, types.intp, lanes), build
+
+
+@intrinsic
+def _zeros(_context: Any) -> Any:
+    return _Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
+
+
+@intrinsic
+def _add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        index = ir.IntType(32)
+        single = builder.insert_element(ir.Constant(_VECTOR, None), args[1], index(0))
+        spread = builder.shuffle_vector(single, single, ir.VectorType(index, WIDTH)(None))
+        product = builder.fmul(spread, args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return _Lanes()(total, types.float32, lanes), build
+
+
+# Callers leave out the context, which type checkers cannot know. No bounds are checked.
+load: Any = _load  # matrix[row, column : column + WIDTH]
+store: Any = _store  # the reverse
+zeros: Any = _zeros
+add_multiple: Any = _add_multiple  # total + factor·lanes
