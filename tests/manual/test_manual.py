@@ -1,0 +1,65 @@
+"""The tutorials and the quickstart do what their text says, and the site builds."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+pytestmark = pytest.mark.manual
+ROOT = Path(__file__).resolve().parents[2]
+
+CLAIMS = {
+    "microbiome": """
+assert choice.attrs["best_n_components"] == 3
+assert path.attrs["converged"]
+blautia = shares.sel(genus="Blautia")
+assert blautia.max() > 1.3 * max(blautia[0], blautia[-1])
+first = modes["embedding"].isel(mode=0)
+centres = first.groupby("group").mean().sel(group=list(stages))
+assert abs(np.sign(centres.diff("group")).sum()) == 2
+assert np.ptp(first.groupby("run").mean().values) < 0.3 * first.std()
+found = abs(placed["embedding"].isel(mode=0) - centres).idxmin("group")
+assert (found.values == later["group"].values).mean() > 0.8
+assert (folder / "report.html").exists()
+""",
+    "text": """
+assert choice.attrs["best_n_components"] == 12
+assert all(name.startswith("signal.") for name in nearest.index)
+assert (folder / "report.html").exists()
+""",
+}
+
+
+@pytest.mark.parametrize("name", CLAIMS)
+def test_a_tutorial_finds_what_it_says(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    notebook = nbformat.read(ROOT / "docs" / "tutorials" / f"{name}.ipynb", as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[name]))
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+
+
+def test_the_quickstart_tells_digits_apart(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "quickstart.py", tmp_path]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert int(re.search(r"digit (\d+)%", printed)[1]) > 80
+    assert "4 → 9" in printed
+    assert "5,000 handwritten digits" in (tmp_path / "quickstart.html").read_text("utf-8")
+
+
+def test_the_site_builds_without_a_warning(tmp_path):
+    options = ["-q", "-W", "-D", "nb_execution_mode=off"]
+    subprocess.run([sys.executable, "-m", "sphinx", *options, ROOT / "docs", tmp_path], check=True)
+    reference = (tmp_path / "api.html").read_text("utf-8")
+    assert all(name in reference for name in ("geodesic_distance", "observed_vs_fitted", "ingest"))
+
+
+def test_the_readme_links_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]+)", (ROOT / "README.md").read_text("utf-8")))
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/tutorials/*.ipynb")]
+    assert linked == {page.relative_to(ROOT).as_posix() for page in pages} - {"docs/index.md"}
