@@ -117,7 +117,10 @@ def measure_cluster(path, size, n_workers, memory_limit="auto"):
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": memory_limit}
-    with LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as cluster, Client(cluster) as c:
+    with (
+        LocalCluster(n_workers=n_workers, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as c,
+    ):
         before = set(c.run(os.getpid).values())
         seconds = measure_fit(path, size, {})
         print(f"  {n_workers} worker(s); restarted: {len(before - set(c.run(os.getpid).values()))}")

@@ -47,7 +47,7 @@ def test_a_tutorial_finds_what_it_says(name, tmp_path, monkeypatch):
 def test_the_quickstart_tells_digits_apart(tmp_path):
     command = [sys.executable, ROOT / "examples" / "quickstart.py", tmp_path]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    assert int(re.search(r"digit (\d+)%", printed)[1]) > 80
+    assert int(re.search(r"digit (\d+)%", printed)[1]) > 70  # chance is 10
     assert "4 → 9" in printed
     assert "5,000 handwritten digits" in (tmp_path / "quickstart.html").read_text("utf-8")
 

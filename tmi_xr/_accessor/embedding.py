@@ -26,7 +26,7 @@ class EmbeddingMethods(Methods):
         Parameters
         ----------
         n_modes
-            How many modes to keep, by falling |eigenvalue|. It is capped at N − 1.
+            How many modes to keep, by falling `|eigenvalue|`. It is capped at N − 1.
         pseudocount
             Added to every cell of data. Without it, two samples that share no state are
             infinitely far apart, which is an error. A fitted model needs none.
@@ -251,7 +251,7 @@ class EmbeddingPlots(Methods):
         return pairs(self._obj, n_modes, color=color, hover=hover, trajectory=trajectory)
 
     def spectrum(self, *, log: bool = True) -> Any:
-        """Draw each mode's |eigenvalue| with its sign, beside the explained stress.
+        """Draw each mode's `|eigenvalue|` with its sign, beside the explained stress.
 
         With `log`, the eigenvalues' axis is logarithmic, and modes that are zero are not on it.
         """
