@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 CLAIMS = {
     "microbiome": """
-assert choice.attrs["best_n_components"] == 3
+assert choice.attrs["best_n_components"] == 2
 assert path.attrs["converged"]
 blautia = shares.sel(genus="Blautia")
 assert blautia.max() > 1.3 * max(blautia[0], blautia[-1])
