@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.body_sites
 
-No method sees a label. The classifier is tested on subjects that it was not trained on.
+No method sees a label. The classifier is tested on subject ids that it was not trained on.
 """
 
 import numpy as np
@@ -42,15 +42,21 @@ def main():
         "Bray-Curtis PCoA": lambda: bray_curtis_pcoa(shares),
         "Hellinger PCA": lambda: PCA(SIZE, random_state=0).fit_transform(np.sqrt(shares)),
     }
-    sites, subjects = (table[name].values.astype(str) for name in ("bodysite", "host_subject_id"))
-    print(f"{dict(table.sizes)}, {len(set(sites))} sites, {len(set(subjects))} subjects")
-    print(machine())
+    subjects = table["host_subject_id"].values.astype(str)
+    labellings = [table[name].values.astype(str) for name in ("body_site", "bodysite")]
+    print(f"{dict(table.sizes)}, {len(set(subjects))} subject ids\n{machine()}")
     for name, method in methods.items():
         seconds, points = timed(method)
-        folds = cross_val_score(
-            KNeighborsClassifier(15), np.asarray(points), sites, groups=subjects, cv=GroupKFold(5)
-        )
-        print(f"{name}: {folds.mean():.3f} ± {folds.std(ddof=1):.3f}, {seconds:.1f} s")
+        print(f"{name}: {seconds:.1f} s")
+        for sites in labellings:
+            folds = cross_val_score(
+                KNeighborsClassifier(15),
+                np.asarray(points),
+                sites,
+                groups=subjects,
+                cv=GroupKFold(5),
+            )
+            print(f"  {len(set(sites))} sites: {folds.mean():.3f} ± {folds.std(ddof=1):.3f}")
 
 
 if __name__ == "__main__":
