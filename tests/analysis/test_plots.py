@@ -1,7 +1,10 @@
+import io
+
 import holoviews as hv
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import tmi_xr
 from tests.analysis.planted import planted
@@ -98,3 +101,36 @@ def test_very_many_points_become_images():
     assert len(parts(long.tmi.plot.biplot(), hv.Image)) == 1
     assert len(parts(long.tmi.plot.over_time("day"), hv.Image)) == 2
     assert len(parts(wide.tmi.plot.observed_vs_fitted(table, 0), hv.RGB)) == 1
+
+
+def in_matplotlib(make):
+    """Draw a plot as for a paper, and return the figure's texts."""
+    hv.extension("bokeh", "matplotlib")
+    figure = hv.render(make(), backend="matplotlib")
+    figure.savefig(io.BytesIO(), format="pdf")
+    return {text.get_text() for text in figure.findobj(Text)}
+
+
+def test_figures_for_a_paper_keep_their_labels(study):
+    table, model = study
+    odd = [rf"$\nothing{{{i}$" for i in range(30)]  # TeX would fail on these
+    table, plot = table.assign_coords(state=odd), model.assign_coords(state=odd).tmi.plot
+    texts = in_matplotlib(lambda: plot.top_states(3, components=[1], label="state"))
+    leaders = model.assign_coords(state=odd).tmi.top_states(3)["state"].sel(component=1)
+    assert {*leaders.values.ravel(), "λ 1: red rises with it"} <= texts
+    texts = in_matplotlib(lambda: plot.biplot(4, color="site", label="state"))
+    assert len(texts & set(odd)) == 4
+    assert "gut" in texts
+    sample = table["sample"].values[0]
+    assert {str(sample), "10"} <= in_matplotlib(lambda: plot.observed_vs_fitted(table, sample))
+    assert "λ 1" in in_matplotlib(lambda: plot.over_time("day", by="subject"))
+    assert "objective" in in_matplotlib(plot.loss)
+    assert "best K" in in_matplotlib(table.tmi.select([1, 2]).tmi.plot.perplexity)
+
+
+@pytest.mark.parametrize(("color", "shown"), [("site", "gut"), ("kl", "kl"), (None, "λ 0")])
+def test_a_raster_for_a_paper_keeps_its_key(study, monkeypatch, color, shown):
+    monkeypatch.setattr("tmi_xr._plot.style.RASTERISE_ABOVE", 10)
+    plot = study[1].tmi.plot
+    assert shown in in_matplotlib(lambda: plot.biplot(color=color))
+    assert shown in in_matplotlib(lambda: plot.embedding(color=color))

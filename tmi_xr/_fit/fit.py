@@ -164,7 +164,7 @@ def _as_dataset(
             ),
         },
         {"iteration": np.arange(1, len(losses) + 1)},
-        {"n_iter": len(losses), "ridge": ridge, "smoothness": settings.smoothness},
+        {"n_iter": len(losses), "ridge": float(f"{ridge:.15g}"), "smoothness": settings.smoothness},
     )
 
 

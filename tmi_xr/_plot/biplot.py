@@ -12,6 +12,7 @@ from tmi_xr._errors import InputError
 from tmi_xr._fit.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import component_name, component_places, shortened, state_names
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
@@ -71,7 +72,7 @@ def biplot(
     ]
     axes = [style.dimension(*pair) for pair in zip(plain, labels, strict=True)]
     parts += _arrows(centre, tips, names, unit, frame["ylim"], axes)
-    return style.styled(hv.Overlay(parts).collate(), legend_position="right", **frame)
+    return printable(style.styled(hv.Overlay(parts).collate(), legend_position="right", **frame))
 
 
 def _view(everything: Array, tips: Array, room: float) -> tuple[Array, float]:

@@ -13,6 +13,7 @@ from tmi_xr._errors import InputError
 from tmi_xr._fit.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import component_name, component_places, shortened, state_names
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
@@ -32,7 +33,7 @@ def top_states(
 ) -> hv.Layout:
     n, model = whole_number("n", n), as_model(obj)
     places, found = component_places(model, components), loadings(model)
-    panels = []
+    panels, longest = [], 0
     for place in places:
         score = found.score[place]
         states = both_ends(score, n)
@@ -50,6 +51,7 @@ def top_states(
         )
         axes = [style.dimension("left", "slope × √mean"), "bottom", "right", "top"]
         ticks = [(int(y), style.inert(shortened(name))) for y, name in zip(at, names, strict=True)]
+        longest = max([longest, *(len(text) for _, text in ticks)])
         panels.append(
             style.styled(
                 hv.Rectangles(frame, axes, ["name", "score", "shade"]),
@@ -68,7 +70,10 @@ def top_states(
                 tools=[style.hover_tool({"name": "state", "score": "score"})],
             )
         )
-    return style.styled(hv.Layout(panels).cols(3), shared_axes=False)
+    layout = style.styled(hv.Layout(panels).cols(3), shared_axes=False)
+    # In Matplotlib the names stand in the gaps, which take their room from the panels.
+    gap, columns = 0.15 + longest / 28, min(3, len(panels))
+    return printable(layout, fig_inches=3.2 * (1 + gap - gap / columns), hspace=gap, vspace=0.4)
 
 
 def over_time(
@@ -115,7 +120,7 @@ def over_time(
             lines = _lines(times, values, color, axes)
             panel = style.styled(hv.Overlay([*lines, panel]), legend_position="right", **strip)
         panels.append(panel)
-    return hv.Layout(panels).cols(1)
+    return printable(hv.Layout(panels).cols(1), fig_inches=8, aspect_weight=1, vspace=0.5)
 
 
 def _lines(times: Array, values: Array, color: style.Coloring | None, axes: list[Any]) -> list[Any]:

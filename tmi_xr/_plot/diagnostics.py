@@ -12,6 +12,7 @@ from tmi_xr._fit.score import all_factors, with_one_sample_dim
 from tmi_xr._fit.transform import pseudocount_of, transform
 from tmi_xr._kernels.family import log_model
 from tmi_xr._plot import style
+from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import shortened, state_names
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model
@@ -27,7 +28,7 @@ def loss(obj: xr.Dataset | xr.DataArray) -> hv.Curve:
     values = ds["loss"].values
     log = bool(values.size and 0 < 30 * values.min() < values.max())
     axes = style.dimension("iteration", "pass"), style.dimension("loss", "objective")
-    return style.styled(
+    curve = style.styled(
         hv.Curve((ds["iteration"].values, values), *axes),
         color=style.BLUE,
         logy=log,
@@ -35,6 +36,7 @@ def loss(obj: xr.Dataset | xr.DataArray) -> hv.Curve:
         tools=[style.hover_tool({"iteration": "pass", "loss": "objective"})],
         **_FRAME,
     )
+    return printable(curve)
 
 
 def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
@@ -60,7 +62,7 @@ def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
         mark = hv.Scatter((sizes[best], values[best]), *axes, label="best K")
         parts.append(style.styled(mark, color=style.RED, size=15, fill_alpha=0, line_width=2))
     ticks = {"xticks": sizes.tolist()} if len(sizes) <= 15 else {}
-    return style.styled(hv.Overlay(parts), legend_position="right", **_FRAME | ticks)
+    return printable(style.styled(hv.Overlay(parts), legend_position="right", **_FRAME | ticks))
 
 
 def observed_vs_fitted(
@@ -107,7 +109,7 @@ def observed_vs_fitted(
     points = style.scatter(x, y, labels=names, names=names, color=color, hover=hover, **frame)
     diagonal = hv.Curve(([lowest - 0.3, top],) * 2, *names)
     overlay = hv.Overlay([points, style.styled(diagonal, color="black", line_width=1)]).collate()
-    return style.styled(overlay, title=style.title(shortened(str(sample), 50)), **frame)
+    return printable(style.styled(overlay, title=style.title(shortened(str(sample), 50)), **frame))
 
 
 def decade_ticks(low: float, high: float) -> Any:

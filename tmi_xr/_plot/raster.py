@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._plot.style import CMAP, Coloring, dimension, order_legend, styled
+from tmi_xr._plot.style import (
+    CMAP,
+    GREY,
+    Coloring,
+    dimension,
+    key_in_matplotlib,
+    order_legend,
+    styled,
+)
 
 _FAINTEST = 0.45  # opacity of a pixel that holds one point
 
@@ -32,10 +40,12 @@ def raster(
     if color and not color.palette:
         image = hv.Image(pixels(color.values), axes, dimension("color", color.name), bounds=bounds)
         bar = {k: v for k, v in color.options().items() if k not in ("color", "clipping_colors")}
+        styled(image, "matplotlib", cmap=CMAP, hooks=[partial(key_in_matplotlib, color)])
         return styled(image, tools=["hover"], **bar | options)
     counts = pixels()
     if color is None:
         image = hv.Image(np.where(counts > 0, counts, np.nan), axes, "points", bounds=bounds)
+        styled(image, "matplotlib", cmap=CMAP, cnorm="log")
         return styled(image, cmap=CMAP, cnorm="eq_hist", **{"colorbar": True} | options)
 
     # Mean channels cost the same however many categories there are.
@@ -52,6 +62,8 @@ def raster(
         return image
     nowhere = np.full(len(names), np.nan)
     marks = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
+    hooks = [partial(key_in_matplotlib, color)]
+    styled(marks, "matplotlib", color=GREY, apply_ranges=False, show_legend=False, hooks=hooks)
     hooks = [partial(order_legend, color)]
     return image * styled(marks, size=8, apply_ranges=False, hooks=hooks, **color.options())
 

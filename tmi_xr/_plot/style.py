@@ -220,7 +220,7 @@ def scatter(
     basic = {key: paint[key] for key in ("color", "cmap") if key in paint}
     if color and color.palette:  # plain colours, or HoloViews adds a legend of its own
         basic = {"color": hv.dim("color").categorize(color.palette)}
-    hooks = [partial(_matplotlib_points, color if options.get("show_legend", True) else None)]
+    hooks = [partial(key_in_matplotlib, color if options.get("show_legend", True) else None)]
     return styled(points, "matplotlib", s=size**2 / 2, show_legend=False, hooks=hooks, **basic)
 
 
@@ -286,8 +286,8 @@ def _no_dollars(text: str) -> str:
     return text.replace("$", "&#36;")
 
 
-def _matplotlib_points(color: Coloring | None, plot: Any, element: Any) -> None:
-    """Add the legend or colour bar, and keep Matplotlib from reading dollar signs as TeX."""
+def key_in_matplotlib(color: Coloring | None, plot: Any, element: Any) -> None:
+    """Add the legend or colour bar."""
     from matplotlib.lines import Line2D
 
     axes = plot.handles["axis"]
@@ -303,6 +303,11 @@ def _matplotlib_points(color: Coloring | None, plot: Any, element: Any) -> None:
         bar = axes.figure.colorbar(plot.handles["artist"], cax=slot, label=color.name)
         if color.ticks:
             bar.set_ticks([at for at, _ in color.ticks], labels=[text for _, text in color.ticks])
+    no_tex_in_matplotlib(plot, element)
+
+
+def no_tex_in_matplotlib(plot: Any, element: Any) -> None:
+    """Keep Matplotlib from reading dollar signs as TeX."""
     for text in plot.handles["fig"].findobj(lambda artist: hasattr(artist, "set_parse_math")):
         if text.get_text().count("$") > 1 and "mathdefault" not in text.get_text():
             text.set_parse_math(False)
