@@ -90,7 +90,7 @@ def plane(
             part, "plotly", xlim=frame["xlim"], ylim=frame["ylim"], **_plotly(width, height)
         )
         style.styled(part, "matplotlib", xlim=frame["xlim"], ylim=frame["ylim"], data_aspect=1)
-        add_hook(part, "matplotlib", partial(_mark_in_matplotlib, x.time_like, y.time_like))
+        style.add_hook(part, "matplotlib", partial(_mark_in_matplotlib, x.time_like, y.time_like))
     if not cloud.lines:
         return points
     axes = [style.dimension(axis.name, axis.label) for axis in (x, y)]
@@ -120,9 +120,3 @@ def _mark_in_matplotlib(x: bool, y: bool, plot: Any, element: Any) -> None:
     for marked, axis in ((x, plot.handles["axis"].xaxis), (y, plot.handles["axis"].yaxis)):
         if marked:
             axis.label.set_color(style.RED)
-
-
-def add_hook(element: Any, backend: str, hook: Any) -> None:
-    if backend in hv.Store.renderers:
-        hooks = element.opts.get("plot", backend=backend).kwargs.get("hooks", [])
-        style.styled(element, backend, hooks=[*hooks, hook])

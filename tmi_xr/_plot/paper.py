@@ -23,14 +23,13 @@ def printable(plot: Any, **layout: Any) -> Any:
     if "matplotlib" not in hv.Store.renderers:
         return plot
     for part in plot.traverse(specs=[hv.Element, hv.Overlay]):
-        own = _options(part, "matplotlib")
-        hooks = [*own.get("hooks", []), style.no_tex_in_matplotlib]
-        if isinstance(part, hv.Labels):
-            hooks.append(_back_labels)
-        options = _translated(part) | own | {"hooks": hooks}
+        options = _translated(part) | _options(part, "matplotlib")
         if isinstance(plot, hv.Layout):  # a panel would size the whole figure
             options.pop("fig_inches", None)
         style.styled(part, "matplotlib", **options)
+        style.add_hook(part, "matplotlib", style.no_tex_in_matplotlib)
+        if isinstance(part, hv.Labels):
+            style.add_hook(part, "matplotlib", _back_labels)
     if isinstance(plot, hv.Layout):
         style.styled(plot, "matplotlib", sublabel_format="", **layout)
     return plot

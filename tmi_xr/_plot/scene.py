@@ -12,7 +12,7 @@ from holoviews.plotting.bokeh import OverlayPlot
 from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
-from tmi_xr._plot.cloud import Axis, Cloud, add_hook, plane, visible_spans
+from tmi_xr._plot.cloud import Axis, Cloud, plane, visible_spans
 
 _MOST_POINTS = 200_000
 _AZIMUTH, _ELEVATION = np.radians([35, 22])
@@ -64,8 +64,8 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
     limits = {f"{n}lim": axis.limits(spans[n]) for n, axis in zip(spans, axes, strict=True)}
     aspect = {name: 1.3 * span / max(spans.values()) for name, span in spans.items()}
     strokes = cloud.strokes(*axes)
-    add_hook(points, "plotly", partial(_plotly_extras, axes, strokes))
-    add_hook(points, "matplotlib", partial(_matplotlib_extras, axes, strokes))
+    style.add_hook(points, "plotly", partial(_plotly_extras, axes, strokes))
+    style.add_hook(points, "matplotlib", partial(_matplotlib_extras, axes, strokes))
     style.styled(points, "matplotlib", xticks=3, yticks=3, zticks=3, **limits)
     return style.styled(points, "plotly", aspect=aspect, width=760, height=600, **limits)
 

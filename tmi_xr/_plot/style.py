@@ -61,6 +61,12 @@ def styled(element: Any, backend: str = "bokeh", /, **options: Any) -> Any:
     return element.opts(backend=backend, **options)
 
 
+def add_hook(element: Any, backend: str, hook: Any) -> None:
+    if backend in hv.Store.renderers:
+        hooks = element.opts.get("plot", backend=backend).kwargs.get("hooks", [])
+        styled(element, backend, hooks=[*hooks, hook])
+
+
 def _size_by_frame(plot: Any, element: Any) -> None:
     """HoloViews asks for a fixed size without giving one, about which Bokeh logs a warning."""
     if plot.state.sizing_mode == "fixed" and None in (plot.state.width, plot.state.height):
