@@ -28,11 +28,12 @@ def main():
     folder = DATA / "corpora"
     table = tmi_xr.read(folder / "hmp.biom", metadata=folder / "hmp_metadata.tsv")
     table = table.tmi.filter(min_depth=100, min_prevalence=5)
-    shares = table["observed"].values / table["observed"].values.sum(axis=1, keepdims=True)
+    counts = table["observed"].values
+    shares = counts / counts.sum(axis=1, keepdims=True)
     table.tmi.fit(SIZE, tol=0.1).tmi.inpca(2)  # compiles
 
-    def inpca(size=SIZE, **options):
-        return table.tmi.fit(size, **options).tmi.inpca(SIZE)["embedding"].values
+    def inpca(**options):
+        return table.tmi.fit(SIZE, **options).tmi.inpca(SIZE)["embedding"].values
 
     methods = {
         "λ of fit(10)": lambda: table.tmi.fit(SIZE)["intensive"].values,
