@@ -5,6 +5,7 @@ python -m tests.promises.freeze
 
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,17 @@ COORDS = {
     "genus": ("state", np.array(["A", "A", "B", "B", "C"], object)),
 }
 FIT = {"n_components": 2, "covariates": ["batch"]}
+CHECKPOINTED = {
+    "covariates": FIT,
+    "poisson": {"n_components": 2, "family": "poisson", "pseudocount": 0.5, "rng": 7},
+    "smooth": {
+        "n_components": 2,
+        "weights": "equal",
+        "graph": np.eye(5, k=1) + np.eye(5, k=-1),
+        "smoothness": 0.01,
+        "init": tmi_xr.make_model([[1.0]], [[-2.0, -1, 0, 1, 2]]).assign_coords(state=STATES),
+    },
+}
 
 
 def table():
@@ -50,10 +62,17 @@ def freeze(folder):
     xr.Dataset({"observed": table()["observed"].compute()}).tmi.save(folder / "dense.zarr")
 
 
+def freeze_checkpoints(folder):
+    for name, options in CHECKPOINTED.items():
+        with warnings.catch_warnings(category=tmi_xr.ConvergenceWarning, action="ignore"):
+            table().tmi.fit(**options, max_iter=5, checkpoint=folder / f"{name}.zarr")
+
+
 if __name__ == "__main__":
-    archive = FOLDER / f"format-{FORMAT}.zip"
-    if archive.exists():
-        raise SystemExit(f"{archive} is frozen. Raise the format number to write another.")
-    with tempfile.TemporaryDirectory() as scratch:
-        freeze(Path(scratch))
-        shutil.make_archive(str(archive.with_suffix("")), "zip", scratch)
+    for name, write in ("format", freeze), ("checkpoints", freeze_checkpoints):
+        if (archive := FOLDER / f"{name}-{FORMAT}.zip").exists():
+            print(f"{archive} is frozen. Raise the format number to write another.")
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            write(Path(scratch))
+            shutil.make_archive(str(archive.with_suffix("")), "zip", scratch)

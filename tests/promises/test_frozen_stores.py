@@ -8,7 +8,7 @@ import xarray as xr
 from scipy.special import rel_entr
 
 import tmi_xr
-from tests.promises.freeze import COORDS, COUNTS, FOLDER, SAMPLES, STATES, table
+from tests.promises.freeze import CHECKPOINTED, COORDS, COUNTS, FOLDER, SAMPLES, STATES, table
 from tmi_xr._schema.names import FORMAT
 
 
@@ -52,3 +52,15 @@ def test_a_path_joins_its_ends(stored):
     np.testing.assert_allclose(path.tmi.reconstruct()[[0, -1]], ends, atol=1e-12)
     length = model.tmi.geodesic_distance("001", "a/b").item()
     assert path["arc_length"][-1].item() == pytest.approx(length, rel=2e-3)
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("name", CHECKPOINTED)
+def test_a_checkpoint_resumes(number, name, tmp_path):
+    shutil.unpack_archive(FOLDER / f"checkpoints-{number}.zip", tmp_path)
+    path, options = tmp_path / f"{name}.zarr", CHECKPOINTED[name] | {"tol": 1e-10}
+    before = tmi_xr.read(path)["losses"].values
+    loss = table().tmi.fit(**options, checkpoint=path)["loss"].values
+    # A checkpoint counts in a unit of its own.
+    np.testing.assert_allclose(loss[: len(before)] / loss[0], before / before[0], rtol=1e-12)
+    assert loss[-1] == pytest.approx(table().tmi.fit(**options)["loss"].values[-1], rel=1e-5)
