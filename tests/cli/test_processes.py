@@ -15,24 +15,69 @@ from distributed import LocalCluster
 import tmi_xr
 from tests.analysis.planted import planted
 
+# Each of these has Ctrl-C come at one of its worst moments, which a busy machine hits by chance.
+UNWINDS_SLOWLY = """
+release = distributed.Future.release
+def slowly(self):
+    release(self)
+    if sys.exc_info()[0] is KeyboardInterrupt:
+        time.sleep(0.1)
+        gc.collect()
+distributed.Future.release = slowly
+gather = distributed.Client.gather
+def interrupted(self, *args, **options):
+    if os.path.exists("kept"):
+        threading.Timer(0.005, os.kill, [os.getpid(), signal.SIGINT]).start()
+        distributed.Client.gather = gather
+    return gather(self, *args, **options)
+distributed.Client.gather = interrupted
+"""
+IN_A_FINALISER = """
+finalise = distributed.Future.__del__
+def interrupted(self):
+    if os.path.exists("kept") and threading.current_thread() is threading.main_thread():
+        distributed.Future.__del__ = finalise
+        signal.raise_signal(signal.SIGINT)
+    finalise(self)
+distributed.Future.__del__ = interrupted
+"""
+LONG_FIT = "fit long.zarr -k 10 --ridge 0 --checkpoint kept -o model.zarr"
+RESUMES = ["tmi: interrupted. The same command resumes from the checkpoint."]
 
-def start(line):
-    root = str(Path(tmi_xr.__file__).parents[1])
+
+def start(program=("-m", "tmi_xr")):
+    planted(n=600, d=400, depth=100)[0].tmi.save("long.zarr")
     return subprocess.Popen(
-        [sys.executable, "-m", "tmi_xr", *line.split()],
-        env=os.environ | {"PYTHONPATH": root},
+        [sys.executable, *program, *f"{LONG_FIT} --tol 0 --workers 2".split()],
+        env=os.environ | {"PYTHONPATH": str(Path(tmi_xr.__file__).parents[1])},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # Tests that run in the background ignore Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
+
+
+def messages(err):
+    return [line for line in err.splitlines() if not line.startswith("Fitting")]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+@pytest.mark.parametrize("moment", [UNWINDS_SLOWLY, IN_A_FINALISER], ids=["gather", "finaliser"])
+def test_ctrl_c_is_quiet_at_the_worst_moments(tmi, moment):
+    imports = "import gc, os, signal, sys, threading, time, distributed, tmi_xr._cli"
+    with start(["-c", f"{imports}{moment}sys.exit(tmi_xr._cli.main())"]) as process:
+        try:
+            _, err = process.communicate(timeout=150)
+        finally:
+            process.kill()
+    assert (process.returncode, messages(err)) == (130, RESUMES)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
 def test_workers_stay_on_loopback_and_ctrl_c_is_quiet(tmi):
-    planted(n=600, d=400, depth=100)[0].tmi.save("long.zarr")
-    line = "fit long.zarr -k 10 --ridge 0 --checkpoint kept -o model.zarr"
-    with start(f"{line} --tol 0 --workers 2") as process:
+    with start() as process:
         try:
             deadline = time.monotonic() + 90
             while not Path("kept").exists():
@@ -47,11 +92,9 @@ def test_workers_stay_on_loopback_and_ctrl_c_is_quiet(tmi):
             process.kill()
     assert addresses == {"127.0.0.1"}
     assert process.returncode == 130
-    assert [line for line in err.splitlines() if not line.startswith("Fitting")] == [
-        "tmi: interrupted. The same command resumes from the checkpoint."
-    ]
+    assert messages(err) == RESUMES
     assert not Path("model.zarr").exists()
-    assert tmi(f"{line} --tol 0.1")[0] == 0
+    assert tmi(f"{LONG_FIT} --tol 0.1")[0] == 0
 
 
 def test_a_running_scheduler_does_the_work(tmi, table):

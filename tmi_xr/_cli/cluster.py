@@ -3,9 +3,12 @@
 import logging
 import os
 import signal
+import sys
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from tmi_xr import InputError
 from tmi_xr._cli.console import note
@@ -22,9 +25,10 @@ def scheduler(args: Namespace) -> Iterator[None]:
     from dask.system import CPU_COUNT
     from distributed import Client, KilledWorker, LocalCluster
 
-    with ExitStack() as stack:
+    with _on_ctrl_c(_give_up), ExitStack() as stack:
         if args.scheduler is None:
-            with _deaf_to_ctrl_c():
+            # Workers inherit this, so they wait to be closed and print no traceback.
+            with _on_ctrl_c(signal.SIG_IGN):
                 cluster = LocalCluster(
                     n_workers=args.workers,
                     threads_per_worker=max(1, CPU_COUNT // args.workers),
@@ -49,22 +53,36 @@ def scheduler(args: Namespace) -> Iterator[None]:
                 client.wait_for_workers(1)
         try:
             yield
-        except KeyboardInterrupt:
-            logging.disable()  # Dask logs a traceback for each result that nobody waits for
-            raise
         except KilledWorker as error:
             raise InputError(
                 "Workers keep dying, most likely for lack of memory. Use fewer and larger ones."
             ) from error
 
 
+def _give_up(number: int, frame: Any) -> None:
+    """Stop the work, and let nothing disturb the shutdown.
+
+    Unwinding releases results that Dask's own thread still waits for, and it would log each of
+    them. So logging ends before the unwinding begins.
+    """
+    logging.disable()
+    sys.unraisablehook = _interrupt_again
+    raise KeyboardInterrupt
+
+
+def _interrupt_again(swallowed: Any) -> None:
+    """Python drops an exception that lands in a finaliser, and Dask's futures have many."""
+    if swallowed.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Workers inherit this, so on Ctrl-C they wait to be closed and print no traceback."""
-    if os.name != "posix":
-        yield
+def _on_ctrl_c(handler: Any) -> Iterator[None]:
+    before = signal.getsignal(signal.SIGINT)
+    if before is signal.SIG_IGN or threading.current_thread() is not threading.main_thread():
+        yield  # a job in the background stays deaf, and only the main thread gets signals
         return
-    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, handler)
     try:
         yield
     finally:
