@@ -1,12 +1,13 @@
-"""The inner loops of a fit, compiled by Numba on first use, cached on disk, free of the GIL."""
+"""The inner loops of a fit."""
 
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.jit import compiled
 
 # Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
@@ -41,7 +42,7 @@ def _smaller(_context: Any, _left: Any, _right: Any) -> Any:
     return types.float32(types.float32, types.float32), build
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
     """Turn float32 energies into exp(lowest − energy) in place, and fill each row's two numbers."""
     for i in range(energy.shape[0]):
@@ -71,7 +72,7 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
         sums[i] = total
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def draw_cells(
     cells: Array, row_rate: Array, column_rate: Array, row_luck: Array, column_luck: Array
 ) -> tuple[Array, Array, Array]:
@@ -116,7 +117,7 @@ def draw_cells(
     return values, indices[: pointers[-1]], pointers
 
 
-@njit(nogil=True, cache=True)
+@compiled()
 def append_columns(
     values: Array,
     indices: Array,
@@ -136,7 +137,7 @@ def append_columns(
         places[i] += count
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER, error_model="numpy")
+@compiled(fastmath=_REORDER)
 def solve_positive(matrices: Array, vectors: Array) -> Array:
     """Solve many small positive definite systems by Cholesky.
 

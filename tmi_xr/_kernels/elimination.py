@@ -5,11 +5,11 @@ the share of node k's conductance that leads to each.
 """
 
 import numpy as np
-from numba import njit
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.jit import compiled
 
-_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
+_compiled = compiled(fastmath={"contract"})
 
 
 @_compiled

@@ -7,11 +7,11 @@ Most geodesics are easy, and on those NumPy's overheads are most of the time. `t
 import math
 
 import numpy as np
-from numba import njit
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.jit import compiled
 
-_compiled = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+_compiled = compiled(fastmath={"contract", "reassoc"})
 _MOST_STEPS = 15
 _LEAST_PIVOT = 1e-9  # of the second moments that it comes from, or it is mostly rounding
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))

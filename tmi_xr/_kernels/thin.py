@@ -8,9 +8,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.jit import compiled
 from tmi_xr._kernels.lanes import WIDTH, add_multiple, load, store, zeros
 
 _ROWS = 6  # of the result at a time: with two registers each, even AVX2 has room for them
@@ -56,7 +56,7 @@ def as_right_operand(matrix: Array) -> Array:
     return np.ascontiguousarray(matrix)
 
 
-@njit(forceinline=True, cache=True)
+@compiled(forceinline=True)
 def _six_rows(
     left: Array, right: Array, out: Array, row: int, column: int, terms: tuple[int, int], add: bool
 ) -> None:
@@ -86,7 +86,7 @@ def _six_rows(
     store(out, f, column, sf)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled()
 def _product(left: Array, right: Array, out: Array, n_columns: int) -> None:
     depth = len(right)
     span = _CACHED // min(depth, _DEPTH) // WIDTH * WIDTH
@@ -98,7 +98,7 @@ def _product(left: Array, right: Array, out: Array, n_columns: int) -> None:
                     _six_rows(left, right, out, row, column, terms, first > 0)
 
 
-@njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True)
 def scatter_matrices(
     values: Array, indices: Array, pointers: Array, points: Array, centres: Array, size: int
 ) -> Array:

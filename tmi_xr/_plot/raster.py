@@ -1,12 +1,12 @@
-"""Very many points, drawn as an image by Datashader."""
+"""Very many points, drawn as an image."""
 
 from functools import partial
 from typing import Any
 
-import datashader
 import holoviews as hv
 import numpy as np
 import pandas as pd
+from bokeh.colors import RGB
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot.style import (
@@ -27,22 +27,22 @@ def raster(
 ) -> Any:
     """Draw each pixel's count, mean value or mean colour."""
     (left, right), (bottom, top) = _span(x, options.get("xlim")), _span(y, options.get("ylim"))
-    canvas = datashader.Canvas(
-        options["frame_width"], options["frame_height"], (left, right), (bottom, top)
-    )
     bounds = (left, bottom, right, top)
+    grid = (options["frame_height"], options["frame_width"]), ((bottom, top), (left, right))
 
-    def pixels(values: Array | None = None) -> Array:
-        frame = pd.DataFrame({"x": x, "y": y, "value": 0.0 if values is None else values})
-        reduction = datashader.count() if values is None else datashader.mean("value")
-        return canvas.points(frame, "x", "y", reduction).values[::-1].astype(np.float32)
+    def sums(weights: Array | None = None) -> Array:
+        return np.histogram2d(y, x, *grid, weights=weights)[0][::-1].astype(np.float32)
+
+    def means(values: Array, counts: Array) -> Array:
+        return sums(np.nan_to_num(values)) / np.where(counts > 0, counts, np.nan)
 
     if color and not color.palette:
-        image = hv.Image(pixels(color.values), axes, dimension("color", color.name), bounds=bounds)
+        pixels = means(color.values, sums(np.isfinite(color.values)))
+        image = hv.Image(pixels, axes, dimension("color", color.name), bounds=bounds)
         bar = {k: v for k, v in color.options().items() if k not in ("color", "clipping_colors")}
         styled(image, "matplotlib", cmap=CMAP, hooks=[partial(key_in_matplotlib, color)])
         return styled(image, tools=["hover"], **bar | options)
-    counts = pixels()
+    counts = sums()
     if color is None:
         image = hv.Image(np.where(counts > 0, counts, np.nan), axes, "points", bounds=bounds)
         styled(image, "matplotlib", cmap=CMAP, cnorm="log")
@@ -50,8 +50,9 @@ def raster(
 
     # Mean channels cost the same however many categories there are.
     names = pd.Index(color.palette)
-    shades = np.array([datashader.colors.rgb(shade) for shade in color.palette.values()]) / 255
-    channels = [np.nan_to_num(pixels(c)) for c in shades[names.get_indexer(color.values)].T]
+    parsed = map(RGB.from_hex_string, color.palette.values())
+    shades = np.array([(shade.r, shade.g, shade.b) for shade in parsed]) / 255
+    channels = [np.nan_to_num(means(c, counts)) for c in shades[names.get_indexer(color.values)].T]
     density = np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2))
     opacity = (counts > 0) * (_FAINTEST + (1 - _FAINTEST) * density)
     rgba = np.rint(255 * np.dstack([*channels, opacity])).astype(np.uint8)
