@@ -8,7 +8,7 @@ import xarray as xr
 
 import tmi_xr
 from tests.fit.tables import labelled, planted
-from tmi_xr._fit import checkpoint
+from tmi_xr._fit import checkpoint, fit
 from tmi_xr._fit.objective import Objective
 
 DATA = labelled(planted()[0]).assign_coords(batch=("sample", list("ab") * 20))
@@ -108,3 +108,15 @@ def test_other_things_at_the_path_are_left_alone(path, tmp_path):
             DATA.tmi.fit(3, checkpoint=place)
     assert (tmi_xr.read(path).to_dataarray().values == DATA.values).all()
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_an_option_of_a_later_release_matters_only_where_it_is_used(path, monkeypatch):
+    first, fingerprint = DATA.tmi.fit(3, tol=1e-2, checkpoint=path), fit.fingerprint
+
+    def later_release(value):
+        monkeypatch.setattr(fit, "fingerprint", lambda *a: fingerprint(*a) | {"novelty": value})
+        return DATA.tmi.fit(3, tol=1e-2, checkpoint=path)
+
+    xr.testing.assert_identical(later_release(""), first)
+    with pytest.raises(tmi_xr.InputError, match="different novelty"):
+        later_release("used")

@@ -32,7 +32,10 @@ class Shelf(NamedTuple):
 def fingerprint(
     objective: Objective, unit: float, settings: Settings, labels: Iterable[pd.Index]
 ) -> dict[str, str]:
-    """Describe all that decides a fit's path. `tol` and `max_iter` only say where it ends."""
+    """Describe all that decides a fit's path. `tol` and `max_iter` only say where it ends.
+
+    A key that a checkpoint lacks counts as "", so a new option must give "" where it is not used.
+    """
     graph = objective.penalty.laplacian
     init = None if settings.init is None else as_model(settings.init).extensive.values
     table = np.concatenate(objective.sweep.gather(row_digests))
@@ -73,7 +76,8 @@ class Checkpoint:
             )
         check_format(stored.attrs, "checkpoint")
         theirs = json.loads(stored.attrs["tmi_checkpoint"])
-        if differing := [key for key, ours in self._fingerprint.items() if theirs[key] != ours]:
+        ours = self._fingerprint
+        if differing := [k for k in ours | theirs if theirs.get(k, "") != ours.get(k, "")]:
             raise InputError(
                 f"The checkpoint {self._shelf.name} belongs to another fit, with different "
                 f"{'data' if 'data' in differing else ', '.join(differing)}. "
