@@ -1,7 +1,9 @@
 """Interrupted writes, refused writes, and damaged stores."""
 
+import inspect
 import itertools
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -210,3 +212,51 @@ def test_bad_indices_are_caught(array, at, value, message, tmp_path):
     zarr.open_array(tmp_path / "a" / "_tmi" / "observed" / array)[at] = value
     with pytest.raises(InputError, match=message):
         open_store(tmp_path / "a").tmi.summary()
+
+
+def methods_of(accessor):
+    found = (getattr(accessor, name) for name in dir(accessor) if not name.startswith("_"))
+    return [method for method in found if inspect.ismethod(method)]
+
+
+def test_every_method_refuses_the_raw_view_of_a_sparse_store(tmp_path):
+    SPARSE.tmi.save(path := tmp_path / "v.zarr")
+    raw = xr.open_zarr(path).assign_coords(site=("sample", np.arange(len(VALUES))))
+    methods = methods_of(raw.tmi) + methods_of(raw.tmi.plot)
+    assert len(methods) > 35
+    for method in methods:
+        parameters = inspect.signature(method).parameters.values()
+        with pytest.raises(InputError, match="raw layout"):
+            method(*(1 for parameter in parameters if parameter.default is parameter.empty))
+    with pytest.raises(InputError, match="raw layout"):
+        raw.tmi.save(path, overwrite=True)
+    np.testing.assert_array_equal(dense(tmi_xr.read(path)), VALUES)
+
+
+def test_a_raw_view_that_lost_its_attrs_cannot_replace_the_table(tmp_path):
+    SPARSE.tmi.save(path := tmp_path / "v.zarr")
+    ages = xr.DataArray(np.arange(len(VALUES)), dims="sample", name="age")
+    for remains in xr.open_zarr(path).drop_attrs(), xr.merge([ages, xr.open_zarr(path)]):
+        with pytest.raises(InputError, match="would destroy 'observed'"):
+            remains.tmi.save(path, overwrite=True)
+    np.testing.assert_array_equal(dense(tmi_xr.read(path)), VALUES)
+    KINDS["model"].tmi.save(path, overwrite=True)
+    assert "extensive" in tmi_xr.read(path)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("removed", ["", "observed"], ids=["store", "array"])
+@pytest.mark.parametrize("layout", ["v2", "v3", "sharded"])
+def test_a_plain_store_that_is_gone_does_not_read_as_zeros(layout, removed, tmp_path):
+    values = np.vstack([VALUES, 0 * VALUES])  # Zarr leaves out the chunks of zeros
+    encoding = {"chunks": (4, 7)} | ({"shards": (12, 7)} if layout == "sharded" else {})
+    options = {"zarr_format": 2 if layout == "v2" else 3, "encoding": {"observed": encoding}}
+    tmi_xr.from_table(values).to_zarr(path := tmp_path / "plain.zarr", **options)
+    opened = tmi_xr.read(path)
+    np.testing.assert_array_equal(dense(opened), values)
+    on_a_worker = pickle.dumps(opened)
+    shutil.rmtree(path / removed)
+    with pytest.raises(InputError, match="removed after it was opened"):
+        opened.tmi.summary()
+    with pytest.raises(InputError, match="this worker cannot see it"):
+        dense(pickle.loads(on_a_worker))

@@ -14,7 +14,7 @@ class _Accessor(TableMethods, FittingMethods, AnalysisMethods, GeometryMethods, 
     @property
     def plot(self) -> PlotMethods:
         """Plots, as HoloViews objects."""
-        return PlotMethods(self._obj)
+        return PlotMethods(self._unchecked)
 
 
 @xr.register_dataset_accessor("tmi")

@@ -2,7 +2,14 @@
 
 import xarray as xr
 
+from tmi_xr._schema.names import refuse_raw_view
+
 
 class Methods:
     def __init__(self, obj: xr.Dataset | xr.DataArray) -> None:
-        self._obj = obj
+        self._unchecked = obj
+
+    @property
+    def _obj(self) -> xr.Dataset | xr.DataArray:
+        refuse_raw_view(self._unchecked)
+        return self._unchecked

@@ -6,7 +6,7 @@ import xarray as xr
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.survey import Survey
-from tmi_xr._schema.names import check_format
+from tmi_xr._schema.names import check_format, refuse_raw_view
 
 _FIXES = {
     "NaN": (
@@ -54,8 +54,7 @@ def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ())
 
 def _only_table(ds: xr.Dataset) -> xr.DataArray:
     check_format(ds.attrs, "table")
-    if "tmi_hint" in ds.attrs:
-        raise InputError("This is a sparse store's raw layout. Open it with tmi_xr.read(store).")
+    refuse_raw_view(ds)
     one_sample = "sample" in ds.coords and ds["sample"].ndim == 0
     needed = {"state"} if one_sample else {"sample", "state"}
     names = [name for name, values in ds.data_vars.items() if needed <= set(values.dims)]

@@ -48,6 +48,15 @@ def check_format(attrs: dict[Any, Any], what: str) -> None:
         )
 
 
+def refuse_raw_view(obj: xr.Dataset | xr.DataArray) -> None:
+    """`xr.open_zarr` shows a sparse store without its table, which saving would then destroy."""
+    if "tmi_hint" in obj.attrs:
+        raise InputError(
+            "This is a sparse store's raw layout, which lacks the table itself. Open it with "
+            "tmi_xr.read(store)."
+        )
+
+
 def coords_over(obj: xr.Dataset | xr.DataArray, *dims: Any) -> dict[Any, xr.Variable]:
     """Return the coords that lie along these dims and no other, loaded, without encodings."""
     return {

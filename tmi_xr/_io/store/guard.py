@@ -1,4 +1,4 @@
-"""Reading our stores so that damage is an error, where Zarr would give zeros."""
+"""Reading stores so that damage is an error, where Zarr would give zeros."""
 
 import hashlib
 import json
@@ -53,36 +53,82 @@ def _stamp(manifest: Any) -> str:
     return "" if manifest is None else hashlib.sha256(manifest.to_bytes()).hexdigest()
 
 
-class GuardedStore(WrapperStore[Store]):
-    """Refuses a missing chunk of the given arrays, and any chunk once the store is replaced."""
+class _Guard(WrapperStore[Store]):
+    """Reads a witness after a chunk, so that it vouches for what was read before it."""
 
-    def __init__(self, location: str, stamp: str, arrays: Collection[str]) -> None:
+    def __init__(self, location: str) -> None:
         super().__init__(plain_store(location))
-        self.location, self.stamp, self.arrays = location, stamp, frozenset(arrays)
+        self.location = location
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GuardedStore, (self.location, self.stamp, sorted(self.arrays))
-
-    def _with_store(self, store: Store) -> "GuardedStore":
+    def _with_store(self, store: Store) -> "_Guard":
         return self  # it is read-only for good
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await self._store.get(key, prototype, byte_range)
-        # The manifest is read second, so that it vouches for what was read before it.
-        return self._checked(key, value, await self._store.get(MANIFEST, prototype))
+        try:
+            value = await self._store.get(key, prototype, byte_range)
+        except FileNotFoundError as error:  # of the whole folder, on a first read
+            raise self._gone() from error
+        if witness := self._witness(key, value):
+            self._check(key, value, await self._store.get(witness, prototype))
+        return value
 
     def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Any:
         get = self._store.get_sync  # type: ignore[attr-defined]  # newer Zarr has it, and uses it
         value = get(key, prototype=prototype, byte_range=byte_range)
-        return self._checked(key, value, get(MANIFEST, prototype=prototype))
+        if witness := self._witness(key, value):
+            self._check(key, value, get(witness, prototype=prototype))
+        return value
 
-    def _checked(self, key: str, value: Any, manifest: Any) -> Any:
-        if _stamp(manifest) != self.stamp:
-            raise InputError(
-                f"The store {self.location} was replaced or removed after it was opened, or this "
-                "worker cannot see it. Open it again with tmi_xr.read."
-            )
+    def _witness(self, key: str, value: Any) -> str | None:
+        raise NotImplementedError
+
+    def _check(self, key: str, value: Any, witness: Any) -> None:
+        raise NotImplementedError
+
+    def _gone(self) -> InputError:
+        return InputError(
+            f"The store {self.location} was replaced or removed after it was opened, or this "
+            "worker cannot see it. Open it again with tmi_xr.read."
+        )
+
+
+class GuardedStore(_Guard):
+    """Refuses a missing chunk of the given arrays, and any chunk once the store is replaced."""
+
+    def __init__(self, location: str, stamp: str, arrays: Collection[str]) -> None:
+        super().__init__(location)
+        self.stamp, self.arrays = stamp, frozenset(arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GuardedStore, (self.location, self.stamp, sorted(self.arrays))
+
+    def _witness(self, key: str, value: Any) -> str:
+        return MANIFEST
+
+    def _check(self, key: str, value: Any, witness: Any) -> None:
+        if _stamp(witness) != self.stamp:
+            raise self._gone()
         array, in_chunks, _ = f"{key}/".rpartition("/c/")
         if value is None and in_chunks and array in self.arrays:
             raise damaged(self.location, f"the chunk {key} is missing")
-        return value
+
+
+class GuardedPlainStore(_Guard):
+    """Plain Zarr leaves out chunks of zeros, so a chunk may be missing while its array is there."""
+
+    def __init__(self, location: str, zarr_format: int) -> None:
+        super().__init__(location)
+        self.zarr_format = zarr_format
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GuardedPlainStore, (self.location, self.zarr_format)
+
+    def _witness(self, key: str, value: Any) -> str | None:
+        array, _, rest = key.partition("/")
+        if value is not None or not rest.startswith(tuple("c0123456789")):
+            return None
+        return f"{array}/{'.zarray' if self.zarr_format == 2 else 'zarr.json'}"
+
+    def _check(self, key: str, value: Any, witness: Any) -> None:
+        if witness is None:
+            raise self._gone()

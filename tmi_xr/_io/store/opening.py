@@ -11,6 +11,7 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._io.store.csr import StoredSource
 from tmi_xr._io.store.encoding import decode
 from tmi_xr._io.store.guard import (
+    GuardedPlainStore,
     GuardedStore,
     damaged,
     plain_store,
@@ -84,8 +85,8 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
 
 
 def _open_plain(location: str, chunked: bool) -> xr.Dataset:
-    store = plain_store(location)
-    _check_named_dims(location, root := zarr.open(store, mode="r"))
+    _check_named_dims(location, root := zarr.open(plain_store(location), mode="r"))
+    store = GuardedPlainStore(location, root.metadata.zarr_format)
     consolidated = getattr(root.metadata.consolidated_metadata, "metadata", {})  # type: ignore[union-attr]
     stored = xr.open_zarr(store, chunks=None, decode_cf=False)
     if OWN_GROUP in consolidated:

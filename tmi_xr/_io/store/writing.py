@@ -3,6 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from zarr.codecs import ZstdCodec
 
 from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.table import Table
-from tmi_xr._errors import InputError
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._io.store.csr import write_csr
 from tmi_xr._io.store.encoding import encode, json_attrs, stored_names
-from tmi_xr._io.store.place import OWN_GROUP, staged
+from tmi_xr._io.store.guard import read_manifest
+from tmi_xr._io.store.place import OWN_GROUP, locate, staged
 from tmi_xr._kernels.arrays import Rows
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.names import FORMAT, check_format
+from tmi_xr._schema.names import FORMAT, check_format, kind_of
 from tmi_xr._schema.values import values_of
 
 _DIMS = ("sample", "state")
@@ -31,6 +33,7 @@ def write_object(obj: xr.Dataset | xr.DataArray, store: Any, overwrite: bool) ->
     for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
         check_format(attrs, "object")
     with staged(store, overwrite) as folder:
+        _refuse_remains(ds, locate(store))
         names = stored_names(ds.variables)
         tables = {name: table for name in ds.data_vars if (table := _sparse_table(ds[name]))}
         notes = _write_dense(folder, ds, names, skip=tables)
@@ -57,6 +60,22 @@ def write_rows(
         ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
         names = stored_names(ds.variables)
         _finish(folder, ds, _write_dense(folder, ds, names, skip=["observed"]))
+
+
+def _refuse_remains(ds: xr.Dataset, location: str) -> None:
+    """Know the raw view of a sparse store even when it has lost its attrs, as in a merge."""
+    notes = {}
+    with suppress(OSError, ValueError, KeyError, TypeError):  # none is there, or a damaged one
+        notes = read_manifest(location)[0]["variables"]  # type: ignore[index]
+    lost = [key for key, note in notes.items() if note.get("sparse") and note["name"] not in ds]
+    has_table = any(set(_DIMS) <= set(values.dims) for values in ds.values())
+    is_result = kind_of(ds) != "data" or "sparsity" in ds
+    if lost and set(_DIMS) <= set(ds.dims) and not has_table and not is_result:
+        raise InputError(
+            f"This holds labels and metadata but no table, so it would destroy {name_some(lost)} "
+            f"in {location}. Open a sparse store with tmi_xr.read, not xr.open_zarr, or choose "
+            "another path."
+        )
 
 
 def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
