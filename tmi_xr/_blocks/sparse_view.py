@@ -89,6 +89,10 @@ class SparseView:
     def select(self, rows: Any = slice(None), columns: Any = slice(None)) -> "SparseView":
         return replace(self, rows=self.rows[rows], columns=self.columns[columns])
 
+    def row_sizes(self) -> Array:
+        """Return a bound on the number of entries in each row."""
+        return self.source.row_sizes()[self.rows]
+
     def detached(self) -> "SparseView":
         """Return the same view, holding no more than its own rows need."""
         source, rows = self.source.part(self.rows)
@@ -161,3 +165,8 @@ def lazy_dense(view: SparseView) -> da.Array:
 def lazy_from_sparse(matrix: Rows) -> da.Array:
     """Show a SciPy matrix, free of duplicate entries, as a Dask array."""
     return lazy_dense(SparseView.whole(MemorySource(matrix)))
+
+
+def dense_chunk(chunk: Rows) -> Array:
+    """Turn a chunk of a user's Dask array, on which xarray cannot work while it is SciPy's."""
+    return chunk.toarray()

@@ -62,7 +62,7 @@ class Table:
     def _block_cells(self) -> int:
         if self.view is None:
             return _DENSE_BLOCK_CELLS
-        entries = int(self.view.source.row_sizes()[self.view.rows].sum())
+        entries = int(self.view.row_sizes().sum())
         cells_per_entry = self.shape[0] * self.shape[1] // max(1, entries)
         return min(_SPARSE_BLOCK_CELLS, _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry))
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._blocks.sparse_view import lazy_from_sparse
+from tmi_xr._blocks.sparse_view import dense_chunk, lazy_from_sparse
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._io.coords import storable
 from tmi_xr._kernels.arrays import Array
@@ -87,13 +87,8 @@ def _values(table: Any) -> Any:
     if lazy and np.isnan(table.shape).any():
         raise InputError("The Dask array's shape is unknown. Call .compute_chunk_sizes() on it.")
     if lazy and sparse.issparse(table._meta):
-        # xarray cannot work on SciPy chunks.
-        return table.map_blocks(_dense_chunk, meta=np.empty((0, 0), table.dtype))
+        return table.map_blocks(dense_chunk, meta=np.empty((0, 0), table.dtype))
     return table
-
-
-def _dense_chunk(chunk: Any) -> Array:
-    return chunk.toarray()
 
 
 def _frame_values(frame: pd.DataFrame) -> Any:

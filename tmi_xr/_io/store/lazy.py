@@ -7,8 +7,9 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from tmi_xr._blocks.positions import Positions
 from tmi_xr._blocks.sparse_view import SparseView, dense_chunks, lazy_dense
+from tmi_xr._blocks.stand_ins import Positions
+from tmi_xr._blocks.trace import LARGE_CELLS, warn_of_going_dense
 from tmi_xr._io.store.csr import StoredSource
 from tmi_xr._io.store.guard import reporting_damage
 from tmi_xr._kernels.arrays import Array
@@ -52,6 +53,9 @@ class _SparseArray(_StoredArray):
     def _read(self, key: tuple[Any, ...]) -> Array:
         axes = [_positions(part, size) for part, size in zip(key, self.shape, strict=True)]
         rows, columns = map(np.atleast_1d, axes[::-1] if self.transposed else axes)
+        if rows.size * columns.size >= LARGE_CELLS:
+            advice = "Without Dask, xarray loads it to compute. Open it with tmi_xr.read."
+            warn_of_going_dense((rows.size, columns.size), advice)
         values = SparseView(self.source, rows, columns).read().toarray()
         return (values.T if self.transposed else values).reshape(axes[0].shape + axes[1].shape)
 
