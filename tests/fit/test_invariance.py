@@ -1,4 +1,4 @@
-"""Storage, chunking, state order and scheduler change q by less than the tolerances below."""
+"""Storage, chunking, order and scheduler change q by less than the tolerances below."""
 
 from functools import cache
 
@@ -14,6 +14,8 @@ from scipy import sparse
 import tmi_xr
 from tests.fit.tables import fitted, labelled, planted
 from tmi_xr._blocks import table as blocks
+from tmi_xr._fit import start
+from tmi_xr._kernels import plan
 
 # A small table runs in float64 and a larger one in float32.
 TOLERANCE = {(40, 25): 1e-8, (300, 240): 1e-4}
@@ -23,6 +25,11 @@ TOLERANCE = {(40, 25): 1e-8, (300, 240): 1e-4}
 def reference(shape):
     data = labelled(planted(*shape, depth=60)[0])
     return data, data.tmi.fit(3, tol=1e-4)
+
+
+def shuffled(data, seed, dims=("sample", "state")):
+    rng = np.random.default_rng(seed)
+    return data.isel({dim: rng.permutation(data.sizes[dim]) for dim in dims})
 
 
 @given(
@@ -36,7 +43,7 @@ def reference(shape):
 )
 def test_one_result(shape, pieces, n_blocks, storage, scheduler, order, transposed):
     data, expected = reference(shape)
-    data = data.isel(state=np.random.default_rng(order).permutation(shape[1]))
+    data = shuffled(data, order)
     if storage == "sparse":
         labels = {dim: data[dim].values for dim in data.dims}
         data = tmi_xr.from_table(sparse.csc_matrix(data.values), **labels)
@@ -45,7 +52,7 @@ def test_one_result(shape, pieces, n_blocks, storage, scheduler, order, transpos
     cells = shape[0] * shape[1] // n_blocks
     with dask.config.set({"scheduler": scheduler, "tmi.block-cells": cells}):
         model = (data.transpose() if transposed else data).tmi.fit(3, tol=1e-4)
-    model = model.sel(state=expected["state"])
+    model = model.sel(sample=expected["sample"], state=expected["state"])
     assert_allclose(fitted(model), fitted(expected), atol=TOLERANCE[shape])
     assert_allclose(model["intensive"], expected["intensive"], atol=10 * TOLERANCE[shape])
 
@@ -80,3 +87,38 @@ def test_a_fit_repeats_to_the_last_bit():
     data = reference((300, 240))[0]
     with dask.config.set({"tmi.block-cells": 6000}):
         xr.testing.assert_identical(data.tmi.fit(3, tol=1e-4), data.tmi.fit(3, tol=1e-4))
+
+
+@pytest.mark.parametrize("family", ["gibbs", "poisson"])
+@pytest.mark.parametrize("route", ["drawn curvature", "start from a subset"])
+def test_draws_follow_the_table_and_not_its_order_or_the_threads(monkeypatch, route, family):
+    if route == "drawn curvature":
+        monkeypatch.setattr(plan, "_MOST_EXACT_ENTRIES", 0)
+        table = planted(300, 400, rank=6, depth=60)[0]
+    else:
+        monkeypatch.setattr(start, "_LONG_TABLE_CELLS", 0)
+        table = planted(3000, 30, rank=6, depth=60)[0]
+    table[:, 20] += 1
+    table[-40:], table[:, -9:] = table[:40], table[:, :9]  # twins, which only labels tell apart
+    data = labelled(table)
+
+    def logs(data, threads=1, rng=0):
+        # It stops far from the minimum, where the route still shows.
+        with dask.config.set({"num_workers": threads, "tmi.block-cells": data.size // threads}):
+            model = data.tmi.fit(3, family=family, baseline=True, tol=3e-2, rng=rng)
+        return np.log(model.tmi.reconstruct().compute())
+
+    expected = logs(data)
+    for found in logs(shuffled(data, 1, ["sample"])), logs(shuffled(data, 2), 3), logs(data, 5):
+        assert abs(found - expected).max() < 2e-3
+    if route == "drawn curvature":
+        assert abs(logs(data, rng=1) - expected).max() > 5e-2
+
+
+def test_a_table_without_labels_may_be_shuffled_too(monkeypatch):
+    monkeypatch.setattr(plan, "_MOST_EXACT_ENTRIES", 0)
+    data = labelled(planted(300, 400, rank=6, depth=200, strength=0.5)[0])
+    expected = data.tmi.fit(3, tol=3e-2).tmi.reconstruct()
+    mixed = shuffled(data, 0)
+    found = mixed.copy(data=fitted(tmi_xr.from_table(mixed.values).tmi.fit(3, tol=3e-2)))
+    assert abs(np.log(found / expected)).max() < 2e-3

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from tests.fit.tables import planted
 from tests.reference import objective as literal
-from tmi_xr._kernels.block_pass import block_pass
+from tmi_xr._kernels.block_pass import DrawRates, block_pass
 from tmi_xr._kernels.compiled import boltzmann_rows, solve_positive
 from tmi_xr._kernels.counts import Counts, data_term
 from tmi_xr._kernels.extensive import Penalty, StateProblem
@@ -36,7 +36,7 @@ class Case:
         self.counts = Counts(store(raw), self.weight, scale, PSEUDOCOUNT)
         self.intensive = 0.5 * rng.normal(size=(shape[0], 3))
         self.extensive = 0.5 * rng.normal(size=(3, shape[1]))
-        self.plan = Plan(family, 3, dtype, draws, draws, 0)
+        self.plan = Plan(family, 3, dtype, draws, draws, 0, np.arange(shape[1]))
         self.rtol = 1e-4 if dtype == np.float32 else 1e-7
 
     def objective(self, intensive, extensive):
@@ -45,17 +45,25 @@ class Case:
     def row_derivatives(self, intensive):
         manifold = Manifold(self.extensive, self.plan)
         target = self.counts.times(self.extensive)
-        problem = RowProblem(manifold, target, self.weight, RIDGE * np.eye(3))
+        problem = RowProblem(
+            manifold, target, self.weight, RIDGE * np.eye(3), np.arange(len(target))
+        )
         tile = manifold.evaluate(intensive, self.weight)
         moments = manifold.moments(tile)
         return problem.gradient(intensive, tile, moments), problem.hessian(tile, moments)
 
     def one_pass(self):
         mass = self.weight @ literal.model(self.intensive, self.extensive, self.family)
+        draws, ranks = self.plan.draws_per_state, np.arange(len(self.weight))
+        rates = DrawRates.of(self.intensive, mass, RIDGE, draws) if draws else None
         moved, sums = block_pass(
-            self.counts, self.intensive, self.extensive, RIDGE, mass, self.plan
+            self.counts, self.intensive, ranks, self.extensive, RIDGE, rates, self.plan
         )
-        return moved, sums, StateProblem(sums, moved, self.extensive, Penalty(RIDGE, None, 3))
+        return (
+            moved,
+            sums,
+            StateProblem(sums, moved, ranks, self.extensive, Penalty(RIDGE, None, 3)),
+        )
 
 
 def test_the_fused_exponential_is_accurate_and_never_subnormal():
@@ -141,6 +149,6 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
 
 
 def test_wide_fits_never_hold_a_matrix_for_each_state():
-    plan = choose_plan("gibbs", 200, 100_000, 100, 0, False, 0)
+    plan = choose_plan("gibbs", 200, np.arange(100_000), 100, 0, False, 0)
     assert plan.draws_per_state
     assert plan.draws_per_sample

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import tmi_xr
@@ -25,3 +26,12 @@ def test_default_fits_end_near_the_best_known_objective(shared_data):
     for data, best in (tmi_xr.from_table(nips_table()), 1.2596), (hmp, 0.4109):
         model = data.tmi.fit(10)
         assert model["loss"][-1] / model["fit_total"].sum() < 1.01 * best
+
+
+def test_shuffling_a_survey_with_several_minima_leaves_its_fit(shared_data):
+    hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom").isel(sample=slice(None, None, 4))
+    hmp = hmp.tmi.filter(min_depth=1000, min_prevalence=10)
+    rng = np.random.default_rng(0)
+    mixed = hmp.isel({dim: rng.permutation(size) for dim, size in hmp.sizes.items()})
+    first, second = (each.tmi.fit(5, baseline=True).tmi.reconstruct() for each in (hmp, mixed))
+    assert abs(first - second).max() < 2e-3

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tmi_xr._blocks.scheduler import task
+from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.sweep import Sweep, map_here
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.block_pass import add_sums, block_pass
+from tmi_xr._kernels.block_pass import DrawRates, add_sums, block_pass
 from tmi_xr._kernels.counts import Counts, data_term, state_sums
 from tmi_xr._kernels.extensive import Penalty, StateProblem
 from tmi_xr._kernels.gauge import centred, cheapest_change
@@ -36,6 +36,8 @@ class Objective:
     family: str
     penalty: Penalty
     seed: int
+    ranks: Array  # of the samples, by which random numbers are dealt out
+    state_ranks: Array
 
     @property
     def n_free(self) -> int:
@@ -60,17 +62,19 @@ class Objective:
         return np.concatenate(self.sweep.gather(data_term, common=[self.family]))
 
     def plan(self, double: bool, pass_number: int = 0) -> Plan:
-        shape = len(self.weight), self.n_states
+        shape = len(self.weight), self.state_ranks
         sizes = self.n_free, self.known.shape[1]
         return choose_plan(self.family, *shape, *sizes, double, self.seed + pass_number)
 
     def one_pass(self, state: Descent) -> Pass:
         ridge, extensive = self.penalty.ridge, state.extensive
         plan = self.plan(state.double, len(state.losses))
+        draws = plan.draws_per_state
+        rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
         intensive, sums = self.sweep.rows_and_total(
-            block_pass, add_sums, [state.intensive], [extensive, ridge, self.state_mass, plan]
+            block_pass, add_sums, [state.intensive, self.ranks], [extensive, ridge, rates, plan]
         )
-        states = StateProblem(sums, intensive, extensive, self.penalty)
+        states = StateProblem(sums, intensive, self.ranks, extensive, self.penalty)
         if self.penalty.laplacian is None:
             size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
             parts = [slice(start, start + size) for start in range(0, self.n_states, size)]
@@ -90,23 +94,25 @@ class Objective:
         """Return the best λ for this Y, and each sample's weighted KL."""
         precision = self.penalty.ridge * np.eye(self.n_free)
         common = extensive, precision, self.plan(double), gain, max_steps
-        found = Settled.joined(self.sweep.gather(settle, [intensive], common))
+        found = Settled.joined(self.sweep.gather(settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
 
     def thinned(self, stride: int) -> "Objective":
         """Return the objective of every `stride`-th sample, with penalties in proportion."""
-        blocks = []
+        kept, blocks = self.ranks % stride == 0, []
+        before = np.concatenate([[0], np.cumsum(kept)]).tolist()
         for block in self.sweep.blocks:
-            first, last = -(-block.rows.start // stride), -(-block.rows.stop // stride)
-            if last > first:
-                keep = slice(first * stride - block.rows.start, None, stride)
-                blocks.append(Block(slice(first, last), task(Counts.thinned, block.data, keep)))
+            rows = slice(before[block.rows.start], before[block.rows.stop])
+            if rows.stop > rows.start:
+                own = shared(kept[block.rows])
+                blocks.append(Block(rows, task(Counts.thinned, block.data, own)))
         return replace(
             self,
             sweep=self.sweep.like(blocks, shrunk_by=stride),
-            totals=self.totals[::stride],
-            weight=self.weight[::stride],
-            known=self.known[::stride],
-            n_entries=self.n_entries * len(self.weight[::stride]) // len(self.weight),
+            totals=self.totals[kept],
+            weight=self.weight[kept],
+            known=self.known[kept],
+            n_entries=self.n_entries * before[-1] // len(kept),
             penalty=self.penalty.times(stride**-0.5),
+            ranks=self.ranks[kept] // stride,
         )

@@ -15,6 +15,7 @@ from tmi_xr._fit.samples import Samples
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.extensive import Penalty
+from tmi_xr._kernels.ranks import ranks_of, refined_keys
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.graph import as_graph
 from tmi_xr._schema.names import FAMILIES
@@ -95,8 +96,13 @@ class Settings:
         ridge = automatic_ridge(samples, unit) if isinstance(self.ridge, str) else self.ridge
         size = self.n_components + known.shape[1]
         penalty = Penalty(ridge, self._laplacian(states, size), self.n_components)
+        sweep = samples.sweep(weight / unit, self.family, repeated=True)
+        keys = np.ones(len(states), np.uint64)
+        for _ in range(2):
+            common = samples.smallest.min(), keys
+            sample_keys, keys = sweep.rows_and_total(refined_keys, lambda *p: sum(p), [], common)
         objective = Objective(
-            sweep=samples.sweep(weight / unit, self.family, repeated=True),
+            sweep=sweep,
             totals=samples.totals,
             weight=weight / unit,
             known=known,
@@ -105,6 +111,8 @@ class Settings:
             family=self.family,
             penalty=penalty.times(1 / unit),
             seed=self.seed(),
+            ranks=ranks_of(sample_keys, samples.coords.indexes["sample"]),
+            state_ranks=ranks_of(keys, states),
         )
         return objective, unit
 

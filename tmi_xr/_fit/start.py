@@ -35,8 +35,7 @@ def fresh_start(objective: Objective) -> Factors:
     )
     if objective.cells < _LONG_TABLE_CELLS or stride < _LEAST_STRIDE:
         return _guess(objective)
-    # A prime, so that tables which repeat in twos, tens or twelves keep all their kinds of row.
-    stride = next(n for n in range(max(stride, 7), 2 * stride + 8) if _is_prime(n))
+    stride = max(stride, 7)
     subset = objective.thinned(stride)
     state = Descent(*_guess(subset), double=False)
     limits = {"total_weight": subset.sample_mass.sum(), "tol": _SUBSET_TOL}
@@ -48,10 +47,6 @@ def fresh_start(objective: Objective) -> Factors:
     centre = state.best.intensive[:, free].mean(axis=0) / stride**0.25
     intensive = np.hstack([np.tile(centre, (len(objective.weight), 1)), objective.known])
     return _placed(objective, intensive, rescale[:, None] * state.best.extensive)
-
-
-def _is_prime(number: int) -> bool:
-    return all(number % divisor for divisor in range(2, int(number**0.5) + 1))
 
 
 def _placed(objective: Objective, intensive: Array, extensive: Array) -> Factors:
@@ -116,13 +111,11 @@ def _regauged(objective: Objective, intensive: Array, extensive: Array) -> Facto
 def _leading_modes(
     objective: Objective, log: kernels.SoftLog | kernels.PlainLog
 ) -> tuple[Array, Array, Array]:
-    """Return the mean, scores and modes of a randomised PCA.
-
-    Its random numbers belong to the samples, so the order of the states is no matter.
-    """
+    """Return the mean, scores and modes of a randomised PCA."""
     sweep, totals, n_modes = objective.sweep, objective.totals, objective.n_free
     width = min(n_modes + _SPARE_MODES, objective.n_states)
     probes = np.random.default_rng(objective.seed).standard_normal((len(totals), 1 + width))
+    probes = probes[objective.ranks]
     probes -= np.average(probes, axis=0, weights=objective.sample_mass)
     probes[:, 0] = 1 / objective.sample_mass.sum()
     first = sweep.total(kernels.weighted_product, [totals, probes], [log])

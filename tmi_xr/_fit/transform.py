@@ -87,7 +87,7 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     everything = centred(np.vstack(rows), model.family)
-    plan = choose_plan(model.family, len(weight), samples.n_states, n_free, 0, False, 0)
+    plan = choose_plan(model.family, len(weight), np.arange(samples.n_states), n_free, 0, False, 0)
     common = everything, change @ precision_of(model) @ change.T, plan
     found = Settled.joined(samples.sweep(weight, model.family).gather(place, [start], common))
     return found._replace(intensive=found.intensive[:, :n_free] @ change)

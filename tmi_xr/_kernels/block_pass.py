@@ -51,24 +51,43 @@ def _side_by_side(parts: Sequence[Rows]) -> Rows:
     return sparse.csr_array((values, indices, pointers), shape=(len(places), width))
 
 
-def block_pass(
-    counts: Counts, intensive: Array, extensive: Array, ridge: float, state_mass: Array, plan: Plan
-) -> tuple[Array, Sums]:
-    """Return a block's λ after one Newton step, and the sums at those λ.
+class DrawRates(NamedTuple):
+    """How thinly Y's curvature is drawn. It speaks of the whole table, so blocks have no say."""
 
-    `state_mass` is the whole table's Σ w·x, which says how thinly to draw a state's cells.
-    """
+    whiten: Array  # of λ
+    per_state: Array  # cells for a unit of w·q
+    per_mass: float  # their mean, under the data
+    slack: float  # how many times its due a sample may draw
+
+    @classmethod
+    def of(cls, intensive: Array, state_mass: Array, ridge: float, draws: int) -> "DrawRates":
+        # Curvature far below the ridge changes no step, so it needs no cells.
+        least_mass = state_mass + ridge / max(np.mean(intensive**2), 1e-100)
+        rate = np.minimum(draws / np.maximum(least_mass, 1e-6 * state_mass.mean()), 1e18)
+        slack = float(np.clip(_MOST_DRAWS / (draws * len(rate)), 1.5, 4))
+        return cls(whitening(intensive), rate, rate @ state_mass / state_mass.sum(), slack)
+
+
+def block_pass(
+    counts: Counts,
+    intensive: Array,
+    ranks: Array,
+    extensive: Array,
+    ridge: float,
+    rates: DrawRates | None,
+    plan: Plan,
+) -> tuple[Array, Sums]:
+    """Return a block's λ after one Newton step, and the sums at those λ."""
     manifold = Manifold(extensive, plan)
     precision = ridge * np.eye(plan.n_free)
-    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision)
+    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
     moved, total_cost = np.empty_like(intensive), 0.0
-    drawn = plan.draws_per_state
-    states = _DrawnSums(manifold, intensive, ridge, state_mass) if drawn else _ExactSums(manifold)
+    states = _DrawnSums(manifold, counts, ranks, rates) if rates else _ExactSums(manifold)
     for rows in manifold.tiles(len(intensive)):
         moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
         total_cost += cost.sum()
         factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
-        states.add(tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
+        states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
     data_moments = counts.transposed_times(moved)
     return moved, Sums(float(total_cost), states.moments, data_moments, states.curvature())
 
@@ -82,7 +101,7 @@ class _ExactSums:
         self.moments = np.zeros((1 + size, n_states))
         self._pairs = np.zeros((size * (size + 1) // 2, n_states), self._plan.dtype)
 
-    def add(self, tile: Tile, factor: Array, powers: Array) -> None:
+    def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:
         if self._plan.family == "gibbs":
             states, removed = _flatten_certainties(tile)
             np.add.at(self.moments.T, states, (powers * factor * removed).T[removed > 0])
@@ -98,24 +117,22 @@ class _ExactSums:
 class _DrawnSums:
     """The same, with drawn cells in place of the curvature."""
 
-    def __init__(self, manifold: Manifold, intensive: Array, ridge: float, mass: Array) -> None:
-        self._manifold, self._whiten = manifold, whitening(intensive)
-        self.moments = np.zeros((1 + intensive.shape[1], len(mass)))
-        # Curvature far below the ridge changes no step, so it needs no cells.
-        self._least_mass = mass + ridge / max(np.mean(intensive**2), 1e-100)
-        most = max(_MOST_DRAWS, 1.5 * manifold.plan.draws_per_state * len(mass))
-        self._most_per_mass = most / mass.sum()
+    def __init__(self, manifold: Manifold, counts: Counts, ranks: Array, rates: DrawRates) -> None:
+        self._manifold, self._ranks, self._rates = manifold, ranks, rates
+        size, n_states = manifold.extensive.shape
+        self.moments = np.zeros((1 + size, n_states))
+        self._per_state = rates.per_state.astype(manifold.plan.dtype)
+        due = counts.times(np.vstack([rates.per_state, np.full(n_states, rates.per_mass)]))
+        self._most = rates.slack * due.mean(axis=1)
         self._parts: list[tuple[Array, Array, Array]] = []
 
-    def add(self, tile: Tile, factor: Array, powers: Array) -> None:
-        plan, row_rate = self._manifold.plan, factor * leverage(powers[1:].T, self._whiten)
-        sums = product(np.vstack([powers * factor, row_rate]).astype(plan.dtype), tile.cells)
-        self.moments += sums[:-1]
-        rate = plan.draws_per_state / np.maximum(self._least_mass, self.moments[0])
+    def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:
+        self.moments += product((powers * factor).astype(tile.cells.dtype), tile.cells)
         # A poor model puts mass where the data have none, and would fill the memory with cells.
-        excess = (rate @ sums[-1]) / (self._most_per_mass * tile.mass.sum() + 1e-300)
-        rate = np.clip(rate / max(1, excess), 1e-18, 1e18)
-        values, indices, pointers = self._manifold.draw(tile.cells, row_rate, rate)
+        row_rate = np.minimum(factor, self._most[rows] / (tile.cells @ self._per_state))
+        row_rate *= leverage(powers[1:].T, self._rates.whiten)
+        drawn = self._manifold.draw(tile.cells, self._ranks[rows], row_rate, self._per_state)
+        values, indices, pointers = drawn
         lengths = np.diff(pointers)
         values *= np.repeat(factor.astype(np.float32), lengths)
         self._parts.append((values, indices, lengths))

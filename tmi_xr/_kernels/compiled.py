@@ -12,6 +12,8 @@ from tmi_xr._kernels.jit import compiled
 # Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 _F32 = np.float32
+_FADE = _F32(0.25)  # the share of a drawn cell's probability over which its weight rises
+_SURE = _F32(1) / (_F32(1) - _FADE)
 _PACK = np.uint64(0x0102040810204080)  # multiplies eight bytes of 0 or 1 into the top eight bits
 
 
@@ -76,9 +78,10 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
 def draw_cells(
     cells: Array, row_rate: Array, column_rate: Array, row_luck: Array, column_luck: Array
 ) -> tuple[Array, Array, Array]:
-    """Keep each cell with probability min(1, cell·row_rate·column_rate), divided by that.
+    """Keep each cell with probability p = cell·row_rate·column_rate, weighted to be unbiased.
 
-    The lucks are uniform on [0, 1). Returns the values, indices and pointers of a CSR matrix.
+    The lucks are uniform on [0, 1). A weight fades in as p passes the cell's luck, so that rounding
+    cannot make the result jump. Returns the values, indices and pointers of a CSR matrix.
     """
     n_rows, n_columns = cells.shape
     n_words = (n_columns + 63) // 64
@@ -113,7 +116,12 @@ def draw_cells(
                     break
         for cell in range(np.uint64(pointers[i]), place):
             column = np.uint32(indices[cell])
-            values[cell] = max(row[column], _F32(1) / (row_rate[i] * column_rate[column]))
+            draw = column_luck[column] + row_luck[i]
+            p = min(row[column] * row_rate[i] * column_rate[column], _SURE)
+            fade, beyond = _FADE * p, max(p - _F32(1), _F32(0))
+            share = min(max(p - (draw - np.floor(draw)), _F32(0)), fade)
+            mean_share = fade * (p - fade / _F32(2)) - beyond * beyond / _F32(2)
+            values[cell] = row[column] * share / max(mean_share, _F32(1e-36))
     return values, indices[: pointers[-1]], pointers
 
 

@@ -27,7 +27,7 @@ class Counts(NamedTuple):
         scaled = self.scale[:, None] * intensive
         return (self.rows.T @ scaled + self.pseudocount * scaled.sum(axis=0)).T
 
-    def thinned(self, keep: slice) -> "Counts":
+    def thinned(self, keep: Array | slice) -> "Counts":
         return Counts(self.rows[keep], self.weight[keep], self.scale[keep], self.pseudocount)
 
 

@@ -46,7 +46,9 @@ class Penalty(NamedTuple):
 class StateProblem:
     """Each state's gradient and curvature after a pass."""
 
-    def __init__(self, sums: Sums, intensive: Array, extensive: Array, penalty: Penalty) -> None:
+    def __init__(
+        self, sums: Sums, intensive: Array, ranks: Array, extensive: Array, penalty: Penalty
+    ) -> None:
         self._sums, self._penalty = sums, penalty
         dtype = sums.curvature.dtype
         self._points = padded(intensive) if sparse.issparse(sums.curvature) else intensive
@@ -56,7 +58,7 @@ class StateProblem:
         # Without a ridge, a state that is zero everywhere would sink for ever.
         floor = 1e-2 * self._epsilon * sums.moments[0].mean() * np.mean(intensive**2)
         self._damping = penalty.ridge * penalty.shares(len(extensive)) + floor
-        self._probes = _probes(intensive).astype(np.float32)
+        self._probes = _probes(intensive, ranks).astype(np.float32)
 
     def hessians(self, states: slice) -> Array:
         """Return Σ w·q·λλᵀ and the ridge for some states: the first term of equation A11."""
@@ -120,8 +122,7 @@ class StateProblem:
         return bool(slope + 2 * self._penalty.value(shortened) > 0.5 * -slope or slope >= 0)
 
 
-def _probes(intensive: Array) -> Array:
+def _probes(intensive: Array, ranks: Array) -> Array:
     """Return the outermost λ and a spread of the others, at which a step is tried."""
-    order = np.argsort(-leverage(intensive))
-    rest = order[_PROBES:]
-    return intensive[np.concatenate([order[:_PROBES], rest[:: max(1, len(rest) // _PROBES)]])]
+    outermost = np.argsort(-leverage(intensive))[:_PROBES]
+    return np.vstack([intensive[outermost], intensive[ranks < _PROBES]])

@@ -22,9 +22,12 @@ class RowProblem(NamedTuple):
     target: Array  # Σₐ w·x·Y
     weight: Array
     precision: Array
+    ranks: Array
 
     def take(self, rows: Array | slice) -> "RowProblem":
-        return self._replace(target=self.target[rows], weight=self.weight[rows])
+        return self._replace(
+            target=self.target[rows], weight=self.weight[rows], ranks=self.ranks[rows]
+        )
 
     def cost(self, intensive: Array, tile: Tile) -> Array:
         free = intensive[:, : len(self.precision)]
@@ -38,7 +41,7 @@ class RowProblem(NamedTuple):
         return residual + intensive[:, :n_free] @ self.precision
 
     def hessian(self, tile: Tile, moments: Array) -> Array:
-        matrices = self.manifold.curvature(tile, moments)
+        matrices = self.manifold.curvature(tile, moments, self.ranks)
         matrices += self.precision
         return np.ascontiguousarray(matrices)
 
@@ -92,6 +95,7 @@ class Settled(NamedTuple):
 def settle(
     counts: Counts,
     intensive: Array,
+    ranks: Array,
     extensive: Array,
     precision: Array,
     plan: Plan,
@@ -100,7 +104,7 @@ def settle(
 ) -> Settled:
     """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
     manifold = Manifold(extensive, plan)
-    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision)
+    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
     parts = [
         _settle_tile(problem.take(rows), intensive[rows], gain, max_steps)
         for rows in manifold.tiles(len(intensive))
@@ -112,8 +116,11 @@ def place(
     counts: Counts, intensive: Array, extensive: Array, precision: Array, plan: Plan
 ) -> Settled:
     """Settle λ from afar: most of the way in float32, then in float64. Costs are weighted KL."""
-    rough = settle(counts, intensive, extensive, precision, plan, 1e-7, 30).intensive
-    exact = settle(counts, rough, extensive, precision, plan._replace(dtype=np.float64), 1e-16, 200)
+    ranks = np.arange(len(intensive))  # draws alter only the route
+    rough = settle(counts, intensive, ranks, extensive, precision, plan, 1e-7, 30).intensive
+    exact = settle(
+        counts, rough, ranks, extensive, precision, plan._replace(dtype=np.float64), 1e-16, 200
+    )
     return exact._replace(cost=np.maximum(exact.cost + data_term(counts, plan.family), 0))
 
 
@@ -133,7 +140,7 @@ def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: 
         if not stale.all():
             hessian[~stale] = _bfgs(hessian[~stale], taken[~stale], (gradient - before)[~stale])
         if stale.any():
-            hessian[stale] = problem.hessian(tile.take(stale), moments[stale])
+            hessian[stale] = problem.take(stale).hessian(tile.take(stale), moments[stale])
         step = -solve_positive(hessian, gradient)
         predicted = -0.5 * _dot(gradient, step)
         done = predicted <= gain * tile.mass

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tmi_xr._kernels.arrays import Array
+
 # Exact curvature costs K(K + 1)/2 multiplications a cell in BLAS. A drawn cell costs about six
 # times as much, and drawing is worth about as much as the curvature of 13 components.
 _MOST_EXACT_COMPONENTS = 13
@@ -23,11 +25,20 @@ class Plan(NamedTuple):
     draws_per_sample: int  # cells from which a λ's curvature is estimated; 0 for all
     draws_per_state: int  # the same for a state's Y
     seed: int
+    state_ranks: Array  # see `ranks`
 
 
 def choose_plan(
-    family: str, n_samples: int, n_states: int, n_free: int, n_known: int, double: bool, seed: int
+    family: str,
+    n_samples: int,
+    state_ranks: Array,
+    n_free: int,
+    n_known: int,
+    double: bool,
+    seed: int,
 ) -> Plan:
+    n_states = len(state_ranks)
+
     def draws(size: int, per_component: int, out_of: int) -> int:
         pairs, wanted = size * (size + 1) // 2, per_component * size
         pays = (
@@ -46,4 +57,5 @@ def choose_plan(
         draws(n_free, _DRAWS_PER_SAMPLE, n_states),
         draws(size, per_state, n_samples),
         seed,
+        state_ranks,
     )

@@ -48,7 +48,6 @@ class Manifold:
         most_rows = max(1, _TILE_CURVATURE_ENTRIES // size**2)
         self._rows = min(max(_FEWEST_ROWS, _TILE_CELLS // n_states), most_rows, 2048)
         self._buffer = aligned((self._rows, n_states), plan.dtype)
-        self._random = np.random.default_rng(plan.seed)
 
     def tiles(self, n_rows: int) -> Iterator[slice]:
         size = -(-n_rows // -(-n_rows // self._rows))
@@ -75,13 +74,13 @@ class Manifold:
         sums = product(tile.cells, self._with_pairs if exact else self._for_means)
         return sums * (tile.factor / tile.mass)[:, None]
 
-    def curvature(self, tile: Tile, moments: Array) -> Array:
+    def curvature(self, tile: Tile, moments: Array, ranks: Array) -> Array:
         """Return each row's Hessian in λ, which is w times its Fisher matrix (equation A1)."""
         n_free = self.plan.n_free
         mean = moments[:, :n_free]
         outer = mean[:, :, None] * mean[:, None, :]
         if self.plan.draws_per_sample:
-            spread = self._drawn_spread(tile, mean, moments[:, n_free])
+            spread = self._drawn_spread(tile, mean, moments[:, n_free], ranks)
         else:
             spread = moments.take(n_free + pair_of(n_free), axis=1)
             # Rounding in ⟨YY⟩ − ⟨Y⟩⟨Y⟩ must not leave the result indefinite.
@@ -93,24 +92,27 @@ class Manifold:
         spread *= tile.mass[:, None, None]
         return spread
 
-    def draw(self, cells: Array, row_rate: Array, column_rate: Array) -> tuple[Array, Array, Array]:
+    def draw(
+        self, cells: Array, ranks: Array, row_rate: Array, column_rate: Array
+    ) -> tuple[Array, Array, Array]:
         """Return CSR arrays of a random few of the cells, weighted so that sums are unbiased."""
-        row_luck = (self._random.random() + _GOLDEN * np.arange(len(cells))) % 1
+        row_luck = _GOLDEN * ranks % 1
         row_rate = np.clip(row_rate, 1e-18, 1e18)
         rest = (row_rate, column_rate, row_luck, self._column_luck)
         return draw_cells(cells, *(part.astype(cells.dtype, copy=False) for part in rest))
 
-    def _drawn_spread(self, tile: Tile, mean: Array, mean_leverage: Array) -> Array:
+    def _drawn_spread(self, tile: Tile, mean: Array, mean_leverage: Array, ranks: Array) -> Array:
         unit = tile.factor / tile.mass
         rate = self.plan.draws_per_sample * unit / mean_leverage
-        drawn = self.draw(tile.cells, rate, self._leverage)
+        drawn = self.draw(tile.cells, ranks, rate, self._leverage)
         spread = scatter_matrices(*drawn, self._points, padded(mean), self.plan.n_free)
         spread *= unit[:, None, None]
         return spread
 
     @cached_property
     def _column_luck(self) -> Array:
-        return self._random.random(len(self._free)).astype(self.plan.dtype)
+        luck = np.random.default_rng(self.plan.seed).random(len(self._free))
+        return luck[self.plan.state_ranks].astype(self.plan.dtype)
 
     @cached_property
     def _leverage(self) -> Array:
