@@ -6,10 +6,10 @@ from tmi_xr._embed.sloppy import sloppy_spectrum
 from tmi_xr._errors import ConvergenceWarning, InputError
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.graph import state_graph
-from tmi_xr._io.from_table import from_table
-from tmi_xr._io.ingest import ingest
-from tmi_xr._io.read import read
+from tmi_xr._read.ingest import ingest
+from tmi_xr._read.read import read
 from tmi_xr._schema.model import make_model
+from tmi_xr._tables.from_table import from_table
 
 __version__ = "0.1.0"
 

@@ -20,7 +20,7 @@ from scipy import sparse
 
 import tmi_xr
 from tests.benchmarks.common import machine, timed
-from tests.readers.files import write_biom, write_h5ad
+from tests.read.files import write_biom, write_h5ad
 
 DENSITY = 0.1
 

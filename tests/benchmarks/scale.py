@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import tmi_xr
 from tests.benchmarks.common import machine, peak_gigabytes, timed
-from tmi_xr._io.store import write_sparse
+from tmi_xr._store import write_sparse
 
 CHECKED_SAMPLES = 2000
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.analysis.planted import with_batches
+from tests.assess.planted import with_batches
 from tmi_xr._cli import main
 
 

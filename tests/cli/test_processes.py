@@ -13,7 +13,7 @@ import pytest
 from distributed import LocalCluster
 
 import tmi_xr
-from tests.analysis.planted import planted
+from tests.assess.planted import planted
 
 # Each of these has Ctrl-C come at one of its worst moments, which a busy machine hits by chance.
 UNWINDS_SLOWLY = """

@@ -11,7 +11,7 @@ import tmi_xr
 from tests.fit.tables import factors, fitted, labelled, planted
 from tests.reference import objective as literal
 from tmi_xr._fit import start
-from tmi_xr._kernels import plan
+from tmi_xr._kernels.fit import plan
 
 COUNTS = planted()[0]
 FAMILIES = ["gibbs", "poisson"]

@@ -18,7 +18,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import FORMS, SPARSE_FORMS, counts, dense, held_as, view_of
 from tmi_xr import InputError
-from tmi_xr._io.store import csr, is_store, open_store, write_sparse
+from tmi_xr._store import csr, is_store, open_store, write_sparse
 
 VALUES = counts()
 MODEL = tmi_xr.make_model(np.arange(6.0).reshape(3, 2), np.eye(2, 4))

@@ -20,7 +20,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import counts, dense
 from tmi_xr import InputError
-from tmi_xr._io.store import check_writable, is_store, open_store, place, write_sparse
+from tmi_xr._store import check_writable, is_store, open_store, place, write_sparse
 
 VALUES = counts()
 KINDS = {
@@ -33,7 +33,7 @@ SPARSE = KINDS["sparse"]
 WRITER = """
 import itertools, os, signal, sys
 import numpy as np, tmi_xr
-from tmi_xr._io.store import place
+from tmi_xr._store import place
 
 path, moment = sys.argv[1:]
 

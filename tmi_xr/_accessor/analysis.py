@@ -10,8 +10,8 @@ import xarray as xr
 from tmi_xr._accessor.base import Methods
 from tmi_xr._accessor.fitting import FittingMethods
 from tmi_xr._errors import InputError
-from tmi_xr._io.prepare import split
-from tmi_xr._io.store import is_store
+from tmi_xr._store import is_store
+from tmi_xr._tables.prepare import split
 
 
 class AnalysisMethods(Methods):
@@ -71,7 +71,7 @@ class AnalysisMethods(Methods):
         >>> two_kinds.tmi.select([1, 2, 3]).attrs["best_n_components"]
         2
         """
-        from tmi_xr._fit.select import candidates, select
+        from tmi_xr._assess.select import candidates, select
 
         if checkpoint is not None and is_store(checkpoint):
             raise InputError(
@@ -130,7 +130,7 @@ class AnalysisMethods(Methods):
         >>> round(float(coin.tmi.score(tmi_xr.from_table([[6, 4]]))["perplexity"]), 6)
         2.0
         """
-        from tmi_xr._fit.score import score
+        from tmi_xr._assess.score import score
 
         return score(self._obj, data, refit)
 
@@ -153,7 +153,7 @@ class AnalysisMethods(Methods):
         >>> fair_coin.tmi.standard_error(depth=100).values
         array([[0.1]])
         """
-        from tmi_xr._fit.uncertainty import standard_error
+        from tmi_xr._assess.uncertainty import standard_error
 
         return standard_error(self._obj, depth)
 
@@ -178,7 +178,7 @@ class AnalysisMethods(Methods):
         >>> coin.tmi.top_states(1)["state"].sel(end="high").item()
         'heads'
         """
-        from tmi_xr._fit.top_states import top_states
+        from tmi_xr._interpret.top_states import top_states
 
         return top_states(self._obj, n)
 
@@ -209,7 +209,7 @@ class AnalysisMethods(Methods):
         overwrite
             Replace a file that is not a report, too.
         """
-        from tmi_xr._plot.report import report
+        from tmi_xr._plot.report.page import report
 
         report(self._obj, path, color=color, label=label, title=title, overwrite=overwrite)
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._io.store import check_writable, is_store, open_store, save
+from tmi_xr._store import check_writable, is_store, open_store, save
 
 
 class FittingMethods(Methods):

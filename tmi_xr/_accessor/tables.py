@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._io import prepare
-from tmi_xr._io.store import save
+from tmi_xr._store import save
+from tmi_xr._tables import prepare
 
 
 class TableMethods(Methods):

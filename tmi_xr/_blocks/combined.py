@@ -10,7 +10,7 @@ from scipy import sparse
 
 from tmi_xr._blocks.sparse_view import RowSource, SparseView, read_in_batches
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.cellwise import Call, evaluate_sparse
+from tmi_xr._kernels.tables.cellwise import Call, evaluate_sparse
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from tmi_xr._blocks.scheduler import compute, held_by_workers, shared, task, thr
 from tmi_xr._blocks.sparse_view import SparseView
 from tmi_xr._blocks.trace import sparse_beneath
 from tmi_xr._kernels.arrays import Rows, dense
-from tmi_xr._kernels.survey import Survey, join_surveys, survey_rows
+from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
 _DENSE_BLOCK_CELLS = 2**23

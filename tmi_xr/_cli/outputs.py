@@ -9,7 +9,7 @@ import xarray as xr
 
 from tmi_xr import InputError
 from tmi_xr._cli.console import note
-from tmi_xr._io.store import check_writable
+from tmi_xr._store import check_writable
 
 _INPUTS = ("input", "model")
 

@@ -13,7 +13,7 @@ from tmi_xr._embed.modes import as_dataset, capped
 from tmi_xr._embed.source import Reader, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import coords_over

@@ -10,9 +10,9 @@ from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.modes import Modes
 from tmi_xr._embed.source import Reader, Source
 from tmi_xr._errors import InputError
-from tmi_xr._kernels import spectrum as kernel
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.divergences import Divergence, Metric, Reading, mean_extensive
+from tmi_xr._kernels.embed import spectrum as kernel
+from tmi_xr._kernels.embed.divergences import Divergence, Metric, Reading, mean_extensive
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import leading_modes
 

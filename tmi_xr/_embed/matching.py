@@ -8,7 +8,7 @@ import xarray as xr
 from tmi_xr._embed.source import Source
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array, Rows, dense
-from tmi_xr._kernels.divergences import Reading
+from tmi_xr._kernels.embed.divergences import Reading
 from tmi_xr._schema.data import filled_samples
 
 

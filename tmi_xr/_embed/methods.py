@@ -14,7 +14,7 @@ from tmi_xr._embed.moments import AXES, closed_form
 from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import worth_iterating

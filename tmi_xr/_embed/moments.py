@@ -9,7 +9,7 @@ from tmi_xr._embed.factored import modes_of_features, triangle_of
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.divergences import paired
+from tmi_xr._kernels.embed.divergences import paired
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import as_factor, finite

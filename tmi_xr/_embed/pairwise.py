@@ -12,9 +12,9 @@ from tmi_xr._embed.factored import modes_of_features, need_memory
 from tmi_xr._embed.modes import Modes
 from tmi_xr._embed.source import Source, gathered
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels import spectrum as kernel
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.divergences import Divergence, Reading, other_zeros, support_of_first
+from tmi_xr._kernels.embed import spectrum as kernel
+from tmi_xr._kernels.embed.divergences import Divergence, Reading, other_zeros, support_of_first
 from tmi_xr._solvers.eigen import leading_modes, worth_iterating
 
 TILE_ROWS = 1024

@@ -13,7 +13,7 @@ from tmi_xr._embed.modes import as_embedding, with_points
 from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.divergences import Divergence
+from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over, kind_of
 

@@ -14,8 +14,8 @@ from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import Block, Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows, dense
-from tmi_xr._kernels.divergences import Reading, model_logits
-from tmi_xr._kernels.survey import Survey, join_surveys, survey_rows
+from tmi_xr._kernels.embed.divergences import Reading, model_logits
+from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.data import as_data, check_values, expand_sample, filled_samples, with_labels
 from tmi_xr._schema.model import Model, as_model

@@ -13,7 +13,7 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._fit.objective import Objective
 from tmi_xr._fit.settings import Settings
-from tmi_xr._kernels.counts import row_digests
+from tmi_xr._kernels.fit.counts import row_digests
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
 from tmi_xr._solvers.alternating import Descent, Pass

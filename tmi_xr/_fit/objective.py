@@ -9,12 +9,12 @@ from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.sweep import Sweep, map_here
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.block_pass import DrawRates, add_sums, block_pass
-from tmi_xr._kernels.counts import Counts, data_term, state_sums
-from tmi_xr._kernels.extensive import Penalty, StateProblem
-from tmi_xr._kernels.gauge import centred, cheapest_change
-from tmi_xr._kernels.intensive import Settled, settle
-from tmi_xr._kernels.plan import Plan, choose_plan
+from tmi_xr._kernels.fit.block_pass import DrawRates, add_sums, block_pass
+from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
+from tmi_xr._kernels.fit.extensive import Penalty, StateProblem
+from tmi_xr._kernels.fit.gauge import centred, cheapest_change
+from tmi_xr._kernels.fit.intensive import Settled, settle
+from tmi_xr._kernels.fit.plan import Plan, choose_plan
 from tmi_xr._solvers.alternating import Descent, Pass
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time

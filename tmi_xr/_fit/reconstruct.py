@@ -7,7 +7,7 @@ import xarray as xr
 
 from tmi_xr._blocks.points import map_points
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.family import model_values
+from tmi_xr._kernels.families.family import model_values
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
 
@@ -25,6 +25,17 @@ def own_factors(model: Model) -> tuple[xr.DataArray, Array, Array]:
     )
     extensive = np.vstack([model.extensive.values, ds["known_extensive"].transpose("known", ...)])
     return xr.DataArray(joined), extensive, model.offset
+
+
+def all_factors(model: Model) -> tuple[Array, Array]:
+    """Return λ and Y whose product is the whole energy: covariates and baseline included."""
+    points, extensive, offset = own_factors(model)
+    rows = points.values.reshape(-1, len(extensive))
+    if "known_extensive" in model.dataset and "known_intensive" not in model.dataset:
+        # The points of a path lie at the mean covariates.
+        known = model.dataset["known_extensive"].transpose("known", ...).values
+        rows, extensive = np.pad(rows, ((0, 0), (0, len(known)))), np.vstack([extensive, known])
+    return np.column_stack([rows, np.ones(len(rows))]), np.vstack([extensive, offset])
 
 
 def reconstruct(obj: xr.Dataset | xr.DataArray, at: xr.DataArray | None) -> xr.DataArray:

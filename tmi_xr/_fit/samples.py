@@ -12,8 +12,8 @@ from tmi_xr._blocks.sweep import Sweep, memory_load
 from tmi_xr._blocks.table import Block, Table, survey
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.counts import make_counts, move_columns
-from tmi_xr._kernels.survey import Survey
+from tmi_xr._kernels.fit.counts import make_counts, move_columns
+from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._schema.data import check_values, filled_samples
 from tmi_xr._schema.names import coords_over
 from tmi_xr._schema.values import values_of

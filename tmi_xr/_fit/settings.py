@@ -14,8 +14,8 @@ from tmi_xr._fit.objective import Objective
 from tmi_xr._fit.samples import Samples
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.extensive import Penalty
-from tmi_xr._kernels.ranks import ranks_of, refined_keys
+from tmi_xr._kernels.fit.extensive import Penalty
+from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.graph import as_graph
 from tmi_xr._schema.names import FAMILIES

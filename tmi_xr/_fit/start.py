@@ -7,9 +7,9 @@ import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.objective import Objective
-from tmi_xr._kernels import start as kernels
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.gauge import centred
+from tmi_xr._kernels.fit import start as kernels
+from tmi_xr._kernels.fit.gauge import centred
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
 

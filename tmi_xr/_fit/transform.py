@@ -11,9 +11,9 @@ from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.gauge import centred, conditioning
-from tmi_xr._kernels.intensive import Settled, place
-from tmi_xr._kernels.plan import choose_plan
+from tmi_xr._kernels.fit.gauge import centred, conditioning
+from tmi_xr._kernels.fit.intensive import Settled, place
+from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable

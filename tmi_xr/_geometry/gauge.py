@@ -8,7 +8,7 @@ from scipy import linalg
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fisher import independent_directions
+from tmi_xr._kernels.geometry.fisher import independent_directions
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import Model, as_model, regauge
 

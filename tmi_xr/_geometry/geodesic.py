@@ -15,7 +15,7 @@ from tmi_xr._geometry.metric import point_coords
 from tmi_xr._geometry.shortcut import graph_distances
 from tmi_xr._geometry.surface import Surface
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.neighbours import unique_edges
+from tmi_xr._kernels.geometry.neighbours import unique_edges
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.model import Model
 

@@ -9,8 +9,8 @@ from tmi_xr._blocks.points import map_points
 from tmi_xr._errors import InputError
 from tmi_xr._geometry.dynamics import Dynamics, rates_on
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fisher import Fisher, independent_directions
-from tmi_xr._kernels.friction import Friction
+from tmi_xr._kernels.geometry.fisher import Fisher, independent_directions
+from tmi_xr._kernels.geometry.friction import Friction
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 

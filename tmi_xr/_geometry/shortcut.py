@@ -8,7 +8,7 @@ from scipy import sparse
 from tmi_xr._blocks.points import map_points
 from tmi_xr._geometry.surface import Surface
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.neighbours import nearest_pairs, unique_edges, with_bridges
+from tmi_xr._kernels.geometry.neighbours import nearest_pairs, unique_edges, with_bridges
 from tmi_xr._solvers.geodesic import line_lengths
 
 _NEIGHBOURS = 15

@@ -9,9 +9,14 @@ import numpy as np
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.metric import tensor_of
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fisher import Fisher, independent_directions
-from tmi_xr._kernels.friction import Friction, Rates
-from tmi_xr._kernels.path_energy import FisherEnergy, FrictionEnergy, PathEnergy, QuickFisherEnergy
+from tmi_xr._kernels.geometry.fisher import Fisher, independent_directions
+from tmi_xr._kernels.geometry.friction import Friction, Rates
+from tmi_xr._kernels.geometry.path_energy import (
+    FisherEnergy,
+    FrictionEnergy,
+    PathEnergy,
+    QuickFisherEnergy,
+)
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.arc import projected_arc
 from tmi_xr._solvers.geodesic import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path

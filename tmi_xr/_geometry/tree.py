@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.neighbours import unique_edges
+from tmi_xr._kernels.geometry.neighbours import unique_edges
 
 
 class _Tree(NamedTuple):

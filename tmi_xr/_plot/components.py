@@ -10,7 +10,7 @@ import xarray as xr
 
 from tmi_xr._embed.source import model_points
 from tmi_xr._errors import InputError
-from tmi_xr._fit.top_states import loadings
+from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.paper import printable

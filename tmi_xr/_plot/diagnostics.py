@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._assess.score import all_factors, with_one_sample_dim
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.score import all_factors, with_one_sample_dim
 from tmi_xr._fit.transform import pseudocount_of, transform
-from tmi_xr._kernels.family import log_model
+from tmi_xr._kernels.families.family import log_model
 from tmi_xr._plot import style
 from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import shortened, state_names

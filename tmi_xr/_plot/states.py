@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._io.taxonomy import RANKS
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._schema.model import Model
+from tmi_xr._schema.names import RANKS
 
 MOST_PANELS = 12
 

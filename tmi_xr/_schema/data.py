@@ -5,7 +5,7 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.survey import Survey
+from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._schema.names import check_format, refuse_raw_view
 
 _FIXES = {

@@ -8,6 +8,7 @@ from tmi_xr._errors import InputError
 
 FORMAT = 1
 FAMILIES = ("gibbs", "poisson")
+RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
 
 LONG_NAMES = {
     "intensive": "λ",

@@ -7,7 +7,7 @@ product of the ends, which can be far from both and lead to a longer geodesic.
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fisher import SecondMoments, outer
+from tmi_xr._kernels.geometry.fisher import SecondMoments, outer
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-4  # of the KL that a Newton step promises, in squared chords

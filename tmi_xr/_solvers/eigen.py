@@ -6,7 +6,7 @@ import numpy as np
 
 from tmi_xr._errors import ConvergenceWarning, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.spectrum import by_size, without_rounding
+from tmi_xr._kernels.embed.spectrum import by_size, without_rounding
 
 _SPARE = 5  # vectors in a block beyond those asked for
 _BLOCKS_HELD = 8

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.path_energy import Derivatives, PathEnergy, QuickFisherEnergy, Ruler
+from tmi_xr._kernels.geometry.path_energy import Derivatives, PathEnergy, QuickFisherEnergy, Ruler
 
 FIRST_SEGMENTS, _MOST_SEGMENTS = 16, 512
 _MOST_STEPS = 300  # at each number of segments

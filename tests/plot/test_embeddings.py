@@ -1,0 +1,185 @@
+"""What the plots show, read back from the figures of each back end."""
+
+import json
+import re
+import subprocess
+import sys
+
+import holoviews as hv
+import numpy as np
+import pandas as pd
+import pytest
+from bokeh.models import ColorBar, GlyphRenderer, HoverTool, ImageRGBA, Line, Scatter
+
+from tests.embed.tables import model, positive
+from tmi_xr import InputError
+from tmi_xr._plot import style
+
+ODD = ["<b>bold</b>", "$$x^2$$", "{a} @b", None, "&amp;"]
+ODD_NAME = "a/b {c} <i>"
+
+
+@pytest.fixture(scope="module")
+def embedding():
+    dates = pd.date_range("2020-01-01", periods=25).where(np.arange(25) != 3)
+    coords = {
+        ODD_NAME: np.array(ODD * 5, dtype=object),
+        "body-site": np.array(["day 10", "day 2", "", "day 2", "day 10"] * 5, dtype=object),
+        "depth": np.where(np.arange(25) == 1, np.nan, np.arange(25.0)),
+        "date": dates,
+    }
+    return model().assign_coords({k: ("sample", v) for k, v in coords.items()}).tmi.iskl()
+
+
+def render(plot):
+    return hv.render(plot, backend="bokeh")
+
+
+def drawn(figure, glyph):
+    renderers = figure.select({"type": GlyphRenderer})
+    return [r.data_source.data for r in renderers if isinstance(r.glyph, glyph)]
+
+
+def legend_of(figure):
+    return [item.label.value.replace("\u2060", "") for item in figure.legend[0].items]
+
+
+def test_points_at_equal_aspect_with_time_like_axes_marked(embedding):
+    time_like = int(embedding["signature"].argmin("mode"))
+    figure = render(embedding.tmi.plot.embedding(modes=(0, time_like), hover="group"))
+    [points] = drawn(figure, Scatter)
+    np.testing.assert_array_equal(points["mode_0"], embedding["embedding"][:, 0])
+    np.testing.assert_array_equal(points["hover_0"], embedding["sample"])
+    assert [label for label, _ in figure.select_one(HoverTool).tooltips] == ["sample", "group"]
+    assert figure.xaxis.axis_label == "mode 0"
+    assert figure.yaxis.axis_label == f"mode {time_like} (time-like)"
+    across = (figure.x_range.end - figure.x_range.start) / figure.frame_width
+    up = (figure.y_range.end - figure.y_range.start) / figure.frame_height
+    assert across == pytest.approx(up, rel=0.01)
+
+
+@pytest.mark.parametrize("trajectory", [None, "group"])
+def test_categories_with_gaps(embedding, trajectory):
+    figure = render(embedding.tmi.plot.embedding(color="body-site", trajectory=trajectory))
+    assert legend_of(figure) == ["day 2", "day 10", "(missing)"]
+
+
+def test_numbers_and_dates_get_a_colour_bar(embedding):
+    numbers = render(embedding.tmi.plot.embedding(color="depth")).select_one(ColorBar)
+    assert (numbers.title, numbers.color_mapper.high) == ("depth", 24)
+    dates = render(embedding.tmi.plot.embedding(color="date")).select_one(ColorBar)
+    assert {"2020-01-01", "2020-01-25"} <= set(dates.major_label_overrides.values())
+
+
+def test_a_dataarray_of_colours_is_matched_by_label(embedding):
+    found = style.coloring(embedding, embedding["depth"][::-1])
+    np.testing.assert_array_equal(found.values, embedding["depth"])
+
+
+def test_users_text_is_inert(embedding):
+    figure = render(embedding.tmi.plot.embedding(color=ODD_NAME))
+    assert set(legend_of(figure)) == {*filter(None, ODD), "(missing)"}
+    assert all(
+        re.fullmatch(r"@\{\w+\}", field) for _, field in figure.select_one(HoverTool).tooltips
+    )
+    assert not any("$$" in item.label.value for item in figure.legend[0].items)
+
+    scene = hv.render(
+        embedding.tmi.plot.embedding(color=ODD_NAME, modes=(0, 1, 2)), backend="plotly"
+    )
+    texts = [text for trace in scene["data"] for text in (trace["name"], *trace["hovertext"])]
+    texts.append(scene["layout"]["legend"]["title"]["text"])
+    assert len(texts) == 5 + 25 + 1
+    assert not re.search(r"</?[bi]>|\$|&amp;", " ".join(texts))
+
+    titled = style.styled(hv.Curve([1, 2]), title=style.title("{a} }"))
+    assert render(titled).title.text == "{a} }"
+
+
+def test_trajectories_join_each_group_in_order(embedding):
+    lines = drawn(render(embedding.tmi.plot.embedding(color="group", trajectory="group")), Line)
+    expected = {tuple(embedding["embedding"].values[first::3, 0]) for first in range(3)}
+    assert {tuple(line["mode_0"]) for line in lines} == expected
+
+
+def test_three_modes(embedding):
+    plot = embedding.tmi.plot.embedding(modes=(0, 1, 3), color="depth", trajectory=True)
+    figure = hv.render(plot, backend="plotly")
+    assert [trace["mode"] for trace in figure["data"]] == ["markers", "lines"]
+    np.testing.assert_array_equal(plot.dimension_values(2), embedding["embedding"][:, 3])
+    scene = figure["layout"]["scene"]
+    scales = [np.ptp(scene[f"{n}axis"]["range"]) / scene["aspectratio"][n] for n in "xyz"]
+    np.testing.assert_allclose(scales, scales[0])
+    assert len(drawn(render(plot), Scatter)[0]["across"]) == 25
+
+
+def test_a_model_shows_its_lambda():
+    figure = render(model().tmi.plot.embedding(color="group", modes=(2, 0)))
+    np.testing.assert_array_equal(drawn(figure, Scatter)[0]["lambda_2"], model().intensive[:, 2])
+    assert figure.xaxis.axis_label == "λ 2"
+    for few in (model(k=1), model().isel(sample=0)):
+        assert drawn(render(few.tmi.plot.embedding(color="group")), Scatter)
+    assert drawn(render(model().tmi.geodesic("s0", "s1").tmi.plot.embedding()), Line)
+
+
+def test_pairs_and_spectrum(embedding):
+    assert len(drawn(render(embedding.tmi.plot.pairs(4, color="depth")), Scatter)) == 6
+    shown = drawn(render(embedding.tmi.plot.spectrum()), Scatter)
+    [sizes] = [data for data in shown if "kind" in data]
+    np.testing.assert_array_equal(sizes["size"], abs(embedding["eigenvalue"]))
+    assert ["time" in kind for kind in sizes["kind"]] == (embedding.signature < 0).values.tolist()
+    for data in shown:
+        np.testing.assert_array_equal(data["stress"], embedding["explained_stress"])
+
+
+def test_many_points_are_rasterised(embedding, monkeypatch):
+    monkeypatch.setattr(style, "RASTERISE_ABOVE", 20)
+    figure = render(embedding.tmi.plot.embedding(color="body-site"))
+    [image] = drawn(figure, ImageRGBA)
+    assert np.count_nonzero(image["image"][0]) == 25
+    assert legend_of(figure) == ["day 2", "day 10", "(missing)"]
+    assert np.nansum(embedding.tmi.plot.embedding().dimension_values(2)) == 25
+    assert np.nanmax(embedding.tmi.plot.embedding(color="depth").dimension_values(2)) == 24
+    assert len(drawn(render(embedding.tmi.plot.pairs(3, color="group")), ImageRGBA)) == 3
+    for color in (None, "depth"):
+        assert (
+            len(list(render(embedding.tmi.plot.pairs(3, color=color)).select({"type": ColorBar})))
+            == 1
+        )
+
+
+def test_refusals(embedding):
+    for call, message in [
+        (lambda: embedding.tmi.plot.embedding(color="site"), "'site'.*'body-site'"),
+        (lambda: embedding.tmi.plot.embedding(modes=(0, 9)), "modes must be"),
+        (lambda: positive().tmi.plot.embedding(), "Call inpca"),
+        (lambda: model().tmi.plot.spectrum(), "Call inpca"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+NOTEBOOK = """
+import json
+from IPython import InteractiveShell
+shell = InteractiveShell.instance()
+from tests.embed.tables import model
+with shell.builtin_trap:  # as inside a cell
+    plots = [model().tmi.plot.embedding(modes=modes) for modes in [(0, 1), (0, 1, 2)]]
+    pages = [shell.display_formatter.format(plot)[0].get("text/html", "") for plot in plots]
+import holoviews as hv
+default = hv.Store.current_backend
+hv.extension("matplotlib")
+model().tmi.plot.embedding(modes=(0, 1, 2))
+print()
+shown = [[bool(page), "panel.models.plotly.PlotlyPlot" in page] for page in pages]
+print(json.dumps(shown + [default, hv.Store.current_backend]))
+"""
+
+
+def test_a_notebook_needs_no_set_up_and_keeps_the_users_back_end(pytestconfig):
+    command = [sys.executable, "-c", NOTEBOOK]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout.splitlines()[-1])
+    assert found == [[True, False], [True, True], "bokeh", "matplotlib"]

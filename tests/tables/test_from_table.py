@@ -1,0 +1,136 @@
+"""Every kind of table in memory gives the same Dataset."""
+
+import copy
+import datetime
+from types import SimpleNamespace
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from tests.store.tables import counts, dense, view_of
+from tmi_xr import InputError, from_table
+from tmi_xr._schema.coords import storable
+
+VALUES = counts(4, 6)
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
+def test_sparse_formats(layout, kind):
+    ds = from_table(getattr(sparse, f"{layout}_{kind}")(VALUES))
+    np.testing.assert_array_equal(view_of(ds).read().toarray(), VALUES)
+    assert ds["state"].values.tolist() == list(range(6))
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        sparse.coo_array((np.uint8([200, 0, 200]), ([0, 0, 0], [2, 0, 2])), shape=(1, 3)),
+        sparse.csr_array((np.uint8([200, 0, 200]), [2, 0, 2], [0, 3]), shape=(1, 3)),
+    ],
+)
+def test_repeats_are_added_and_the_matrix_is_left_alone(matrix):
+    before = copy.deepcopy(matrix)
+    ds = from_table(matrix)
+    assert matrix.data.tolist() == before.data.tolist()
+    matrix.data[:] = 1
+    assert dense(ds).tolist() == [[0, 0, 400]]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame,
+        lambda frame: frame.astype("Int32"),
+        lambda frame: frame.astype(object),
+        lambda frame: frame.astype({"a": "Float64", "b": "uint8"}),
+        lambda frame: frame.astype(pd.SparseDtype(int, 0)),
+        lambda frame: frame.astype({"a": pd.SparseDtype(int, 0), "b": pd.SparseDtype(int, 4)}),
+        lambda frame: frame.where(frame > 0).astype(pd.SparseDtype(float)),
+    ],
+)
+def test_frames(convert):
+    frame = convert(pd.DataFrame(VALUES, ["001", "01", "NA", "é"], list("abcdef")))
+    ds = from_table(frame)
+    np.testing.assert_array_equal(dense(ds), VALUES)
+    assert ds["sample"].values.tolist() == ["001", "01", "NA", "é"]
+    assert (view_of(ds) is not None) == isinstance(frame["a"].dtype, pd.SparseDtype)
+
+
+def test_a_gap_in_a_nullable_frame_is_not_a_zero():
+    assert np.isnan(dense(from_table(pd.DataFrame({"a": [1, None]}, dtype="Int64")))[1, 0])
+
+
+@pytest.mark.parametrize("chunk", [np.asarray, sparse.csr_array])
+def test_dask_arrays_stay_lazy(chunk):
+    ds = from_table(da.from_array(VALUES, chunks=(3, 4)).map_blocks(chunk))
+    assert ds["observed"].chunks == ((3, 1), (4, 2))
+    np.testing.assert_array_equal(dense(ds), VALUES)
+
+
+def test_annotations_become_coords():
+    obs = pd.DataFrame({"sample": ["x", "x"], "n": pd.Categorical(["u", "v"])}, ["c1", "c2"])
+    var = pd.DataFrame({"n": [7]}, ["gene"])
+    like_anndata = SimpleNamespace(
+        X=sparse.csr_matrix([[1], [2]]), obs=obs, var=var, obs_names=obs.index, var_names=var.index
+    )
+    coords = from_table(like_anndata).coords
+    assert {name: coord.values.tolist() for name, coord in coords.items()} == {
+        "sample": ["c1", "c2"],
+        "state": ["gene"],
+        "sample_sample": ["x", "x"],
+        "n": ["u", "v"],
+        "state_n": [7],
+    }
+
+
+def out_of_range(layout):
+    matrix = sparse.eye_array(2, format=layout)
+    (matrix.coords[1] if layout == "coo" else matrix.indices)[1] = 9
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("table", "labels", "message"),
+    [
+        *((out_of_range(layout), {}, "malformed") for layout in ("csr", "csc", "coo")),
+        ([1, 2], {}, "2-D"),
+        ([[1, 2], [3]], {}, "differ in length"),
+        ("table.biom", {}, "tmi_xr.read"),
+        ([["a"]], {}, "real numbers"),
+        (np.zeros((0, 2)), {}, "no samples"),
+        (np.ma.masked_equal([[1, 2]], 1), {}, "masked"),
+        (pd.DataFrame({"id": ["a"], "n": [1]}), {}, "'id'.*set_index"),
+        ([[1, 2]], {"sample": ["a", "b"]}, "2 sample labels for 1 rows"),
+        ([[1, 2]], {"state": ["a", "a"]}, "repeated: 'a'"),
+        ([[1, 2]], {"state": ["a", None]}, "missing"),
+        ([[1, 2]], {"state": "ab"}, "list of labels"),
+    ],
+)
+def test_bad_input(table, labels, message):
+    with pytest.raises(InputError, match=message):
+        from_table(table, **labels)
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pd.Categorical(["a", None]), np.array(["a", np.nan], dtype=object)),
+        (pd.Categorical([3, 4]), np.array([3, 4])),
+        (pd.array([1, None], "Int64"), np.array([1, np.nan])),
+        (pd.array([2**60 + 1, None], "Int64"), np.array([str(2**60 + 1), np.nan], dtype=object)),
+        (pd.array([True, False], "boolean"), np.array([True, False])),
+        (pd.array([True, None], "boolean"), np.array([1, np.nan])),
+        (pd.array(["001", None], "string"), np.array(["001", np.nan], dtype=object)),
+        (["a", 1, b"b"], np.array(["a", "1", "b"], dtype=object)),
+        (pd.to_datetime(["2020-01-01 12:00+02:00"]), np.array(["2020-01-01T10"], "M8[us]")),
+        ([datetime.date(2020, 1, 2), None], np.array(["2020-01-02", "NaT"], "M8[us]")),
+    ],
+)
+def test_storable(column, expected):
+    found = storable(pd.Series(column))
+    assert found.dtype.kind == expected.dtype.kind
+    assert pd.Series(found.astype(expected.dtype)).equals(pd.Series(expected))

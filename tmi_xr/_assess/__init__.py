@@ -1,0 +1,1 @@
+"""Judging a model: scores, the choice of K, errors."""

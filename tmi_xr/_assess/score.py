@@ -1,0 +1,190 @@
+"""How well a model predicts a table."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import xlogy
+
+from tmi_xr._blocks.sweep import Sweep
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._fit.reconstruct import all_factors
+from tmi_xr._fit.samples import Samples, check_samples
+from tmi_xr._fit.transform import pseudocount_of, transform
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fit.scoring import likelihood_terms
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.model import Model, as_model
+from tmi_xr._schema.names import variable
+
+LONG_NAMES = {
+    "perplexity": "perplexity",
+    "deviance_explained": "deviance explained against the mean profile",
+    "refitted": "whether λ was fitted to the counts scored",
+}
+
+
+class Misfit(NamedTuple):
+    """Arrays speak of the samples kept."""
+
+    kl: Array
+    surprise: Array  # −Σ x·ln q, of the real counts and the normalised q
+    counts: Array  # without the pseudocount
+    cost: float  # half the deviance
+    null_cost: float  # the same for the mean profile
+
+    @property
+    def perplexity(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.surprise.sum() / self.counts.sum()))
+
+    @property
+    def deviance_explained(self) -> float:
+        """NaN if the samples do not differ, so that there is nothing to explain."""
+        differ = self.null_cost > 1e-12 * self.counts.sum()
+        return 1 - self.cost / self.null_cost if differ else np.nan
+
+
+def with_one_sample_dim(model: Model) -> Model:
+    """Undo the selection of one sample, and label the samples if they are not."""
+    ds = model.dataset
+    if model.intensive.ndim == 1:
+        own = [name for name, v in ds.variables.items() if not v.ndim and name != "component"]
+        own += [name for name in ("intensive", "known_intensive") if name in ds]
+        widened = {name: ds[name].variable.set_dims(["sample", *ds[name].dims]) for name in own}
+        coords = {name: widened.pop(name) for name in own if name in ds.coords}
+        return as_model(ds.drop_vars(own).assign(widened).assign_coords(coords))
+    return model
+
+
+def unweighted(samples: Samples, *, repeated: bool = False) -> Sweep:
+    return samples.sweep(np.ones_like(samples.totals), "poisson", repeated=repeated)
+
+
+def misfit(
+    sweep: Sweep,
+    totals: Array,
+    intensive: Array,
+    extensive: Array,
+    kept: Array,
+    rate_scale: Array | None = None,
+) -> Misfit:
+    """With `rate_scale`, the model is a Poisson one, whose rates are multiplied by that."""
+    terms, pooled = sweep.rows_and_total(likelihood_terms, _add, [intensive, kept], [extensive])
+    log_z, entropy, energy, counts, bare_energy = terms[kept].T
+    totals = totals[kept]
+    own = entropy - xlogy(totals, totals)
+    if rate_scale is None:
+        cost = np.maximum(own + energy + totals * log_z, 0)
+    else:
+        scale = rate_scale[kept]
+        with np.errstate(over="ignore"):
+            expected = scale * np.exp(log_z)
+        cost = np.maximum(entropy + energy - xlogy(totals, scale) - totals + expected, 0)
+    return Misfit(
+        kl=cost / totals if rate_scale is None else cost,
+        surprise=bare_energy + counts * log_z,
+        counts=counts,
+        cost=cost.sum(),
+        null_cost=own.sum() - xlogy(pooled, pooled / pooled.sum()).sum(),
+    )
+
+
+def _add(*parts: Array) -> Array:
+    return np.sum(parts, axis=0)
+
+
+def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.Dataset:
+    model, data = with_one_sample_dim(as_model(obj)), as_data(data)
+    if refit is not None and not isinstance(refit, bool | np.bool_):
+        raise InputError(f"refit must be True, False or None, not {refit!r}.")
+    if taken := [name for name in ("kl", *LONG_NAMES) if name in data.coords]:
+        data = data.rename({name: f"sample_{name}" for name in taken})
+    samples = check_samples(data, pseudocount_of(model), model.extensive.indexes["state"])
+    labels = samples.coords.indexes["sample"]
+    rows = np.full(len(labels), -1)
+    if not refit and model.intensive.dims == ("sample", "component"):
+        rows = model.intensive.indexes["sample"].get_indexer(labels)
+    known = rows >= 0
+    _tell_of_strangers(model, labels, known, refit)
+    kept = np.ones_like(known) if refit is None or refit else known
+
+    own, extensive = all_factors(model)
+    intensive = np.zeros((len(labels), len(extensive)))
+    intensive[known] = own[rows[known]]
+    if (new := kept & ~known).any():
+        intensive[new] = _placed(model, data, np.flatnonzero(samples.filled)[new])
+
+    share = 1.0  # of the counts that the same samples had in the fit
+    if known.any() and "fit_total" in model.dataset:
+        share = samples.totals[known].sum() / model.dataset["fit_total"].values[rows[known]].sum()
+    scale = np.where(known, share, 1) if model.family == "poisson" else None
+    found = misfit(unweighted(samples), samples.totals, intensive, extensive, kept, scale)
+    if refit is None and known.any():
+        _check_identity(model, labels, rows[known], found, share if samples.whole else 0)
+    return xr.Dataset(
+        {
+            "kl": variable("kl", ("sample",), found.kl),
+            "perplexity": described("perplexity", (), found.perplexity),
+            "deviance_explained": described("deviance_explained", (), found.deviance_explained),
+            "refitted": described("refitted", ("sample",), new[kept]),
+        },
+        samples.coords.isel(sample=kept).coords,
+        {} if scale is None else {"rate_scale": float(share)},
+    )
+
+
+def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
+    return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
+
+
+def _placed(model: Model, data: xr.DataArray, rows: Array) -> Array:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r".* state\(s\) that the model lacks")  # said already
+        chosen = data if len(rows) == data.sizes["sample"] else data.isel(sample=rows)
+        return all_factors(as_model(transform(model.dataset, chosen, None)))[0]
+
+
+def _tell_of_strangers(model: Model, labels: pd.Index, known: Array, refit: bool | None) -> None:
+    if refit or known.all():
+        return
+    strangers = f"{(~known).sum():,} sample(s) that the model lacks ({name_some(labels[~known])})"
+    if refit is None:
+        if known.any():
+            warn(
+                f"{strangers} get a λ fitted to these very counts, which flatters them; the others "
+                "keep theirs. Pass refit=False to leave them out, or refit=True to treat all alike."
+            )
+    elif known.any():
+        warn(f"{strangers} are left out of the result.")
+    else:
+        raise InputError(
+            f"refit=False scores the model's own samples, and the data hold only {strangers}. "
+            "Label them as in the fit or, if they are new, pass refit=True."
+        )
+
+
+def _check_identity(
+    model: Model, labels: pd.Index, rows: Array, found: Misfit, share: float
+) -> None:
+    """Two unlabelled tables share their positions, which does not make them the same samples."""
+    if not pd.to_numeric(labels[:1000].astype(str), errors="coerce").notna().all():
+        return
+    # Overfitting costs held-out counts less than this, in nats.
+    n_components, n_states = model.extensive.shape
+    overfitting = 2 * share * n_components * (len(labels) + n_states)
+    suspect = found.deviance_explained < -0.05 and found.cost - found.null_cost > overfitting
+    if "kl" in model.dataset and "fit_total" in model.dataset:
+        kl, totals = (model.dataset[name].values[rows] for name in ("kl", "fit_total"))
+        in_fit = (kl.sum() if model.family == "poisson" else kl @ totals) + 1e-6 * totals.sum()
+        if np.isclose(found.cost, in_fit, rtol=1e-3, atol=2e-6 * totals.sum()):
+            return  # the very counts that were fitted
+        suspect = suspect or found.cost > 3 * max(share, 1) * in_fit + overfitting
+    if suspect:
+        warn(
+            "The samples were matched to the model's by labels that are mere numbers, and their "
+            "fitted λ predict them badly. If these are new samples, pass refit=True. If they are "
+            "the same ones, refit=False says so."
+        )

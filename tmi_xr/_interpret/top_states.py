@@ -1,0 +1,70 @@
+"""The states at the two ends of each component."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._blocks.scheduler import compute, shared, task
+from tmi_xr._blocks.table import row_slices
+from tmi_xr._errors import InputError
+from tmi_xr._fit.reconstruct import all_factors
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fit.scoring import model_sum
+from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.model import Model, as_model
+from tmi_xr._schema.names import coords_over
+
+_MOST_CELLS = 2**28  # over which q is averaged; past it, samples are drawn
+_FEWEST_DRAWN = 10_000
+_DIMS = ("component", "end", "rank")
+
+
+class Loadings(NamedTuple):
+    slope: Array  # (component, state): ∂ ln q/∂λ at the mean profile
+    mean: Array  # (state,): q, averaged over the samples
+
+    @property
+    def score(self) -> Array:
+        """Its squares add up to the diagonal of the Fisher metric at the mean profile."""
+        return self.slope * np.sqrt(self.mean)
+
+
+def loadings(model: Model) -> Loadings:
+    intensive, extensive = all_factors(model)
+    if not len(intensive):
+        raise InputError("The model has no samples. Check the selection before this.")
+    most = max(_FEWEST_DRAWN, _MOST_CELLS // extensive.shape[1])
+    if len(intensive) > most:
+        intensive = np.random.default_rng(0).choice(intensive, most, replace=False)
+    held, slices = shared(extensive), row_slices(len(intensive), extensive.shape[1], 2**26)
+    sums = compute(task(model_sum, shared(intensive[rows]), held, model.family) for rows in slices)
+    mean = np.sum(sums, axis=0) / len(intensive)
+    slope = -model.extensive.values
+    return Loadings(slope if model.family == "poisson" else slope - (slope @ mean)[:, None], mean)
+
+
+def top_states(obj: xr.Dataset | xr.DataArray, n: int) -> xr.Dataset:
+    n, model = whole_number("n", n), as_model(obj)
+    found = loadings(model)
+    score = found.score
+    order = np.stack([np.argsort(sign * score, kind="stable")[:, :n] for sign in (-1, 1)], axis=1)
+    component = np.arange(len(score))[:, None, None]
+    labels = model.extensive["state"].values[order]
+    variables = {
+        "state": (_DIMS, labels),
+        "score": (_DIMS, score[component, order], {"long_name": "slope × √mean"}),
+        "slope": (_DIMS, found.slope[component, order], {"long_name": "∂ ln q/∂λ"}),
+        "mean": (_DIMS, found.mean[order], {"long_name": "q, averaged over the samples"}),
+    }
+    carried = {
+        f"state_{name}" if name in (*variables, *_DIMS) else name: (_DIMS, coord.values[order])
+        for name, coord in coords_over(model.extensive, "state").items()
+        if name != "state"
+    }
+    own = {
+        "component": model.extensive["component"].values,
+        "end": np.array(["high", "low"], dtype=object),
+        "rank": np.arange(1, order.shape[-1] + 1),
+    }
+    return xr.Dataset(variables, own | carried)

@@ -1,1 +1,0 @@
-"""Files, stores and the preparation of tables."""

@@ -1,0 +1,1 @@
+"""Compiled loops and products. Importing these loads Numba."""

@@ -1,0 +1,1 @@
+"""A fit's passes, steps and start."""

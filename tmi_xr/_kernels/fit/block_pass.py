@@ -1,0 +1,159 @@
+"""One pass over one block: improve its λ, and add up what Y's step needs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.cpu.compiled import append_columns
+from tmi_xr._kernels.cpu.thin import product
+from tmi_xr._kernels.fit.counts import Counts
+from tmi_xr._kernels.fit.intensive import RowProblem, newton_step
+from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.fit.tile import Manifold, Tile, leverage, pair_products, whitening
+
+_MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
+
+
+class Sums(NamedTuple):
+    """Sums over samples. States lie along the first axis of `curvature`, and else the last."""
+
+    cost: float
+    moments: Array  # Σ w·q, and then Σ w·q·λ for each component
+    data_moments: Array  # Σ w·x·λ
+    curvature: Rows  # Σ w·q·λᵢλⱼ for i ≤ j; or drawn cells of w·q, as CSR over (state, sample)
+
+
+def add_sums(*parts: Sums) -> Sums:
+    """Join the sums of consecutive blocks."""
+    cost, moments, data_moments, curvature = zip(*parts, strict=True)
+    drawn = sparse.issparse(curvature[0])
+    return Sums(
+        sum(cost),
+        sum(moments[1:], moments[0]),
+        sum(data_moments[1:], data_moments[0]),
+        _side_by_side(curvature) if drawn else sum(curvature[1:], curvature[0]),
+    )
+
+
+def _side_by_side(parts: Sequence[Rows]) -> Rows:
+    """As `sparse.hstack`, which takes a tenth of a pass on one thread, and a further copy."""
+    count = sum(part.nnz for part in parts)
+    kind = sparse.get_index_dtype(maxval=count)
+    pointers = np.sum([part.indptr for part in parts], axis=0, dtype=kind)
+    values, indices = np.empty(count, np.float32), np.empty(count, kind)
+    places, width = pointers[:-1].copy(), 0
+    for part in parts:
+        append_columns(part.data, part.indices, part.indptr, width, values, indices, places)
+        width += part.shape[1]
+    return sparse.csr_array((values, indices, pointers), shape=(len(places), width))
+
+
+class DrawRates(NamedTuple):
+    """How thinly Y's curvature is drawn. It speaks of the whole table, so blocks have no say."""
+
+    whiten: Array  # of λ
+    per_state: Array  # cells for a unit of w·q
+    per_mass: float  # their mean, under the data
+    slack: float  # how many times its due a sample may draw
+
+    @classmethod
+    def of(cls, intensive: Array, state_mass: Array, ridge: float, draws: int) -> "DrawRates":
+        # Curvature far below the ridge changes no step, so it needs no cells.
+        least_mass = state_mass + ridge / max(np.mean(intensive**2), 1e-100)
+        rate = np.minimum(draws / np.maximum(least_mass, 1e-6 * state_mass.mean()), 1e18)
+        slack = float(np.clip(_MOST_DRAWS / (draws * len(rate)), 1.5, 4))
+        return cls(whitening(intensive), rate, rate @ state_mass / state_mass.sum(), slack)
+
+
+def block_pass(
+    counts: Counts,
+    intensive: Array,
+    ranks: Array,
+    extensive: Array,
+    ridge: float,
+    rates: DrawRates | None,
+    plan: Plan,
+) -> tuple[Array, Sums]:
+    """Return a block's λ after one Newton step, and the sums at those λ."""
+    manifold = Manifold(extensive, plan)
+    precision = ridge * np.eye(plan.n_free)
+    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
+    moved, total_cost = np.empty_like(intensive), 0.0
+    states = _DrawnSums(manifold, counts, ranks, rates) if rates else _ExactSums(manifold)
+    for rows in manifold.tiles(len(intensive)):
+        moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
+        total_cost += cost.sum()
+        factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
+        states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
+    data_moments = counts.transposed_times(moved)
+    return moved, Sums(float(total_cost), states.moments, data_moments, states.curvature())
+
+
+class _ExactSums:
+    """Adds up tiles for Y's step. `powers` holds a row of ones, and then λ by component."""
+
+    def __init__(self, manifold: Manifold) -> None:
+        self._plan = manifold.plan
+        size, n_states = manifold.extensive.shape
+        self.moments = np.zeros((1 + size, n_states))
+        self._pairs = np.zeros((size * (size + 1) // 2, n_states), self._plan.dtype)
+
+    def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:
+        if self._plan.family == "gibbs":
+            states, removed = _flatten_certainties(tile)
+            np.add.at(self.moments.T, states, (powers * factor * removed).T[removed > 0])
+        powers = np.vstack([powers, pair_products(powers[1:])])
+        sums = product((powers * factor).astype(self._plan.dtype), tile.cells)
+        self.moments += sums[: len(self.moments)]
+        self._pairs += sums[len(self.moments) :]
+
+    def curvature(self) -> Rows:
+        return self._pairs.T
+
+
+class _DrawnSums:
+    """The same, with drawn cells in place of the curvature."""
+
+    def __init__(self, manifold: Manifold, counts: Counts, ranks: Array, rates: DrawRates) -> None:
+        self._manifold, self._ranks, self._rates = manifold, ranks, rates
+        size, n_states = manifold.extensive.shape
+        self.moments = np.zeros((1 + size, n_states))
+        self._per_state = rates.per_state.astype(manifold.plan.dtype)
+        due = counts.times(np.vstack([rates.per_state, np.full(n_states, rates.per_mass)]))
+        self._most = rates.slack * due.mean(axis=1)
+        self._parts: list[tuple[Array, Array, Array]] = []
+
+    def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:
+        self.moments += product((powers * factor).astype(tile.cells.dtype), tile.cells)
+        # A poor model puts mass where the data have none, and would fill the memory with cells.
+        row_rate = np.minimum(factor, self._most[rows] / (tile.cells @ self._per_state))
+        row_rate *= leverage(powers[1:].T, self._rates.whiten)
+        drawn = self._manifold.draw(tile.cells, self._ranks[rows], row_rate, self._per_state)
+        values, indices, pointers = drawn
+        lengths = np.diff(pointers)
+        values *= np.repeat(factor.astype(np.float32), lengths)
+        self._parts.append((values, indices, lengths))
+
+    def curvature(self) -> Rows:
+        values, indices, lengths = map(np.concatenate, zip(*self._parts, strict=True))
+        self._parts.clear()  # so that no more than two copies are held at once
+        pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
+        shape = self.moments.shape[1], len(lengths)
+        return sparse.csc_array((values, indices, pointers), shape=shape).tocsr()
+
+
+def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:
+    """Lower each q near 1 to 4·(1 − q), and return those cells' states and what rows lost.
+
+    Its true curvature is q·(1 − q), by equation A11, so q would stall confident predictions.
+    The factor keeps the states' separate steps from overshooting together.
+    """
+    largest = tile.factor / tile.mass
+    kept = np.clip(4 * (1 - largest) / largest, 1e-4, 1).astype(tile.cells.dtype)
+    rows = np.flatnonzero(kept < 1)
+    states = tile.cells[rows].argmax(axis=1)
+    tile.cells[rows, states] = kept[rows]
+    return states, 1 - kept.astype(np.float64)

@@ -1,0 +1,128 @@
+"""Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.cpu.compiled import solve_positive
+from tmi_xr._kernels.cpu.thin import padded, scatter_matrices
+from tmi_xr._kernels.fit.block_pass import Sums
+from tmi_xr._kernels.fit.tile import leverage, pair_of
+
+_KNOWN_SHARE = 1e-3  # of the penalty: enough to keep a known component's Y finite
+_PROBES = 128
+
+
+class Penalty(NamedTuple):
+    """(ridge/2)·‖Y‖² + (smoothness/2)·Σ n_ab‖Y_a − Y_b‖², the second from equation 9."""
+
+    ridge: float
+    laplacian: Rows | None  # of the graph, times the smoothness
+    n_free: int
+
+    def shares(self, size: int) -> Array:
+        return np.where(np.arange(size) < self.n_free, 1.0, _KNOWN_SHARE)
+
+    def times(self, factor: float) -> "Penalty":
+        laplacian = None if self.laplacian is None else factor * self.laplacian
+        return Penalty(factor * self.ridge, laplacian, self.n_free)
+
+    def pull(self, extensive: Array) -> Array:
+        """Return the gradient as if every component bore the full penalty."""
+        if self.laplacian is None:
+            return self.ridge * extensive
+        return self.ridge * extensive + (self.laplacian @ extensive.T).T
+
+    def gradient(self, extensive: Array) -> Array:
+        return self.shares(len(extensive))[:, None] * self.pull(extensive)
+
+    def value(self, extensive: Array) -> float:
+        return 0.5 * float(np.vdot(extensive, self.gradient(extensive)))
+
+
+class StateProblem:
+    """Each state's gradient and curvature after a pass."""
+
+    def __init__(
+        self, sums: Sums, intensive: Array, ranks: Array, extensive: Array, penalty: Penalty
+    ) -> None:
+        self._sums, self._penalty = sums, penalty
+        dtype = sums.curvature.dtype
+        self._points = padded(intensive) if sparse.issparse(sums.curvature) else intensive
+        # Equation 11, and the penalty's part.
+        self.gradient = (sums.data_moments - sums.moments[1:] + penalty.gradient(extensive)).T
+        self._epsilon = float(np.finfo(dtype).eps)
+        # Without a ridge, a state that is zero everywhere would sink for ever.
+        floor = 1e-2 * self._epsilon * sums.moments[0].mean() * np.mean(intensive**2)
+        self._damping = penalty.ridge * penalty.shares(len(extensive)) + floor
+        self._probes = _probes(intensive, ranks).astype(np.float32)
+
+    def hessians(self, states: slice) -> Array:
+        """Return Σ w·q·λλᵀ and the ridge for some states: the first term of equation A11."""
+        curvature = self._sums.curvature[states]
+        if sparse.issparse(curvature):
+            # Mass and mean are known exactly, so the drawn cells give only the spread.
+            mass = np.maximum(self._sums.moments[0, states], 1e-300)
+            mean = (self._sums.moments[1:, states] / mass).T
+            drawn = curvature.data, curvature.indices, curvature.indptr
+            matrices = scatter_matrices(*drawn, self._points, padded(mean), mean.shape[1])
+            matrices += (mass[:, None] * mean)[:, :, None] * mean[:, None, :]
+        else:
+            packed = np.ascontiguousarray(curvature, np.float64)
+            matrices = packed.take(pair_of(len(self._damping)), axis=1)
+        diagonal = np.einsum("nkk->nk", matrices)
+        diagonal *= 1 + 8 * self._epsilon
+        diagonal += self._damping
+        return matrices
+
+    def step(self, states: slice) -> Array:
+        """Return the step of some states, of shape (K, states), where no graph joins them."""
+        gradient = np.ascontiguousarray(self.gradient[states])
+        return self._shortened(-solve_positive(self.hessians(states), gradient).T)
+
+    def joint_step(self) -> Array:
+        """Return the step of all states under a smoothness term, by conjugate gradients."""
+        hessians, laplacian = self.hessians(slice(None)), self._penalty.laplacian
+        assert laplacian is not None
+        shape, size = self.gradient.shape, self.gradient.size
+        shares = self._penalty.shares(shape[1])
+        inverses = np.linalg.inv(hessians + laplacian.diagonal()[:, None, None] * np.diag(shares))
+
+        def times(matrices: Array, vector: Array) -> Array:
+            return np.einsum("nij,nj->ni", matrices, vector.reshape(shape)).ravel()
+
+        def system(vector: Array) -> Array:
+            return times(hessians, vector) + (shares * (laplacian @ vector.reshape(shape))).ravel()
+
+        step, _ = cg(
+            LinearOperator((size, size), system, dtype=np.float64),
+            -self.gradient.ravel(),
+            M=LinearOperator((size, size), lambda v: times(inverses, v), dtype=np.float64),
+            rtol=1e-2,
+            maxiter=100,
+        )
+        return self._shortened(step.reshape(shape).T, together=True)
+
+    def _shortened(self, step: Array, *, together: bool = False) -> Array:
+        """Let a logit that would rise by δ rise by 3·ln(1 + δ/3). Rare states overshoot else."""
+        fall = self._probes @ np.clip(step, -1e30, 1e30).astype(np.float32)
+        rise = np.maximum(-fall.min(axis=0), 1e-6).astype(np.float64)
+        share = 3 * np.log1p(rise / 3) / rise
+        # Under a strong smoothness term, unequal shares can turn a descent into an ascent.
+        if together and self._roughened(step, share):
+            return step * share.min()
+        return step * share
+
+    def _roughened(self, step: Array, share: Array) -> bool:
+        shortened = step * share
+        slope = np.vdot(self.gradient.T, shortened)
+        return bool(slope + 2 * self._penalty.value(shortened) > 0.5 * -slope or slope >= 0)
+
+
+def _probes(intensive: Array, ranks: Array) -> Array:
+    """Return the outermost λ and a spread of the others, at which a step is tried."""
+    outermost = np.argsort(-leverage(intensive))[:_PROBES]
+    return np.vstack([intensive[outermost], intensive[ranks < _PROBES]])

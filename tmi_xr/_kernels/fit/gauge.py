@@ -1,0 +1,75 @@
+"""Changes of basis λ → λ·T, Y → T⁻¹·Y, which leave q alone."""
+
+import numpy as np
+from scipy.linalg import solve_sylvester
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fit.extensive import Penalty
+
+
+def centred(extensive: Array, family: str) -> Array:
+    """Remove the constant from each row of Y, where Z absorbs it."""
+    return extensive if family == "poisson" else extensive - extensive.mean(axis=1, keepdims=True)
+
+
+def conditioning(extensive: Array) -> Array:
+    """Return C such that the rows of C·Y are uncorrelated and of unit size, where they vary."""
+    size = np.sqrt(np.mean(extensive**2, axis=1))
+    size[size == 0] = 1
+    scaled = extensive / size[:, None]
+    values, vectors = np.linalg.eigh(scaled @ scaled.T / extensive.shape[1])
+    return (vectors / np.sqrt(np.where(values > 1e-13, values, 1))).T / size
+
+
+def balancing(intensive_gram: Array, extensive_gram: Array) -> Array:
+    """Return the T after which λᵀλ = YYᵀ is diagonal and falling: the SVD of λY."""
+    left, right = _root(intensive_gram), _root(extensive_gram)
+    _, values, rotation = np.linalg.svd(left.T @ right)
+    return right @ rotation.T / np.sqrt(values)
+
+
+def _root(gram: Array) -> Array:
+    # The floor keeps T invertible when the ridge has switched a component off.
+    values, vectors = np.linalg.eigh(gram)
+    return vectors * np.sqrt(np.maximum(values, 1e-13 * values[-1] + 1e-40))
+
+
+def cheapest_change(intensive: Array, extensive: Array, penalty: Penalty) -> Array:
+    """Return a T that lowers the penalty as far as it goes, and keeps known λ as they are."""
+    n_free, size = penalty.n_free, len(extensive)
+    free, known = slice(n_free), slice(n_free, size)
+    if not penalty.ridge:
+        penalty = penalty._replace(ridge=1.0)  # any T would do, and this one is well scaled
+    of_intensive = penalty.ridge * (intensive.T @ intensive)
+    of_extensive = extensive @ penalty.pull(extensive).T
+    change = np.eye(size)
+    if size > n_free:
+        # What the known components can explain moves out of the free ones.
+        share = penalty.shares(size)[-1]
+        change[known, free] = -solve_sylvester(
+            _with_floor(of_intensive[known, known]),
+            share * of_extensive[free, free],
+            of_intensive[known, free] - share * of_extensive[known, free],
+        )
+        of_intensive = change.T @ of_intensive @ change
+    change[:, free] = change[:, free] @ balancing(
+        of_intensive[free, free], of_extensive[free, free]
+    )
+    return change
+
+
+def _with_floor(gram: Array) -> Array:
+    return gram + 1e-12 * np.trace(gram) * np.eye(len(gram))
+
+
+def conventional_change(intensive: Array, extensive: Array) -> Array:
+    """Return the T into the gauge that a fit ends in: orthogonal, balanced, sorted, signed."""
+    change = balancing(intensive.T @ intensive, extensive @ extensive.T)
+    # A second round removes the error that squaring left in the weak components.
+    moved, back = intensive @ change, np.linalg.solve(change, extensive)
+    change = change @ balancing(moved.T @ moved, back @ back.T)
+    # The sign rule looks at λ, so the order of the states has no say in it.
+    moved = intensive @ change
+    size = np.abs(moved)
+    largest = np.argmax(size >= (1 - 1e-6) * size.max(axis=0), axis=0)
+    return change * np.where(moved[largest, np.arange(len(change))] < 0, -1.0, 1.0)

@@ -1,0 +1,181 @@
+"""Newton's method for λ with Y fixed. Rows never talk to each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.cpu.compiled import solve_positive
+from tmi_xr._kernels.fit.counts import Counts, data_term
+from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.fit.tile import Manifold, Tile
+
+_LONGEST_STEP = 100.0  # in logits
+_MOST_BACKTRACKS = 12
+_FAR = 1e-2  # a predicted gain, in nats, above which a step changes the curvature much
+
+
+class RowProblem(NamedTuple):
+    """Some samples' share of the objective: equation 6, or B3, and ½·λ·precision·λ."""
+
+    manifold: Manifold
+    target: Array  # Σₐ w·x·Y
+    weight: Array
+    precision: Array
+    ranks: Array
+
+    def take(self, rows: Array | slice) -> "RowProblem":
+        return self._replace(
+            target=self.target[rows], weight=self.weight[rows], ranks=self.ranks[rows]
+        )
+
+    def cost(self, intensive: Array, tile: Tile) -> Array:
+        free = intensive[:, : len(self.precision)]
+        penalty = 0.5 * _dot(free @ self.precision, free)
+        return tile.free_energy + _dot(intensive, self.target) + penalty
+
+    def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
+        """Equation 10, and the penalty's part."""
+        n_free = len(self.precision)
+        residual = self.target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
+        return residual + intensive[:, :n_free] @ self.precision
+
+    def hessian(self, tile: Tile, moments: Array) -> Array:
+        matrices = self.manifold.curvature(tile, moments, self.ranks)
+        matrices += self.precision
+        return np.ascontiguousarray(matrices)
+
+
+def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
+    """Take one step on each λ of a tile, and return the new λ, their tile and their costs."""
+    tile = problem.manifold.evaluate(intensive, problem.weight)
+    moments = problem.manifold.moments(tile)
+    gradient = problem.gradient(intensive, tile, moments)
+    step = -solve_positive(problem.hessian(tile, moments), gradient)
+    return _backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
+
+
+def _backtrack(
+    problem: RowProblem, start: Array, start_cost: Array, noise: Array, gradient: Array, step: Array
+) -> tuple[Array, Tile, Array]:
+    """Move along `step`, and shorten it for just the rows that got worse."""
+    manifold, n_free = problem.manifold, step.shape[1]
+    length = manifold.reach * np.linalg.norm(step, axis=1)
+    step = step / np.maximum(1, length / _LONGEST_STEP)[:, None]
+    moved = start.copy()
+    moved[:, :n_free] += step
+    tile = manifold.evaluate(moved, problem.weight)
+    cost = problem.cost(moved, tile)
+    for tries_left in reversed(range(_MOST_BACKTRACKS)):
+        slope = np.minimum(_dot(gradient, step), 0)
+        worse = np.flatnonzero(~(cost <= start_cost + 1e-2 * slope + noise))
+        if not worse.size:
+            break
+        # The minimum of the parabola through what is known, within bounds.
+        bend = cost[worse] - start_cost[worse] - slope[worse]
+        shorter = np.fmin(np.fmax(-0.5 * slope[worse] / bend, 0.1), 0.5)
+        step[worse] *= shorter[:, None] if tries_left else 0
+        moved[worse, :n_free] = start[worse, :n_free] + step[worse]
+        again = manifold.evaluate(moved[worse], problem.weight[worse], scratch=False)
+        tile.put(worse, again)
+        cost[worse] = problem.take(worse).cost(moved[worse], again)
+    return moved, tile, cost
+
+
+class Settled(NamedTuple):
+    intensive: Array
+    cost: Array  # without the penalty
+    converged: Array
+
+    @classmethod
+    def joined(cls, parts: list["Settled"]) -> "Settled":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def settle(
+    counts: Counts,
+    intensive: Array,
+    ranks: Array,
+    extensive: Array,
+    precision: Array,
+    plan: Plan,
+    gain: float,
+    max_steps: int,
+) -> Settled:
+    """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
+    manifold = Manifold(extensive, plan)
+    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
+    parts = [
+        _settle_tile(problem.take(rows), intensive[rows], gain, max_steps)
+        for rows in manifold.tiles(len(intensive))
+    ]
+    return Settled.joined(parts)
+
+
+def place(
+    counts: Counts, intensive: Array, extensive: Array, precision: Array, plan: Plan
+) -> Settled:
+    """Settle λ from afar: most of the way in float32, then in float64. Costs are weighted KL."""
+    ranks = np.arange(len(intensive))  # draws alter only the route
+    rough = settle(counts, intensive, ranks, extensive, precision, plan, 1e-7, 30).intensive
+    exact = settle(
+        counts, rough, ranks, extensive, precision, plan._replace(dtype=np.float64), 1e-16, 200
+    )
+    return exact._replace(cost=np.maximum(exact.cost + data_term(counts, plan.family), 0))
+
+
+def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
+    manifold, n_free = problem.manifold, len(problem.precision)
+    result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
+    rows = np.arange(len(intensive))
+    tile = manifold.evaluate(intensive, problem.weight)
+    cost = problem.cost(intensive, tile)
+    hessian = np.empty((rows.size, n_free, n_free))
+    stale = np.ones(rows.size, bool)
+    gradient = taken = np.zeros((rows.size, n_free))
+    for count in range(max_steps + 1):
+        moments = manifold.moments(tile, for_curvature=bool(stale.any()))
+        before, gradient = gradient, problem.gradient(intensive, tile, moments)
+        # Near the minimum an update serves as well as a new Hessian, at a fraction of the cost.
+        if not stale.all():
+            hessian[~stale] = _bfgs(hessian[~stale], taken[~stale], (gradient - before)[~stale])
+        if stale.any():
+            hessian[stale] = problem.take(stale).hessian(tile.take(stale), moments[stale])
+        step = -solve_positive(hessian, gradient)
+        predicted = -0.5 * _dot(gradient, step)
+        done = predicted <= gain * tile.mass
+
+        # The last step is too small to need checking, unless the minimum lies at infinity.
+        last = done & (manifold.reach * np.linalg.norm(step, axis=1) < 1)
+        result.intensive[rows] = intensive
+        result.intensive[rows[last], :n_free] += step[last]
+        result.cost[rows] = cost - predicted * last
+        result.converged[rows] = done
+        if done.all() or count == max_steps:
+            break
+
+        stale = (predicted > _FAR * tile.mass) | (count % 8 == 7)
+        problem, go = problem.take(~done), ~done
+        rows, start, gradient, hessian = rows[go], intensive[go], gradient[go], hessian[go]
+        stale = stale[go]
+        intensive, tile, cost = _backtrack(
+            problem, start, cost[go], tile.noise[go], gradient, step[go]
+        )
+        taken = (intensive - start)[:, :n_free]
+    free = result.intensive[:, :n_free]
+    return result._replace(cost=result.cost - 0.5 * _dot(free @ problem.precision, free))
+
+
+def _bfgs(hessian: Array, step: Array, change: Array) -> Array:
+    """Correct each Hessian by the `change` of gradient that its `step` brought."""
+    expected = np.einsum("nij,nj->ni", hessian, step)
+    old, new = _dot(expected, step), _dot(change, step)
+    trusted = (old > 1e-200) & (new > 0.01 * old)
+    for vector, size, sign in ((change, new, 1), (expected, old, -1)):
+        scaled = vector * np.divide(sign, size, out=np.zeros_like(size), where=trusted)[:, None]
+        hessian += scaled[:, :, None] * vector[:, None, :]
+    return hessian
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.einsum("nk,nk->n", left, right)

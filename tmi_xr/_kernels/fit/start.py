@@ -1,0 +1,77 @@
+"""A first guess, from the leading modes of a table's logarithm."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._kernels.arrays import Array, Rows, dense
+from tmi_xr._kernels.fit.counts import Counts
+from tmi_xr._kernels.fit.gauge import balancing, centred
+
+
+class SoftLog(NamedTuple):
+    """A = ln(1 + x/c)·√c, with the mean profile c. It is as sparse as the data."""
+
+    profile: Array
+
+    def __call__(self, counts: Counts, totals: Array) -> Rows:
+        rows, profile = counts.rows, self.profile
+        if sparse.issparse(rows):
+            ratio = rows.data / np.repeat(totals, np.diff(rows.indptr)) / profile[rows.indices]
+            values = np.log1p(ratio) * np.sqrt(profile)[rows.indices]
+            return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
+        matrix = rows / totals[:, None]
+        matrix /= profile
+        np.log1p(matrix, out=matrix)
+        matrix *= np.sqrt(profile)
+        return matrix
+
+
+class PlainLog(NamedTuple):
+    """A = ln x, for a table without zeros. It has rank K if the model is exact."""
+
+    family: str
+
+    def __call__(self, counts: Counts, totals: Array) -> Rows:
+        values = dense(counts.rows).astype(np.float64) + counts.pseudocount
+        return centred(np.log(values), self.family)
+
+
+def weighted_product(
+    counts: Counts, totals: Array, scores: Array, log: SoftLog | PlainLog
+) -> Array:
+    """Return Aᵀ·W·scores, with the samples' weights W."""
+    return log(counts, totals).T @ ((counts.scale * totals)[:, None] * scores)
+
+
+def covariance_product(
+    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
+) -> Array:
+    """Return Aᵀ·W·(A − mean)·basis."""
+    matrix = log(counts, totals)
+    return matrix.T @ ((counts.scale * totals)[:, None] * (matrix @ basis - mean @ basis))
+
+
+def scores_of(
+    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
+) -> Array:
+    """Return (A − mean)·basis."""
+    return log(counts, totals) @ basis - mean @ basis
+
+
+def leading_part(
+    intensive: Array, extensive: Array, share: Array, profile: Array, size: int, family: str
+) -> tuple[Array, Array]:
+    """Return the `size` components of λY that matter most, judged where the data have mass."""
+    seen = extensive if family == "poisson" else extensive - (extensive @ profile)[:, None]
+    change = balancing((intensive.T * share) @ intensive, (seen * profile) @ seen.T)
+    return intensive @ change[:, :size], np.linalg.solve(change, extensive)[:size]
+
+
+def new_directions(guess: Array, present: Array, state_mass: Array, count: int) -> Array:
+    """Return the `count` strongest directions in the rows of `guess` that `present` lacks."""
+    root = np.sqrt(state_mass)
+    overlap = np.linalg.lstsq((present * root).T, (guess * root).T, rcond=None)[0]
+    rest = guess - overlap.T @ present
+    return np.linalg.svd(rest * root, full_matrices=False)[0][:, :count].T @ rest

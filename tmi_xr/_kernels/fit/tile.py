@@ -1,0 +1,171 @@
+"""The model on a cache-sized tile of rows: its cost, and its derivatives in λ."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.cpu.compiled import boltzmann_rows, draw_cells
+from tmi_xr._kernels.cpu.thin import aligned, as_right_operand, padded, product, scatter_matrices
+from tmi_xr._kernels.fit.plan import Plan
+
+_TILE_CELLS = 2**20
+_FEWEST_ROWS = 96  # thinner tiles spend their time reading Y
+_TILE_CURVATURE_ENTRIES = 2**21
+_GOLDEN = 0.6180339887498949
+
+
+class Tile(NamedTuple):
+    """w·q = factor·cells on some rows."""
+
+    cells: Array
+    factor: Array
+    mass: Array  # Σₐ w·q
+    free_energy: Array  # w·ln Z of equation 6, or Σₐ w·q of equation B3
+    noise: Array  # the rounding error to expect in `free_energy`
+
+    def take(self, mask: Array) -> "Tile":
+        return self if mask.all() else Tile(*(part[mask] for part in self))
+
+    def put(self, rows: Array, other: "Tile") -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine[rows] = theirs
+
+
+class Manifold:
+    """A fixed Y, laid out for the products that tiles need."""
+
+    def __init__(self, extensive: Array, plan: Plan) -> None:
+        self.plan = plan
+        self.extensive = aligned(extensive.shape, plan.dtype)
+        self.extensive[:] = extensive
+        self._free = self.extensive[: plan.n_free].T
+        self.reach = float(np.linalg.norm(extensive[: plan.n_free], axis=0).max())
+        self.epsilon = float(np.finfo(plan.dtype).eps)
+        size, n_states = extensive.shape
+        most_rows = max(1, _TILE_CURVATURE_ENTRIES // size**2)
+        self._rows = min(max(_FEWEST_ROWS, _TILE_CELLS // n_states), most_rows, 2048)
+        self._buffer = aligned((self._rows, n_states), plan.dtype)
+
+    def tiles(self, n_rows: int) -> Iterator[slice]:
+        size = -(-n_rows // -(-n_rows // self._rows))
+        return (slice(start, start + size) for start in range(0, n_rows, size))
+
+    def evaluate(self, intensive: Array, weight: Array, *, scratch: bool = True) -> Tile:
+        """Equations 1 and 2, or B2. A `scratch` tile lasts until the next such is made."""
+        out = self._buffer[: len(intensive)] if scratch else None
+        cells = product(intensive.astype(self.plan.dtype), self.extensive, out)
+        lowest, sums = _boltzmann(cells)
+        if self.plan.family == "poisson":
+            # Capped where a step has gone wild, so that it is merely a very bad one.
+            factor = weight * np.exp(np.minimum(-lowest, 200 - np.log(weight)))
+            mass = factor * sums
+            free_energy = mass.copy()
+        else:
+            factor, mass = weight / sums, weight.copy()
+            free_energy = weight * (np.log(sums) - lowest)
+        return Tile(cells, factor, mass, free_energy, 4 * self.epsilon * mass * (2 + abs(lowest)))
+
+    def moments(self, tile: Tile, *, for_curvature: bool = True) -> Array:
+        """Return ⟨Y⟩, the model's side of equation 7, and then any means that curvature needs."""
+        exact = for_curvature and not self.plan.draws_per_sample
+        sums = product(tile.cells, self._with_pairs if exact else self._for_means)
+        return sums * (tile.factor / tile.mass)[:, None]
+
+    def curvature(self, tile: Tile, moments: Array, ranks: Array) -> Array:
+        """Return each row's Hessian in λ, which is w times its Fisher matrix (equation A1)."""
+        n_free = self.plan.n_free
+        mean = moments[:, :n_free]
+        outer = mean[:, :, None] * mean[:, None, :]
+        if self.plan.draws_per_sample:
+            spread = self._drawn_spread(tile, mean, moments[:, n_free], ranks)
+        else:
+            spread = moments.take(n_free + pair_of(n_free), axis=1)
+            # Rounding in ⟨YY⟩ − ⟨Y⟩⟨Y⟩ must not leave the result indefinite.
+            diagonal = np.einsum("nkk->nk", spread)
+            diagonal *= 1 + 8 * self.epsilon
+            spread -= outer
+        if self.plan.family == "poisson":
+            spread += outer
+        spread *= tile.mass[:, None, None]
+        return spread
+
+    def draw(
+        self, cells: Array, ranks: Array, row_rate: Array, column_rate: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return CSR arrays of a random few of the cells, weighted so that sums are unbiased."""
+        row_luck = _GOLDEN * ranks % 1
+        row_rate = np.clip(row_rate, 1e-18, 1e18)
+        rest = (row_rate, column_rate, row_luck, self._column_luck)
+        return draw_cells(cells, *(part.astype(cells.dtype, copy=False) for part in rest))
+
+    def _drawn_spread(self, tile: Tile, mean: Array, mean_leverage: Array, ranks: Array) -> Array:
+        unit = tile.factor / tile.mass
+        rate = self.plan.draws_per_sample * unit / mean_leverage
+        drawn = self.draw(tile.cells, ranks, rate, self._leverage)
+        spread = scatter_matrices(*drawn, self._points, padded(mean), self.plan.n_free)
+        spread *= unit[:, None, None]
+        return spread
+
+    @cached_property
+    def _column_luck(self) -> Array:
+        luck = np.random.default_rng(self.plan.seed).random(len(self._free))
+        return luck[self.plan.state_ranks].astype(self.plan.dtype)
+
+    @cached_property
+    def _leverage(self) -> Array:
+        return leverage(self._free - self._free.mean(axis=0)).astype(self.plan.dtype)
+
+    @cached_property
+    def _points(self) -> Array:
+        return padded(self._free)
+
+    @cached_property
+    def _for_means(self) -> Array:
+        rest = [self._leverage] if self.plan.draws_per_sample else []
+        return as_right_operand(np.column_stack([self._free, *rest]))
+
+    @cached_property
+    def _with_pairs(self) -> Array:
+        return as_right_operand(np.hstack([self._free, pair_products(self._free.T).T]))
+
+
+def _boltzmann(cells: Array) -> tuple[Array, Array]:
+    """Turn energies into exp(lowest − energy) in place; return each row's lowest and sum."""
+    if cells.dtype == np.float32:
+        lowest, sums = np.empty((2, len(cells)))
+        boltzmann_rows(cells, lowest, sums)
+        return lowest, sums
+    lowest = cells.min(axis=1)
+    np.subtract(lowest[:, None], cells, out=cells)
+    np.exp(np.maximum(cells, -400, out=cells), out=cells)
+    return lowest, cells.sum(axis=1)
+
+
+def pair_products(factors: Array) -> Array:
+    """Return the product of each pair of rows i ≤ j."""
+    first, second = np.triu_indices(len(factors))
+    return factors[first] * factors[second]
+
+
+@cache
+def pair_of(size: int) -> Array:
+    """Return the square matrix of positions in `pair_products`."""
+    first, second = np.triu_indices(size)
+    positions = np.empty((size, size), np.intp)
+    positions[first, second] = positions[second, first] = np.arange(first.size)
+    return positions
+
+
+def whitening(points: Array) -> Array:
+    """Return a matrix that gives points the identity as their second moment, where they vary."""
+    values, vectors = np.linalg.eigh((points.T @ points).astype(np.float64) / len(points))
+    return vectors / np.sqrt(np.maximum(values, 1e-8 * values[-1] + 1e-100))
+
+
+def leverage(points: Array, whiten: Array | None = None) -> Array:
+    """Return how far out each point lies, scaled to a mean of about 1 and never below ½."""
+    white = points @ (whitening(points) if whiten is None else whiten)
+    return 0.5 + 0.5 * np.einsum("nk,nk->n", white, white) / points.shape[1]

@@ -1,0 +1,1 @@
+"""Checking, resampling and computing on rows."""

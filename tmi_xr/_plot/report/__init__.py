@@ -1,0 +1,1 @@
+"""The report: what it finds, and its page."""

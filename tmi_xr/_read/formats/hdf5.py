@@ -1,0 +1,193 @@
+"""What the HDF5 formats share: labels, and sparse and dense matrices read in pieces."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
+
+_HEAP_OBJECT = struct.Struct("<H6xQ")
+_MAX_COLUMN_BYTES = 2**33
+
+
+def is_hdf5(source: Source) -> bool:
+    return source.head(4) == b"\x89HDF"
+
+
+class _HeapChecker:
+    """A file that checks each global heap, where strings are kept, before HDF5 sees it.
+
+    HDF5 loops for ever on a heap in which one damaged size leads to an object of no length.
+    """
+
+    def __init__(self, raw: Any) -> None:
+        self._raw = raw
+        self._checked: set[int] = set()
+        self.read, self.seek, self.tell = raw.read, raw.seek, raw.tell
+
+    def readinto(self, buffer: Any) -> int:
+        start = self._raw.tell()
+        count: int = self._raw.readinto(buffer)
+        head = bytes(memoryview(buffer)[:16])
+        if head.startswith(b"GCOL\x01") and start not in self._checked:
+            self._check(start, int.from_bytes(head[8:], "little"))
+            self._checked.add(start)
+            self._raw.seek(start + count)
+        return count
+
+    def _check(self, start: int, size: int) -> None:
+        if start + size > self._raw.seek(0, os.SEEK_END):
+            raise OSError("a heap of strings runs past the end")
+        self._raw.seek(start)
+        heap, at = self._raw.read(size), 16
+        while at + 16 <= size:
+            index, length = _HEAP_OBJECT.unpack_from(heap, at)
+            # Object 0 is the free space, whose length includes its header.
+            step = 16 + (length + 7) // 8 * 8 if index else length
+            at += step
+            if not step or at > size:
+                raise OSError("a heap of strings is corrupt")
+
+
+@contextmanager
+def open_hdf5(source: Source) -> Iterator[Any]:
+    import h5py
+
+    with source.seekable() as raw:
+        try:
+            with h5py.File(_HeapChecker(raw), "r") as file:
+                yield file
+        except InputError:
+            raise
+        # h5py has no error class of its own: it maps HDF5's failures onto all of these.
+        except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+            raise source.error(
+                f"the HDF5 file is damaged, cut short or lacks a part ({error}). "
+                "Copy or export it again."
+            ) from error
+
+
+def is_group(node: Any) -> bool:
+    return hasattr(node, "keys")
+
+
+def dataset(source: Source, node: Any) -> Any:
+    """Return a node that must be an array held in this file."""
+    if not getattr(node, "shape", None):
+        raise source.error(f"{node.name!r} should be an array. Export the file again.")
+    _check_type(node.name, node.dtype)
+    if node.external or node.is_virtual:
+        raise source.error(f"{node.name!r} is kept in another file. Export it as one file.")
+    return node
+
+
+def attribute(node: Any, *names: str) -> Any:
+    """Return the first of these attributes that a node has, or None."""
+    for name in names:
+        if name in node.attrs:
+            _check_type(name, node.attrs.get_id(name).dtype)
+            return node.attrs[name]
+    return None
+
+
+def _check_type(name: str, dtype: np.dtype[Any]) -> None:
+    """Refuse ragged arrays. A string type with one bit wrong is one, and reading it crashes."""
+    for field in dtype.names or ():
+        _check_type(name, dtype[field])
+    if dtype.metadata and isinstance(dtype.metadata.get("vlen"), np.dtype):
+        raise TypeError(f"{name!r} is neither numbers nor text")
+
+
+def whole(source: Source, node: Any) -> Array:
+    """Read all of an array of labels or metadata, with its bytes decoded."""
+    node = dataset(source, node)
+    if len(node) > MAX_LABELS + 1 or node.size * node.dtype.itemsize > _MAX_COLUMN_BYTES:
+        raise source.error(
+            f"{node.name!r} declares the shape {node.shape}, past the limit of {MAX_LABELS:,} "
+            f"labels or {_MAX_COLUMN_BYTES // 2**30} GiB. Check that the file is not damaged."
+        )
+    _check_written(source, node)
+    return decoded(node[()])
+
+
+def _check_written(source: Source, node: Any) -> None:
+    """Refuse a large array that is only declared, which HDF5 would fill with zeros."""
+    if node.size > PIECE_CELLS and not node.id.get_storage_size():
+        raise source.error(f"{node.name!r} declares {node.size:,} values but holds none.")
+
+
+def decoded(values: Array) -> Array:
+    if values.dtype.kind not in "OS":
+        return values
+    return np.array([text(value) for value in values.flat], dtype=object).reshape(values.shape)
+
+
+def text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def ids(source: Source, node: Any) -> list[str]:
+    return [str(label) for label in whole(source, node)]
+
+
+def compressed_pieces(source: Source, group: Any, major: Any, n_minor: int) -> Iterator[Piece]:
+    """Yield a CSR matrix whose rows have the labels `major`."""
+    data, indices = dataset(source, group["data"]), dataset(source, group["indices"])
+    pointers = whole(source, group["indptr"])
+    # Writers give empty arrays the type float.
+    if not (
+        data.ndim == 1
+        and data.shape == indices.shape
+        and data.dtype.kind in "biuf"
+        and (indices.dtype.kind in "iu" or not indices.size)
+        and pointers.dtype.kind in "iu"
+        and pointers.shape == (len(major) + 1,)
+        and pointers[0] == 0
+        and pointers[-1] == data.size <= len(major) * n_minor
+        and (pointers[1:] >= pointers[:-1]).all()
+    ):
+        raise source.error(
+            f"the data, indices and indptr of {group.name!r} do not agree with each other or with "
+            f"the {len(major):,} × {n_minor:,} labels. The file is damaged: export it again."
+        )
+    _check_written(source, indices)
+    pointers = pointers.astype(np.int64)
+    for start in range(0, data.size, PIECE_CELLS):
+        stop = min(start + PIECE_CELLS, data.size)
+        first, last = np.searchsorted(pointers, [start, stop - 1], side="right") - 1
+        sizes = np.diff(pointers[first : last + 2].clip(start, stop))
+        rows, columns = np.repeat(np.arange(first, last + 1), sizes), indices[start:stop]
+        if (outside := (columns < 0) | (columns >= n_minor)).any():
+            at = outside.argmax()
+            raise source.error(
+                f"{name_some([major[rows[at]]])} has the index {columns[at]}, out of the range "
+                f"0 to {n_minor - 1}. The file is damaged: export it again."
+            )
+        yield Piece(rows, columns, data[start:stop], stop / data.size)
+
+
+def dense_pieces(source: Source, node: Any, shape: tuple[int, int]) -> Iterator[Piece]:
+    node = dataset(source, node)
+    if node.shape != shape or node.dtype.kind not in "biuf":
+        raise source.error(
+            f"{node.name!r} is {node.shape} of {node.dtype}, but the labels call for {shape} of "
+            "numbers. Export the file again."
+        )
+    if not node.size or not (node.id.get_storage_size() or node.fillvalue):
+        return
+    # Tiles follow the file's chunks, so that none is unpacked twice.
+    unit_rows, unit_columns = node.chunks or (1, 1)
+    width = min(shape[1], max(1, PIECE_CELLS // (unit_rows * unit_columns)) * unit_columns)
+    height = max(1, PIECE_CELLS // (width * unit_rows)) * unit_rows
+    for top in range(0, shape[0], height):
+        for left in range(0, shape[1], width):
+            tile = node[top : top + height, left : left + width]
+            piece = dense_piece(tile, top, (top + len(tile)) / shape[0])
+            yield piece._replace(states=piece.states + left)

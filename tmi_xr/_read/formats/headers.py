@@ -1,0 +1,134 @@
+"""Which of a file's first lines is its header, below any titles and comments."""
+
+from collections import Counter
+
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats.columns import GAPS
+from tmi_xr._read.formats.delimited import Head, is_comment, is_id_name, is_number
+from tmi_xr._read.formats.source import Source
+
+_FORMAT_CORNERS = ("#otu id", "#otuid", "clade_name", "#clade_name")
+
+
+def is_mothur_header(cells: list[str]) -> bool:
+    start = [cell.lower() for cell in cells[:3]]
+    return len(start) == 3 and start[:2] == ["label", "group"] and start[2].startswith("num")
+
+
+def is_mothur_row(cells: list[str]) -> bool:
+    return len(cells) > 3 and cells[2] == str(len(cells) - 3)
+
+
+def mothur_header(source: Source, rows: Head) -> int:
+    """Find the header or, in an old file that has none, the first row."""
+    for at, (_, cells) in enumerate(rows):
+        if is_mothur_header(cells) or is_mothur_row(cells):
+            return at
+        if len(cells) > 3 and is_number(cells[3]):
+            break
+    raise source.error(
+        f"expected 'label', 'Group' and 'numOtus', not {name_some(rows[0][1], 3)}.", rows[0][0]
+    )
+
+
+def table_header(source: Source, rows: Head) -> int:
+    for at, (_, cells) in enumerate(rows):
+        if is_mothur_header(cells) or (len(cells) > 1 and cells[0].lower() in _FORMAT_CORNERS):
+            return at
+        if len(cells) > 2 and is_number(cells[1]) and is_number(cells[2]):
+            break
+    width = _usual_width(rows)
+    if width < 2:
+        raise source.error(
+            f"found no table: {name_some(rows[0][1][:1])} is not followed by columns that tabs, "
+            "commas or semicolons separate. If it is in another format, pass format=.",
+            rows[0][0],
+        )
+    wide = [
+        at
+        for at, (_, cells) in enumerate(rows)
+        if len(cells) >= max(2, width - 1) and not is_comment(cells[0])
+    ]
+    if not wide:
+        return next(at for at, (_, cells) in enumerate(rows) if len(cells) == width)
+    at = wide[0]
+    # A title can be nearly as wide as the header of a narrow table.
+    while at + 2 in wide and at + 1 in wide and _is_title(*(c for _, c in rows[at : at + 3])):
+        at += 1
+    cells = rows[at][1]
+    if len(cells) < width and at + 1 in wide and is_id_name(rows[at + 1][1][0]):
+        raise _doubt(source, *rows[at], width)
+    if at and len(cells) >= width and any(map(is_number, cells[1:3])):
+        return _header_or_row(source, rows, at, width)
+    return at
+
+
+def _usual_width(rows: Head) -> int:
+    """Return the commonest width, preferring the later rows, which are no titles."""
+    plain = [cells for _, cells in rows if not is_comment(cells[0])] or [c for _, c in rows]
+    widths = Counter(len(cells) for cells in reversed(plain) if len(cells) > 1)
+    return widths.most_common(1)[0][0] if widths else 1
+
+
+def _opens_a_header(cells: list[str]) -> bool:
+    return not cells[0] or is_id_name(cells[0])
+
+
+def _outranks(cells: list[str], above: list[str]) -> bool:
+    """Tell whether a line is plainly a header, so that the line above it is a title."""
+    if not _opens_a_header(cells) or _opens_a_header(above) or len(cells) < len(above):
+        return False
+    if cells[0]:
+        return not any(map(is_number, cells[1:]))
+    # As wide as the line above, it could be a row of units or a row that lacks its label.
+    return len(cells) > len(above) and all(cells[1:])
+
+
+def _is_title(cells: list[str], second: list[str], third: list[str]) -> bool:
+    """Tell a title from the header of a table of numbers by the two lines below it."""
+    words = len(second) > 2 and not any(is_number(cell) or cell in GAPS for cell in second[1:])
+    narrower = len(cells) < len(second) and not _opens_a_header(cells)
+    return _outranks(second, cells) or (narrower and words and any(map(is_number, third[1:])))
+
+
+def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:
+    """Decide whether a line of numbers is the header, or the first row under a line above."""
+    if _opens_a_header(rows[at][1]):
+        return at
+    # MetaPhlAn 2 and QIIME put a commented line of notes under the header.
+    for before, (_, cells) in enumerate(rows[:at]):
+        if len(cells) >= width and is_id_name(cells[0]):
+            return before
+    number, above = rows[at - 1]
+    if is_comment(above[0]):
+        if len(above) < width:
+            return at
+        if not above[0].startswith("# "):
+            return at - 1
+    elif len(above) == 1:
+        return at - 1 if width == 2 else at
+    raise _doubt(source, number, above, width)
+
+
+def _doubt(source: Source, number: int, cells: list[str], width: int) -> Exception:
+    return source.error(
+        f"cannot tell whether this line, with {len(cells):,} cells above rows of {width:,}, is the "
+        "header or a remark. Give the header a cell for every column, and take out other lines.",
+        number,
+    )
+
+
+def metadata_header(source: Source, rows: Head) -> int:
+    """Find the header of metadata, whose rows may stop short."""
+    width = _usual_width(rows)
+    for at, (_, cells) in enumerate(rows):
+        if is_id_name(cells[0]) and (len(cells) > 1 or width == 1):
+            return at
+        if is_comment(cells[0]) or len(cells) < max(min(2, width), width - 1):
+            continue
+        if at + 1 < len(rows) and _outranks(rows[at + 1][1], cells):
+            continue
+        above = rows[at - 1][1] if at and cells[0] else [""]
+        commented = is_comment(above[0]) and not above[0].startswith("# ")
+        return at - 1 if commented and len(above) >= len(cells) else at
+    return 0

@@ -1,0 +1,60 @@
+"""QIIME 2 artifacts: zip archives with a `metadata.yaml` and a `data` folder."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tmi_xr._errors import InputError
+from tmi_xr._read.formats.biom import read_biom
+from tmi_xr._read.formats.source import Member, Source
+from tmi_xr._read.formats.stream import Options, Stream
+
+_PAYLOADS = {"FeatureTable": "feature-table.biom", "FeatureData[Taxonomy]": "taxonomy.tsv"}
+
+
+def is_zip(source: Source) -> bool:
+    return source.head(4) in (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def read_qza(source: Source, options: Options) -> Stream:
+    with artifact(source, "FeatureTable") as table:
+        return (yield from read_biom(table, options))
+
+
+@contextmanager
+def artifact(source: Source, wanted: str) -> Iterator[Source]:
+    """Open the payload of an artifact whose semantic type starts with `wanted`."""
+    with source.seekable() as raw:
+        try:
+            with zipfile.ZipFile(raw) as archive:
+                yield _payload(source, archive, wanted)
+        except InputError:
+            raise
+        # Besides BadZipFile, zipfile raises these for bad offsets, methods and encryption.
+        except (OSError, ValueError, RuntimeError) as error:
+            raise source.error(
+                f"the archive is damaged or encrypted ({error}). Copy or download it again."
+            ) from error
+
+
+def _payload(source: Source, archive: zipfile.ZipFile, wanted: str) -> Source:
+    # The root folder is the artifact's UUID. Provenance holds more metadata.yaml, further down.
+    entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
+    if "metadata.yaml" not in entries:
+        spreadsheet = "workbook.xml" in entries or "content.xml" in archive.namelist()
+        raise source.error(
+            "this is a spreadsheet. Save the sheet as 'CSV UTF-8'."
+            if spreadsheet
+            else "this zip archive is not a QIIME 2 artifact. Unpack it and read the table inside; "
+            "load an .npz with NumPy or SciPy, and pass it to tmi_xr.from_table."
+        )
+    described = Member(source, archive, entries["metadata.yaml"]).head(2**16)
+    found = re.search(r"^type: *['\"]?([^'\"\r\n]*)", described.decode(errors="replace"), re.M)
+    kind = found[1] if found else "nothing that is named"
+    if not kind.startswith(wanted):
+        hint = "Pass it as taxonomy=." if "[Taxonomy]" in kind else "Choose another artifact."
+        raise source.error(f"this QIIME 2 artifact holds {kind}, not a {wanted}. {hint}")
+    if (name := f"data/{_PAYLOADS[wanted]}") not in entries:
+        raise source.error(f"this {kind} artifact lacks {name}. Export it again.")
+    return Member(source, archive, entries[name])

@@ -1,0 +1,87 @@
+"""What every parser makes: pieces of a table in any order, and then its labels."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from tmi_xr._errors import name_some, warn
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._read.formats.source import Source
+
+MAX_LABELS = 10**8
+MAX_CELLS = 10**13
+PIECE_CELLS = 2**20
+
+
+class Piece(NamedTuple):
+    """Some entries, by position from 0. `done` is the share of the file that has been read."""
+
+    samples: Array
+    states: Array
+    values: Array
+    done: float
+
+
+class Labels(NamedTuple):
+    """Frames whose index is the labels and whose columns are the metadata."""
+
+    samples: pd.DataFrame
+    states: pd.DataFrame
+
+
+Stream: TypeAlias = Generator[Piece, None, Labels]
+
+
+@dataclass(frozen=True)
+class Options:
+    samples: str | None = None
+    vocabulary: Any = None
+    layer: str | None = None
+    level: Any = None
+
+
+def dense_piece(block: Array, first_row: int, done: float) -> Piece:
+    """Return the non-zeros of a block whose rows are samples."""
+    at = np.flatnonzero(block != 0)
+    rows, columns = np.divmod(at, max(1, block.shape[1]))
+    return Piece(rows + first_row, columns, block.ravel()[at], done)
+
+
+def transposed(stream: Stream) -> Stream:
+    """Swap the samples and the states of a stream."""
+    while True:
+        try:
+            piece = next(stream)
+        except StopIteration as end:
+            return Labels(end.value.states, end.value.samples)
+        yield Piece(piece.states, piece.samples, piece.values, piece.done)
+
+
+def labelled(labels: Iterable[str], columns: dict[str, Any] | None = None) -> pd.DataFrame:
+    index = pd.Index(list(labels), dtype=object)
+    return pd.DataFrame(columns or {}, index=range(len(index))).set_axis(index)
+
+
+def numbered(size: int, first: int) -> pd.DataFrame:
+    return pd.DataFrame(index=pd.RangeIndex(first, first + size))
+
+
+def check_shape(source: Source, rows: int, columns: int) -> None:
+    if max(rows, columns) > MAX_LABELS or rows * columns > MAX_CELLS:
+        raise source.error(
+            f"a table of {rows:,} × {columns:,} is past the limit of {MAX_LABELS:,} "
+            f"samples or states and {MAX_CELLS:.0e} cells. Check that the file is not damaged, "
+            "or split the table."
+        )
+
+
+def check_unique(source: Source, labels: pd.Index, dim: str, *, refuse: bool) -> None:
+    if labels.is_unique:
+        return
+    found = f"these {dim} labels are repeated: {name_some(labels[labels.duplicated()].unique())}."
+    if refuse:
+        raise source.error(f"{found} Give each {dim} a label of its own in the file.")
+    warn(f"{source.path}: {found} Make them unique with .assign_coords({dim}=...) before a fit.")

@@ -1,0 +1,41 @@
+"""Zarr stores: opening any, and writing ours all or nothing. docs/stores.md has the layout.
+
+Zarr is slow to import, so the modules that need it are imported on first use.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import xarray as xr
+
+from tmi_xr._kernels.arrays import Rows
+from tmi_xr._store.place import check_writable, is_store
+
+__all__ = ["check_writable", "is_store", "open_store", "save", "write_sparse"]
+
+
+def open_store(path: Any) -> xr.Dataset:
+    """Open any Zarr store, by path or fsspec URL. Tables are lazy, and coords are loaded."""
+    from tmi_xr._store.opening import open_dataset
+
+    return open_dataset(path, chunked=True)
+
+
+def save(obj: xr.Dataset | xr.DataArray, store: Any, *, overwrite: bool = False) -> None:
+    """Write any table or result."""
+    from tmi_xr._store.writing import write_object
+
+    write_object(obj, store, overwrite)
+
+
+def write_sparse(
+    store: Any, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], *, overwrite: bool
+) -> None:
+    """Write consecutive blocks of whole rows as `observed`, holding one block at a time.
+
+    `coords` is called when the blocks have run out. It gives the coords and attrs, and the number
+    of states: blocks may be narrower than that, and may differ in dtype.
+    """
+    from tmi_xr._store.writing import write_rows
+
+    write_rows(store, blocks, coords, overwrite)

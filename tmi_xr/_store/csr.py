@@ -1,0 +1,167 @@
+"""A table as the three arrays of CSR in a Zarr group."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from scipy import sparse
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from tmi_xr._blocks.sparse_view import RowSource, read_in_batches
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.tables.canonical import canonical_csr
+from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
+
+_CHUNK = 2**18  # entries
+_BATCH = 2**22  # entries read at once, when only some of them are wanted
+_ARRAYS = ("indptr", "indices", "data")
+
+
+class _Column:
+    """A 1-D array that grows by whole chunks, and takes a wider dtype when values need one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.waiting: list[Array] = []
+        self.n_waiting = 0
+        self.array: Any = None
+
+    def add(self, values: Array) -> None:
+        self.waiting.append(values)
+        self.n_waiting += values.size
+        if self.n_waiting >= 4 * _CHUNK:
+            self.write(self.n_waiting // _CHUNK * _CHUNK)
+
+    def write(self, count: int | None = None) -> None:
+        values = np.concatenate(self.waiting)
+        if self.array is None:
+            self.array = self._create(self.folder, values.dtype)
+        elif (dtype := np.result_type(self.array.dtype, values.dtype)) != self.array.dtype:
+            self._widen(dtype)
+        count = values.size if count is None else count
+        self.array.append(values[:count].astype(self.array.dtype, copy=False))
+        self.waiting, self.n_waiting = [values[count:].copy()], values.size - count
+
+    def _widen(self, dtype: np.dtype[Any]) -> None:
+        aside = self.folder.rename(self.folder.with_name("narrow"))
+        narrow: Any = zarr.open_array(aside)
+        self.array = self._create(self.folder, dtype)
+        for start in range(0, narrow.shape[0], _BATCH):
+            self.array.append(narrow[start : start + _BATCH].astype(dtype))
+        shutil.rmtree(aside)
+
+    @staticmethod
+    def _create(folder: Path, dtype: np.dtype[Any]) -> Any:
+        return zarr.create_array(
+            folder,
+            shape=(0,),
+            chunks=(_CHUNK,),
+            dtype=dtype,
+            compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+            zarr_format=3,
+            config={"write_empty_chunks": True},
+        )
+
+
+def write_csr(folder: Path, blocks: Iterable[Rows]) -> tuple[int, int]:
+    """Write consecutive blocks of rows. Return the number of rows, and the greatest width."""
+    zarr.create_group(folder, zarr_format=3)
+    columns = indptr, indices, data = [_Column(folder / name) for name in _ARRAYS]
+    indptr.add(np.zeros(1, np.int64))
+    n_rows = n_entries = width = 0
+    for block in blocks:
+        rows = canonical_csr(sparse.csr_array(block) if isinstance(block, np.ndarray) else block)
+        indptr.add(rows.indptr[1:].astype(np.int64) + n_entries)
+        indices.add(rows.indices.astype(np.int32 if rows.shape[1] < 2**31 else np.int64))
+        data.add(rows.data)
+        n_rows, n_entries = n_rows + rows.shape[0], n_entries + rows.nnz
+        width = max(width, rows.shape[1])
+    for column in columns:
+        column.waiting = column.waiting or [np.empty(0, np.int32)]
+        column.write()
+    return n_rows, width
+
+
+@dataclass
+class StoredSource:
+    """The rows of a sparse store. It pickles as its location, so workers read for themselves."""
+
+    location: str
+    stamp: str
+    group: str
+    shape: tuple[int, int]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredSource, astuple(self)
+
+    @cached_property
+    def _arrays(self) -> tuple[Any, ...]:
+        paths = [f"{self.group}/{name}" for name in _ARRAYS]
+        store = GuardedStore(self.location, self.stamp, paths)
+        with reporting_damage(self.location):
+            arrays = [zarr.open_array(store, path=path, mode="r", zarr_format=3) for path in paths]
+        indptr, indices, data = arrays
+        if (
+            indptr.shape != (self.shape[0] + 1,)
+            or indices.shape != data.shape
+            or {indptr.dtype.kind, indices.dtype.kind} != {"i"}
+        ):
+            raise damaged(self.location, f"its arrays do not make a table of shape {self.shape}")
+        return indptr, indices, data
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._arrays[2].dtype
+
+    def part(self, rows: Array) -> tuple[RowSource, Array]:
+        return self, rows
+
+    def row_sizes(self) -> Array:
+        return np.diff(self._starts(0, self.shape[0]))
+
+    def read(self, rows: Array) -> Rows:
+        return read_in_batches(self, rows, self._batches)
+
+    def _batches(self, rows: Array) -> Iterable[Rows]:
+        """Read rising rows, and skip the chunks that hold none of them."""
+        starts = self._starts(rows[0], rows[-1] + 1)
+        rows = rows - rows[0]
+        begins, ends = starts[rows], starts[rows + 1]
+        apart = begins[1:] // _CHUNK > ends[:-1] // _CHUNK + 1
+        if rows.size <= rows[-1]:
+            apart |= np.diff(begins // _BATCH) > 0
+        for first, stop in pairwise([0, *(np.flatnonzero(apart) + 1), rows.size]):
+            wanted = rows[first:stop]
+            span = self._span(starts[wanted[0] : wanted[-1] + 2])
+            yield span if span.shape[0] == wanted.size else span[wanted - wanted[0]]
+
+    def _starts(self, first: int, stop: int) -> Array:
+        indptr, indices, _ = self._arrays
+        with reporting_damage(self.location):
+            starts = indptr[int(first) : int(stop) + 1]
+        n_entries = indices.shape[0]
+        if (
+            (np.diff(starts, prepend=0, append=n_entries) < 0).any()
+            or (first == 0 and starts[0] != 0)
+            or (stop == self.shape[0] and starts[-1] != n_entries)
+        ):
+            raise damaged(self.location, f"indptr does not rise from 0 to {n_entries:,}")
+        return starts
+
+    def _span(self, starts: Array) -> Rows:
+        entries = slice(int(starts[0]), int(starts[-1]))
+        with reporting_damage(self.location):
+            indices, data = (array[entries] for array in self._arrays[1:])
+        if indices.size and not 0 <= indices.min() <= indices.max() < self.shape[1]:
+            raise damaged(self.location, f"an index is out of range for {self.shape[1]:,} states")
+        indptr = (starts - starts[0]).astype(indices.dtype if indices.size < 2**31 else np.int64)
+        rows = sparse.csr_array((data, indices, indptr), shape=(starts.size - 1, self.shape[1]))
+        if not rows.has_canonical_format:
+            raise damaged(self.location, "the indices of a row repeat or are out of order")
+        return rows

@@ -1,0 +1,146 @@
+"""Writing Datasets, and streams of rows, as stores."""
+
+import uuid
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from zarr.codecs import ZstdCodec
+
+from tmi_xr._blocks.derived import blocks_in_turn
+from tmi_xr._blocks.table import Table
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Rows
+from tmi_xr._schema.data import with_labels
+from tmi_xr._schema.names import FORMAT, check_format, kind_of
+from tmi_xr._schema.values import values_of
+from tmi_xr._store.csr import write_csr
+from tmi_xr._store.encoding import encode, json_attrs, stored_names
+from tmi_xr._store.guard import read_manifest
+from tmi_xr._store.place import OWN_GROUP, locate, staged
+
+_DIMS = ("sample", "state")
+_SPARSE_HINT = "The table is sparse: open it with tmi_xr.read or xr.open_dataset(engine='tmi')."
+
+
+def write_object(obj: xr.Dataset | xr.DataArray, store: Any, overwrite: bool) -> None:
+    ds = _as_dataset(obj)
+    for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
+        check_format(attrs, "object")
+    with staged(store, overwrite) as folder:
+        _refuse_remains(ds, locate(store))
+        names = stored_names(ds.variables)
+        tables = {name: table for name in ds.data_vars if (table := _sparse_table(ds[name]))}
+        notes = _write_dense(folder, ds, names, skip=tables)
+        for name, table in tables.items():
+            write_csr(folder / OWN_GROUP / names[name], blocks_in_turn(table.blocks()))
+        _finish(folder, ds, notes)
+
+
+def write_rows(
+    store: Any, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], overwrite: bool
+) -> None:
+    with staged(store, overwrite) as folder:
+        zarr.create_group(folder / OWN_GROUP, zarr_format=3)
+        n_rows, width = write_csr(folder / OWN_GROUP / "observed", blocks)
+        ds = coords()
+        shape = ds.sizes.get("sample", n_rows), ds.sizes.get("state", width)
+        if shape[0] != n_rows or shape[1] < width:
+            raise InputError(
+                f"There are labels for {shape[0]:,} samples and {shape[1]:,} states, but the table "
+                f"is {n_rows:,} × {width:,}. Give one label for each row and each column."
+            )
+        # A stand-in, which takes no memory, for the table that is written already.
+        ds = ds.assign(observed=(_DIMS, np.broadcast_to(0, shape)))
+        ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
+        names = stored_names(ds.variables)
+        _finish(folder, ds, _write_dense(folder, ds, names, skip=["observed"]))
+
+
+def _refuse_remains(ds: xr.Dataset, location: str) -> None:
+    """Know the raw view of a sparse store even when it has lost its attrs, as in a merge."""
+    notes = {}
+    with suppress(OSError, ValueError, KeyError, TypeError):  # none is there, or a damaged one
+        notes = read_manifest(location)[0]["variables"]  # type: ignore[index]
+    lost = [key for key, note in notes.items() if note.get("sparse") and note["name"] not in ds]
+    has_table = any(set(_DIMS) <= set(values.dims) for values in ds.values())
+    is_result = kind_of(ds) != "data" or "sparsity" in ds
+    if lost and set(_DIMS) <= set(ds.dims) and not has_table and not is_result:
+        raise InputError(
+            f"This holds labels and metadata but no table, so it would destroy {name_some(lost)} "
+            f"in {location}. Open a sparse store with tmi_xr.read, not xr.open_zarr, or choose "
+            "another path."
+        )
+
+
+def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    if isinstance(obj, xr.DataArray):
+        name = obj.name
+        if name is None or name in obj.coords:
+            name = "observed" if "state" in obj.dims else "values"
+        obj = obj.to_dataset(name=name)
+    for dim in obj.dims:
+        if dim in obj.indexes and obj.indexes[dim].nlevels > 1:
+            obj = with_labels(obj, dim)  # type: ignore[arg-type]
+    return obj  # type: ignore[return-value]
+
+
+def _sparse_table(data: xr.DataArray) -> Table | None:
+    if set(data.dims) != set(_DIMS) or not data.size:
+        return None
+    values = values_of(data)
+    table = Table(values if data.dims == _DIMS else values.T)
+    return table if table.view is not None else None
+
+
+def _write_dense(
+    folder: Path, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
+) -> dict[str, Any]:
+    """Write all but the sparse tables as xarray does. Return the manifest's note on each."""
+    notes, variables = {}, {}
+    for name, variable in ds.variables.items():
+        dims = [names.get(dim, dim) for dim in variable.dims]
+        if name in skip:
+            note = {"sparse": True, "dims": dims, "shape": [ds.sizes[dim] for dim in _DIMS]}
+            note["attrs"] = json_attrs(variable.attrs, repr(name))
+        else:
+            variable, note = encode(name, variable)
+            encoding = {**variable.encoding, "compressors": [ZstdCodec(level=1, checksum=True)]}
+            variables[names[name]] = xr.Variable(
+                dims, variable.data, variable.attrs, encoding, fastpath=True
+            )
+        notes[names[name]] = {"name": name, "coord": name in ds.coords, **note}
+    attrs = {**json_attrs(ds.attrs, "the Dataset"), "tmi_format": FORMAT}
+    if skip:
+        attrs["tmi_hint"] = _SPARSE_HINT
+    coords = [names[name] for name in ds.coords]
+    xr.Dataset(variables, attrs=attrs).set_coords(coords).to_zarr(
+        folder, mode="a", zarr_format=3, consolidated=False, write_empty_chunks=True
+    )
+    for key in (key for key, variable in variables.items() if variable.chunks):
+        written = zarr.open_array(folder / key, mode="r")
+        if written.nchunks_initialized < written.nchunks:
+            raise InputError(
+                f"The workers' chunks of {notes[key]['name']!r} did not arrive, so nothing was "
+                "saved. Choose a folder that the workers share, or call .compute() before saving."
+            )
+    return notes
+
+
+def _finish(folder: Path, ds: xr.Dataset, notes: dict[str, Any]) -> None:
+    manifest: dict[str, Any] = {
+        "tmi_format": FORMAT,
+        "id": uuid.uuid4().hex,
+        "added_attrs": [key for key in ("tmi_format", "tmi_hint") if key not in ds.attrs],
+        "variables": notes,
+    }
+    zarr.open_group(folder / OWN_GROUP, mode="a", zarr_format=3).attrs.put(manifest)
+    with warnings.catch_warnings():
+        # Without it xr.open_zarr warns, and a web server, which lists no folders, is unreadable.
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(folder)

@@ -1,0 +1,176 @@
+"""Tables in memory, as Datasets over `sample` and `state`."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from tmi_xr._blocks.sparse_view import dense_chunk, lazy_from_sparse
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.tables.canonical import canonical_csr
+from tmi_xr._schema.coords import storable
+from tmi_xr._schema.data import as_data, with_labels
+
+_DIMS = ("sample", "state")
+
+
+def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Dataset:
+    """Wrap a table whose rows are samples and whose columns are states.
+
+    Parameters
+    ----------
+    table
+        A NumPy or Dask array, a SciPy sparse matrix of any format, a DataFrame or an AnnData.
+        It is never changed. Sparse input stays sparse, and its repeated entries are added up.
+    sample, state
+        Labels, one for each row and each column. By default they are the table's own, or else
+        positions.
+
+    Returns
+    -------
+    xarray.Dataset
+        With the variable `observed(sample, state)`. An AnnData's `obs` and `var` become coords.
+
+    Examples
+    --------
+    >>> import tmi_xr
+    >>> ds = tmi_xr.from_table([[3, 0], [1, 2]], sample=["gut", "skin"], state=["a", "b"])
+    >>> int(ds["observed"].sel(sample="skin", state="b"))
+    2
+    """
+    if isinstance(table, xr.Dataset | xr.DataArray):
+        data = as_data(table)
+        for dim, labels in zip(_DIMS, (sample, state), strict=True):
+            if labels is not None:
+                labels = _labels(dim, labels, data.sizes[dim])
+                data = with_labels(data.assign_coords({dim: labels}), dim)
+        return data.to_dataset(name="observed")
+    own: tuple[Any, Any] = (None, None)
+    metadata: dict[str, tuple[str, Array]] = {}
+    if isinstance(table, pd.DataFrame):
+        own, table = (table.index, table.columns), _frame_values(table)
+    elif hasattr(table, "obs_names") and hasattr(table, "var_names"):
+        own, metadata = (table.obs_names, table.var_names), _annotations(table)
+        table = _anndata_values(table)
+    data = xr.DataArray(_values(table), dims=_DIMS, coords=metadata)
+    for dim, given, fallback in zip(_DIMS, (sample, state), own, strict=True):
+        if (labels := fallback if given is None else given) is not None:
+            data = data.assign_coords({dim: _labels(dim, labels, data.sizes[dim])})
+    return as_data(data).to_dataset(name="observed")
+
+
+def _values(table: Any) -> Any:
+    lazy = hasattr(table, "__dask_graph__") and hasattr(table, "chunks")
+    if np.ma.is_masked(table):
+        raise InputError("The table has masked cells. If they stand for zeros, pass .filled(0).")
+    if not lazy and not sparse.issparse(table):
+        try:
+            array = np.asarray(table)
+        except ValueError as error:
+            raise InputError("The table's rows differ in length. Pad them with zeros.") from error
+        if not array.ndim:
+            raise InputError(
+                "Expected an array, a SciPy sparse matrix, a DataFrame or an AnnData, not "
+                f"{type(table).__name__}. Open a file with tmi_xr.read(path)."
+            )
+        table = array
+    if table.ndim != 2:
+        raise InputError(
+            f"The table must be 2-D, with a row for each sample, but its shape is {table.shape}. "
+            "Use .reshape(n_samples, -1)."
+        )
+    if sparse.issparse(table):
+        return lazy_from_sparse(canonical_csr(table))
+    if lazy and np.isnan(table.shape).any():
+        raise InputError("The Dask array's shape is unknown. Call .compute_chunk_sizes() on it.")
+    if lazy and sparse.issparse(table._meta):
+        return table.map_blocks(dense_chunk, meta=np.empty((0, 0), table.dtype))
+    return table
+
+
+def _frame_values(frame: pd.DataFrame) -> Any:
+    dtypes = frame.dtypes
+    text = frame.columns[[dtype.kind not in "biuf" for dtype in dtypes]]
+    if len(text):
+        frame = frame.infer_objects()
+        dtypes = frame.dtypes
+        text = frame.columns[[dtype.kind not in "biuf" for dtype in dtypes]]
+    if len(text):
+        raise InputError(
+            f"These columns do not hold numbers: {name_some(text)}. Move labels to the index with "
+            ".set_index(column), and leave metadata out with .drop(columns=[...])."
+        )
+    if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
+        return _sparse_frame_values(frame)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(np.result_type(*set(dtypes)) if len(dtypes) else None)
+    if frame.isna().to_numpy().any():
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return frame.to_numpy(np.result_type(*{getattr(t, "numpy_dtype", t) for t in dtypes}))
+
+
+def _sparse_frame_values(frame: pd.DataFrame) -> Any:
+    """Gather a frame's entries. A fill value of NaN, pandas' default for floats, means zero."""
+    rows, values = [], []
+    for _, column in frame.items():
+        array = column.array
+        if isinstance(array, pd.arrays.SparseArray) and (
+            pd.isna(array.fill_value) or array.fill_value == 0
+        ):
+            rows.append(array.sp_index.indices)
+            values.append(array.sp_values)
+        else:
+            cells = storable(column)
+            rows.append(np.flatnonzero(cells))
+            values.append(cells[rows[-1]])
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts), frame.shape)
+
+
+def _anndata_values(table: Any) -> Any:
+    values = table.X
+    if values is None:
+        raise InputError(
+            "This AnnData has no X. Set it to the layer that holds counts, as in "
+            "adata.X = adata.layers['counts']."
+        )
+    return values.to_memory() if hasattr(values, "to_memory") else values
+
+
+def _annotations(table: Any) -> dict[str, tuple[str, Array]]:
+    """Return `obs` and `var` as coords. A name that is taken gets its dim as a prefix."""
+    coords: dict[str, tuple[str, Array]] = {}
+    for dim, frame in zip(_DIMS, (table.obs, table.var), strict=True):
+        for column, values in frame.items():
+            name = str(column)
+            while name in coords or name in (*_DIMS, "observed"):
+                name = f"{dim}_{name}"
+            coords[name] = (dim, storable(values))
+    return coords
+
+
+def _labels(dim: str, labels: Any, size: int) -> Array:
+    if isinstance(labels, str | set | dict) or not np.iterable(labels):
+        raise InputError(f"{dim} must be a list of labels in order, not {type(labels).__name__}.")
+    if isinstance(labels, xr.DataArray):
+        labels = labels.values
+    if getattr(labels, "ndim", 1) != 1:
+        raise InputError(f"{dim} must be 1-D, but its shape is {labels.shape}. Use .ravel().")
+    index = labels if isinstance(labels, pd.MultiIndex) else pd.Index(labels)
+    if index.nlevels > 1:
+        index = pd.Index([",".join(map(str, label)) for label in index])
+    if len(index) != size:
+        axis = "rows" if dim == "sample" else "columns"
+        raise InputError(
+            f"There are {len(index):,} {dim} labels for {size:,} {axis}. Rows must be samples: "
+            "if the table is the other way round, pass table.T."
+        )
+    if index.hasnans:
+        raise InputError(
+            f"The {dim} labels at these positions are missing: "
+            f"{name_some(np.flatnonzero(index.isna()))}. Give every {dim} a label."
+        )
+    return storable(index)

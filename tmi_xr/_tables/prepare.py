@@ -1,0 +1,211 @@
+"""Summarising, filtering, collapsing and resampling a table, a block at a time."""
+
+import math
+from functools import partial
+from operator import getitem
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+
+from tmi_xr._blocks.derived import RowMap, map_rows
+from tmi_xr._blocks.scheduler import compute, task, tree
+from tmi_xr._blocks.sparse_view import lazy_dense
+from tmi_xr._blocks.table import Table
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.tables import resample
+from tmi_xr._kernels.tables.canonical import wide_dtype
+from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._schema.arguments import non_negative, whole_number
+from tmi_xr._schema.data import as_data, check_values
+from tmi_xr._schema.names import coords_over
+from tmi_xr._schema.values import values_of
+from tmi_xr._tables.groups import group_states
+
+Labelled = xr.Dataset | xr.DataArray
+_DIMS = ("sample", "state")
+_EXACT_IN_FLOAT = 2**53
+
+
+class _Checked(NamedTuple):
+    data: xr.DataArray
+    table: Table
+    samples: Survey
+    state_totals: Array  # over the samples that are deep enough
+    prevalence: Array
+
+
+def _check(obj: Labelled, min_depth: float = 0) -> _Checked:
+    """Read the table once, and refuse bad values."""
+    data = as_data(obj)
+    table = Table(values_of(data))
+    looks = [task(_look, block.data, block.rows.start, min_depth) for block in table.blocks()]
+    over_blocks = tree(_add, [task(getitem, look, 1) for look in looks])
+    sums, *surveys = compute([over_blocks, *(task(getitem, look, 0) for look in looks)])
+    found = join_surveys(surveys)
+    check_values(data, found)
+    return _Checked(data, table, found, sums[0], sums[1].astype(np.int64))
+
+
+def _look(rows: Rows, first_row: int, min_depth: float) -> tuple[Survey, Array]:
+    found = survey_rows(rows, first_row)
+    return found, resample.state_sums(rows, found.totals >= min_depth)
+
+
+def _add(*parts: Array) -> Array:
+    return np.sum(parts, axis=0)
+
+
+def summarise(obj: Labelled) -> xr.Dataset:
+    data, _, samples, totals, prevalence = _check(obj)
+    exact = data.dtype.kind != "f" and totals.sum() <= _EXACT_IN_FLOAT
+    dtype = np.int64 if exact else np.float64
+    variables = {
+        "depth": ("sample", samples.totals.astype(dtype), "total of the sample"),
+        "richness": ("sample", samples.n_positive, "states found in the sample"),
+        "count": ("state", totals.astype(dtype), "total of the state"),
+        "prevalence": ("state", prevalence, "samples that hold the state"),
+        "sparsity": ((), 1 - prevalence.sum() / data.size, "share of cells that are zero"),
+    }
+    # Metadata may have a "depth" of its own, in metres.
+    coords = {
+        f"{coord.dims[0]}_{name}" if name in variables else name: coord
+        for name, coord in coords_over(data, *_DIMS).items()
+    }
+    described = {name: (*parts, {"long_name": text}) for name, (*parts, text) in variables.items()}
+    return xr.Dataset(described, coords)
+
+
+def filter_table(obj: Labelled, min_depth: Any, min_count: Any, min_prevalence: Any) -> Labelled:
+    min_depth = non_negative("min_depth", min_depth)
+    min_count = non_negative("min_count", min_count)
+    least_samples = non_negative("min_prevalence", min_prevalence)
+    data, table, samples, totals, prevalence = _check(obj, min_depth)
+    rows = _deep_enough(samples.totals, min_depth, "min_depth")
+    if least_samples < 1:
+        least_samples = math.ceil(round(least_samples * rows.size, 9))  # 0.07 × 100 is over 7
+    columns = np.flatnonzero((totals >= min_count) & (prevalence >= least_samples))
+    if not columns.size:
+        raise InputError(
+            f"No state is left: the largest count is {totals.max():,g}, and the most prevalent "
+            f"state is in {prevalence.max():,} of {rows.size:,} samples. "
+            "Lower min_count or min_prevalence."
+        )
+    values = _select(table, rows, columns)
+    return _like(obj, data, values, {"sample": rows, "state": columns})
+
+
+def _deep_enough(totals: Array, least: float, argument: str) -> Array:
+    rows = np.flatnonzero(totals >= least)
+    if not rows.size:
+        raise InputError(
+            f"No sample is left: the deepest has a total of {totals.max():,.10g}. "
+            f"Lower {argument}, which is {least:,.10g}."
+        )
+    return rows
+
+
+def _select(table: Table, rows: Array, columns: Any = slice(None)) -> Any:
+    if table.view is not None:
+        return lazy_dense(table.view.select(rows, columns))
+    return table.array[rows][:, columns]
+
+
+def collapse(obj: Labelled, by: Any) -> Labelled:
+    group_of_state, coords = group_states(as_data(obj), by)
+    data, table, samples, *_ = _check(obj)
+    dtype, n_groups = wide_dtype(data.dtype), coords["state"].size
+    membership = sparse.csr_array(
+        (np.ones(group_of_state.size, dtype), group_of_state, np.arange(group_of_state.size + 1)),
+        shape=(group_of_state.size, n_groups),
+    )
+    row_map = RowMap(partial(resample.add_states, membership), n_groups, dtype)
+    values = map_rows(table, row_map, samples.n_positive)
+    return _like(obj, data, values, {}, new_states=coords)
+
+
+def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
+    if isinstance(depth, xr.DataArray) and not depth.ndim:  # such as summary().depth.min()
+        depth = depth.item()
+    if isinstance(depth, float) and depth.is_integer():
+        depth = int(depth)
+    depth, seed = whole_number("depth", depth), _seed(rng)
+    data, table, samples = _counts(obj, "rarefy", resample.MOST_TO_RAREFY)
+    rows = _deep_enough(samples.totals, depth, "depth")
+    if rows.size < table.shape[0]:
+        shallow = data.indexes["sample"][samples.totals < depth]
+        warn(
+            f"{len(shallow):,} sample(s) with fewer than {depth:,} counts are left out of the "
+            f"result: {name_some(shallow)}."
+        )
+        table = Table(_select(table, rows))
+    row_map = _drawn(partial(resample.rarefy, depth, seed), data)
+    return _like(obj, data, map_rows(table, row_map, samples.n_positive[rows]), {"sample": rows})
+
+
+def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
+    if not 0 < non_negative("fraction", fraction) < 1:
+        raise InputError(
+            f"fraction is the share of counts kept for training, and must lie between 0 and 1, "
+            f"not {fraction!r}. Try 0.8."
+        )
+    seed = _seed(rng)
+    data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
+
+    def part(held_out: bool) -> Labelled:
+        row_map = _drawn(partial(resample.thin, float(fraction), seed, held_out), data)
+        return _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
+
+    return part(held_out=False), part(held_out=True)
+
+
+def _seed(rng: Any) -> int:
+    try:
+        return int(np.random.default_rng(rng).integers(2**63))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"rng must be a whole number of 0 or more, or a NumPy Generator, not {rng!r}."
+        ) from error
+
+
+def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, Survey]:
+    data, table, samples, *_ = _check(obj)
+    if not samples.whole:
+        raise InputError(
+            f"{verb} draws counts at random, and this table holds values that are not whole "
+            "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
+            "number of counts and round, as in (table * depth).round()."
+        )
+    if (huge := samples.totals >= limit).any():
+        raise InputError(
+            f"{verb} takes samples of fewer than {limit:,} counts, and these have more: "
+            f"{name_some(data.indexes['sample'][huge])}. Leave them out with .drop_sel."
+        )
+    return data, table, samples
+
+
+def _drawn(function: Any, data: xr.DataArray) -> RowMap:
+    dtype = data.dtype.newbyteorder("=") if data.dtype.kind in "iu" else np.dtype(np.int64)
+    return RowMap(function, data.sizes["state"], dtype)
+
+
+def _like(
+    obj: Labelled,
+    data: xr.DataArray,
+    values: Any,
+    kept: dict[str, Array],
+    new_states: dict[Any, xr.Variable] | None = None,
+) -> Labelled:
+    """Return new values of the table `data`, with all else in `obj` that still applies."""
+    rest = data.coords.to_dataset()
+    if isinstance(obj, xr.Dataset):
+        others = {k: v.variable for k, v in obj.data_vars.items() if k != data.name}
+        rest = rest.assign(others).assign_attrs(obj.attrs)
+    rest = rest.isel(kept)
+    if new_states is not None:
+        rest = rest.drop_dims("state").assign_coords(new_states)
+    if isinstance(obj, xr.DataArray):
+        return xr.DataArray(values, rest.coords, _DIMS, obj.name, data.attrs)
+    return rest.assign({data.name: (_DIMS, values, data.attrs)})
