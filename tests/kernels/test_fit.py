@@ -6,12 +6,13 @@ from scipy import sparse
 from tests.fit.tables import planted
 from tests.reference import objective as literal
 from tmi_xr._kernels.cpu.compiled import boltzmann_rows, solve_positive
+from tmi_xr._kernels.families import FAMILIES, GIBBS
 from tmi_xr._kernels.fit.block_pass import DrawRates, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.fit.extensive import Penalty, StateProblem
 from tmi_xr._kernels.fit.intensive import RowProblem
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
-from tmi_xr._kernels.fit.tile import Manifold
+from tmi_xr._kernels.fit.tile import Tiler
 
 RIDGE, PSEUDOCOUNT = 0.7, 0.25
 
@@ -36,20 +37,18 @@ class Case:
         self.counts = Counts(store(raw), self.weight, scale, PSEUDOCOUNT)
         self.intensive = 0.5 * rng.normal(size=(shape[0], 3))
         self.extensive = 0.5 * rng.normal(size=(3, shape[1]))
-        self.plan = Plan(family, 3, dtype, draws, draws, 0, np.arange(shape[1]))
+        self.plan = Plan(FAMILIES[family], 3, dtype, draws, draws, 0, np.arange(shape[1]))
         self.rtol = 1e-4 if dtype == np.float32 else 1e-7
 
     def objective(self, intensive, extensive):
         return literal.objective(self.table, self.weight, RIDGE, intensive, extensive, self.family)
 
     def row_derivatives(self, intensive):
-        manifold = Manifold(self.extensive, self.plan)
+        tiler = Tiler(self.extensive, self.plan)
         target = self.counts.times(self.extensive)
-        problem = RowProblem(
-            manifold, target, self.weight, RIDGE * np.eye(3), np.arange(len(target))
-        )
-        tile = manifold.evaluate(intensive, self.weight)
-        moments = manifold.moments(tile)
+        problem = RowProblem(tiler, target, self.weight, RIDGE * np.eye(3), np.arange(len(target)))
+        tile = tiler.evaluate(intensive, self.weight)
+        moments = tiler.moments(tile)
         return problem.gradient(intensive, tile, moments), problem.hessian(tile, moments)
 
     def one_pass(self):
@@ -94,7 +93,11 @@ def test_a_singular_system_gets_a_finite_solution():
 def test_a_pass_reports_the_literal_objective_and_lowers_it(family, dtype, store):
     case = Case(family, dtype, store)
     moved, sums, _ = case.one_pass()
-    found = sums.cost + data_term(case.counts, family).sum() + RIDGE / 2 * np.sum(case.extensive**2)
+    found = (
+        sums.cost
+        + data_term(case.counts, FAMILIES[family]).sum()
+        + RIDGE / 2 * np.sum(case.extensive**2)
+    )
     assert_allclose(found, case.objective(moved, case.extensive), rtol=case.rtol)
     assert found < case.objective(case.intensive, case.extensive)
 
@@ -149,6 +152,6 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
 
 
 def test_wide_fits_never_hold_a_matrix_for_each_state():
-    plan = choose_plan("gibbs", 200, np.arange(100_000), 100, 0, False, 0)
+    plan = choose_plan(GIBBS, 200, np.arange(100_000), 100, 0, False, 0)
     assert plan.draws_per_state
     assert plan.draws_per_sample

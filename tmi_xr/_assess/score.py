@@ -13,7 +13,9 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.reconstruct import all_factors
 from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._fit.transform import pseudocount_of, transform
+from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family, Manifold
 from tmi_xr._kernels.fit.scoring import likelihood_terms
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model
@@ -59,37 +61,17 @@ def with_one_sample_dim(model: Model) -> Model:
     return model
 
 
-def unweighted(samples: Samples, *, repeated: bool = False) -> Sweep:
-    return samples.sweep(np.ones_like(samples.totals), "poisson", repeated=repeated)
+def weighted_by_total(samples: Samples, family: Family, *, repeated: bool = False) -> Sweep:
+    return samples.sweep(sample_weights("total", samples, family), family, repeated=repeated)
 
 
 def misfit(
-    sweep: Sweep,
-    totals: Array,
-    intensive: Array,
-    extensive: Array,
-    kept: Array,
-    rate_scale: Array | None = None,
+    sweep: Sweep, weight: Array, intensive: Array, manifold: Manifold, kept: Array
 ) -> Misfit:
-    """With `rate_scale`, the model is a Poisson one, whose rates are multiplied by that."""
-    terms, pooled = sweep.rows_and_total(likelihood_terms, _add, [intensive, kept], [extensive])
-    log_z, entropy, energy, counts, bare_energy = terms[kept].T
-    totals = totals[kept]
-    own = entropy - xlogy(totals, totals)
-    if rate_scale is None:
-        cost = np.maximum(own + energy + totals * log_z, 0)
-    else:
-        scale = rate_scale[kept]
-        with np.errstate(over="ignore"):
-            expected = scale * np.exp(log_z)
-        cost = np.maximum(entropy + energy - xlogy(totals, scale) - totals + expected, 0)
-    return Misfit(
-        kl=cost / totals if rate_scale is None else cost,
-        surprise=bare_energy + counts * log_z,
-        counts=counts,
-        cost=cost.sum(),
-        null_cost=own.sum() - xlogy(pooled, pooled / pooled.sum()).sum(),
-    )
+    terms, pooled = sweep.rows_and_total(likelihood_terms, _add, [intensive, kept], [manifold])
+    cost, counts, surprise, own = terms[kept].T
+    null_cost = own.sum() - xlogy(pooled, pooled / pooled.sum()).sum()
+    return Misfit(cost / weight[kept], surprise, counts, cost.sum(), null_cost)
 
 
 def _add(*parts: Array) -> Array:
@@ -120,8 +102,12 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     share = 1.0  # of the counts that the same samples had in the fit
     if known.any() and "fit_total" in model.dataset:
         share = samples.totals[known].sum() / model.dataset["fit_total"].values[rows[known]].sum()
-    scale = np.where(known, share, 1) if model.family == "poisson" else None
-    found = misfit(unweighted(samples), samples.totals, intensive, extensive, kept, scale)
+    # Rates are scaled by that share, and a normalised q is the same with it.
+    points = np.column_stack([intensive, -np.log(share) * known])
+    ones = np.ones(extensive.shape[1])
+    manifold = Manifold(np.vstack([extensive, ones]), 0 * ones, model.family)
+    weight = sample_weights("total", samples, model.family)
+    found = misfit(weighted_by_total(samples, model.family), weight, points, manifold, kept)
     if refit is None and known.any():
         _check_identity(model, labels, rows[known], found, share if samples.whole else 0)
     return xr.Dataset(
@@ -132,7 +118,7 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
             "refitted": described("refitted", ("sample",), new[kept]),
         },
         samples.coords.isel(sample=kept).coords,
-        {} if scale is None else {"rate_scale": float(share)},
+        {} if model.family.normalised else {"rate_scale": float(share)},
     )
 
 
@@ -178,7 +164,7 @@ def _check_identity(
     suspect = found.deviance_explained < -0.05 and found.cost - found.null_cost > overfitting
     if "kl" in model.dataset and "fit_total" in model.dataset:
         kl, totals = (model.dataset[name].values[rows] for name in ("kl", "fit_total"))
-        in_fit = (kl.sum() if model.family == "poisson" else kl @ totals) + 1e-6 * totals.sum()
+        in_fit = (kl @ totals if model.family.normalised else kl.sum()) + 1e-6 * totals.sum()
         if np.isclose(found.cost, in_fit, rtol=1e-3, atol=2e-6 * totals.sum()):
             return  # the very counts that were fitted
         suspect = suspect or found.cost > 3 * max(share, 1) * in_fit + overfitting

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tmi_xr._assess.score import Misfit, all_factors, described, misfit, unweighted
+from tmi_xr._assess.score import Misfit, all_factors, described, misfit, weighted_by_total
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import FAMILIES, GIBBS, Manifold
 from tmi_xr._kernels.fit.counts import state_sums
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model
 
@@ -51,23 +52,41 @@ def select(
             "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
             "number of counts and round. Otherwise fit some samples, and score the others."
         )
-    _check_largest(sizes[-1], len(whole.totals), whole.n_states - (family != "poisson"))
+    _check_largest(
+        sizes[-1],
+        len(whole.totals),
+        whole.n_states - FAMILIES[one_of("family", family, FAMILIES)].normalised,
+    )
     train, held_out = split(data)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".* empty sample\(s\)")  # `_matched` says what matters
         seen, unseen = (_part(part) for part in (train, held_out))
         rows = _matched(whole, seen, unseen)
         _check_largest(sizes[-1], len(seen.totals), whole.n_states)
-        sweep, kept = unweighted(unseen, repeated=True), rows >= 0
+        sweep, kept = weighted_by_total(unseen, GIBBS, repeated=True), rows >= 0
 
-        profile = unweighted(seen).total(state_sums) + 0.5
-        null = misfit(sweep, unseen.totals, np.ones((len(rows), 1)), -np.log(profile)[None], kept)
+        profile = weighted_by_total(seen, GIBBS).total(state_sums) + 0.5
+        null = misfit(
+            sweep,
+            unseen.totals,
+            np.ones((len(rows), 0)),
+            Manifold(np.ones((0, len(profile))), -np.log(profile), GIBBS),
+            kept,
+        )
         model, found, records = None, [], []
         with progress_bar(progress, desc="select", total=len(sizes), unit="fit") as bar:
             for size in sizes:
                 model = fit(train, size, model)
                 intensive, extensive = all_factors(as_model(model))
-                found.append(misfit(sweep, unseen.totals, intensive[rows], extensive, kept))
+                found.append(
+                    misfit(
+                        sweep,
+                        unseen.totals,
+                        intensive[rows],
+                        Manifold(extensive, 0 * profile, GIBBS),
+                        kept,
+                    )
+                )
                 records.append((model.attrs["converged"], model.attrs["n_iter"]))
                 bar.update()
     return _as_dataset(sizes, null, found, np.array(records))

@@ -11,6 +11,7 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.reconstruct import own_factors
 from tmi_xr._fit.transform import precision_of, pseudocount_of
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.fit.scoring import standard_errors
 from tmi_xr._kernels.geometry.fisher import Fisher
 from tmi_xr._schema.arguments import non_negative
@@ -21,7 +22,7 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
     model = as_model(obj)
     points, extensive, offset = own_factors(model)
     counts = _counted_depth(model) if depth is None else _given_depth(model, depth)
-    if model.family == "poisson":
+    if not model.family.normalised:
         # Its metric holds the depth already, unless the table was not in counts.
         of_metric = of_ridge = 1.0 if depth is None else counts / _stored(model, "fit_total", None)
     else:
@@ -29,7 +30,7 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
         of_metric, of_ridge = counts, counts / _stored(model, "fit_weight", counts)
     shape = points.shape[:-1]
     factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge)]
-    fisher, precision = Fisher(extensive, offset, model.family), precision_of(model)
+    fisher, precision = Fisher(Manifold(extensive, offset, model.family)), precision_of(model)
     values = map_points(
         partial(standard_errors, fisher=fisher, precision=precision),
         np.concatenate([points.values, *factors], axis=-1),
@@ -45,13 +46,13 @@ def _stored(model: Model, name: str, default: Any) -> Any:
     if name in model.dataset:
         return model.dataset[name].values
     if default is None:
-        fix = "Pass it as depth=." if model.family == "gibbs" else "Leave depth= out."
+        fix = "Pass it as depth=." if model.family.normalised else "Leave depth= out."
         raise InputError(f"This model does not record how many counts its samples had. {fix}")
     return default
 
 
 def _counted_depth(model: Model) -> Any:
-    if model.family == "poisson" and "fit_total" not in model.dataset:
+    if not model.family.normalised and "fit_total" not in model.dataset:
         return 1.0
     totals = _stored(model, "fit_total", None)
     added = pseudocount_of(model) * model.extensive.sizes["state"]

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from tmi_xr import __version__
 from tmi_xr._cli import commands
 from tmi_xr._cli.console import plain
+from tmi_xr._kernels.families import FAMILIES
 
 _MOST_COMPONENTS = 1000
 _EXAMPLES = """\
@@ -91,7 +92,7 @@ def _fitting(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model").add_argument
     add(
         "--family",
-        choices=("gibbs", "poisson"),
+        choices=tuple(FAMILIES),
         help="gibbs fits each sample's proportions, and poisson its values (default: gibbs)",
     )
     add("--weights", metavar="RULE", help="total, equal or a metadata column (default: total)")

@@ -12,7 +12,8 @@ from tmi_xr._embed.source import Reader, Source
 from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, Metric, Reading, mean_extensive
+from tmi_xr._kernels.embed.divergences import Divergence, Metric, Reading
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import leading_modes
 
@@ -32,9 +33,11 @@ def need_memory(n_floats: float, what: str, fix: str) -> None:
 
 def model_features(model: Model, intensive: Array) -> Array:
     """Return [−λ, m], since a model's sKL is −Δλ·Δm."""
-    manifold = shared(model.extensive.values), shared(model.offset), model.family
+    manifold = shared(model.manifold)
     slices = row_slices(len(intensive), len(model.offset), 2**25)
-    means = compute(task(mean_extensive, shared(intensive[rows]), *manifold) for rows in slices)
+    means = compute(
+        task(Manifold.mean_extensive, manifold, shared(intensive[rows])) for rows in slices
+    )
     return np.hstack([-intensive, np.concatenate(means)])
 
 

@@ -84,7 +84,7 @@ def iskl(
             source.dim,
             n_modes,
             axes,
-            source=model.family,
+            source=model.family.name,
             reference_check=manifold_checksum(model),
         )
     if axes == "components":
@@ -106,7 +106,7 @@ def iskl(
 
 def manifold_checksum(model: Model) -> float:
     """Return a number that changes with Y and its gauge, but not with the order of the states."""
-    energies = np.vstack([model.extensive.values, model.offset])
+    energies = model.manifold.rows
     mixed = np.linspace(1, 2, len(energies)) @ energies
     return float(np.sum((mixed + np.abs(mixed).max()) ** 2))
 
@@ -154,7 +154,7 @@ def _labelled(modes: Modes, source: Source, divergence: Divergence) -> xr.Datase
     if divergence.kind == "bhattacharyya":
         attrs["replicas"] = divergence.replicas
     if source.model is not None:
-        attrs["source"] = source.model.family
+        attrs["source"] = source.model.family.name
     else:
         attrs |= {"source": "data", "pseudocount": reading.pseudocount}
         attrs["log"] = int(reading.form == "logits")

@@ -14,6 +14,7 @@ from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
+from tmi_xr._kernels.families import FAMILIES
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over, kind_of
 
@@ -29,7 +30,7 @@ _OF_THE_MODES = (
 
 def wants_transform(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> bool:
     """Tell whether `new` is data that must first be put on the reference model."""
-    of_model = as_embedding(embedding)[0].attrs.get("source") in ("gibbs", "poisson")
+    of_model = as_embedding(embedding)[0].attrs.get("source") in FAMILIES
     is_data = kind_of(new) == "data" and square_dim(new) is None
     return of_model and is_data and kind_of(reference) == "model"
 
@@ -148,7 +149,7 @@ def _same_manifold(new: Model, old: Model) -> bool:
     columns = new.extensive.indexes["state"].get_indexer(old.extensive.indexes["state"])
     if new.extensive.shape != old.extensive.shape or (columns < 0).any():
         return False
-    found, wanted = (np.vstack([model.extensive.values, model.offset]) for model in (new, old))
+    found, wanted = (model.manifold.rows for model in (new, old))
     return np.allclose(found[:, columns], wanted, rtol=1e-6, atol=1e-9)
 
 

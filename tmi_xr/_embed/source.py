@@ -14,7 +14,7 @@ from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import Block, Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows, dense
-from tmi_xr._kernels.embed.divergences import Reading, model_logits
+from tmi_xr._kernels.embed.divergences import Reading
 from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.data import as_data, check_values, expand_sample, filled_samples, with_labels
@@ -186,17 +186,17 @@ def model_points(model: Model) -> xr.DataArray:
 def _from_model(model: Model) -> Source:
     points, extensive = model_points(model), model.extensive.values
     dim = str(points.dims[0])
-    logits = partial(model_logits, weights=-np.vstack([extensive, model.offset]))
+    logits = partial(model.manifold.energy, sign=-1.0)
     source = Source(
         Table(points.values),
         np.arange(len(points)),
         xr.Dataset(coords=coords_over(points, dim)),
         dim,
         xr.Dataset(coords=coords_over(model.extensive, "state")),
-        Reader(Reading("log_rates" if model.family == "poisson" else "logits"), logits),
+        Reader(Reading("logits" if model.family.normalised else "log_rates"), logits),
         model=model,
     )
-    if model.family == "poisson":
+    if not model.family.normalised:
         bounds = np.abs(source.table.array) @ np.abs(extensive).max(axis=1) - model.offset.min()
         if bounds.max() > _LARGEST_LOG_RATE and (huge := source.map(_overflows)).any():
             raise InputError(

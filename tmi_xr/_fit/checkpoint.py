@@ -42,7 +42,7 @@ def fingerprint(
     return {
         "data": _digest(table, *(pd.util.hash_array(index.to_numpy(object)) for index in labels)),
         "n_components": str(objective.n_free),
-        "family": objective.family,
+        "family": objective.family.name,
         "pseudocount": repr(settings.pseudocount),
         # In float32, since the last bits of a sum depend on how the table is cut.
         "weights": _digest(objective.weight.astype(np.float32), np.float32(np.log(unit))),

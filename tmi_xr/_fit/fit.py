@@ -152,7 +152,7 @@ def _as_dataset(
                 ("component", "state"),
                 extensive[:n_free],
                 tmi_format=FORMAT,
-                tmi_family=objective.family,
+                tmi_family=objective.family.name,
                 **recipe,
             ),
             "kl": variable("kl", ("sample",), settled.cost / objective.weight),

@@ -9,10 +9,11 @@ from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.sweep import Sweep, map_here
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.block_pass import DrawRates, add_sums, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
 from tmi_xr._kernels.fit.extensive import Penalty, StateProblem
-from tmi_xr._kernels.fit.gauge import centred, cheapest_change
+from tmi_xr._kernels.fit.gauge import cheapest_change
 from tmi_xr._kernels.fit.intensive import Settled, settle
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
 from tmi_xr._solvers.alternating import Descent, Pass
@@ -33,7 +34,7 @@ class Objective:
     known: Array
     n_states: int
     n_entries: int
-    family: str
+    family: Family
     penalty: Penalty
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
@@ -50,7 +51,7 @@ class Objective:
     @cached_property
     def sample_mass(self) -> Array:
         """Σₐ w·x for each sample."""
-        return self.weight * self.totals if self.family == "poisson" else self.weight
+        return self.family.mass(self.weight, self.totals)
 
     @cached_property
     def state_mass(self) -> Array:
@@ -83,7 +84,7 @@ class Objective:
             step = states.joint_step()
         value = sums.cost + self.data_term.sum() + self.penalty.value(extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
-        return Pass(max(value, 0.0), intensive, extensive, centred(step, self.family))
+        return Pass(max(value, 0.0), intensive, extensive, self.family.centred(step))
 
     def regauge(self, intensive: Array, extensive: Array) -> Array:
         return cheapest_change(intensive, extensive, self.penalty)

@@ -1,13 +1,11 @@
 """The distributions that a model predicts."""
 
-from functools import partial
-
 import numpy as np
 import xarray as xr
 
 from tmi_xr._blocks.points import map_points
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families.family import model_values
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
 
@@ -46,7 +44,7 @@ def reconstruct(obj: xr.Dataset | xr.DataArray, at: xr.DataArray | None) -> xr.D
     )
     n_states = extensive.shape[1]
     values = map_points(
-        partial(model_values, extensive=extensive, offset=offset, family=model.family),
+        Manifold(extensive, offset, model.family).values,
         points.variable.chunk().data,
         (n_states,),
         _COST_OF_A_KEPT_CELL * n_states,

@@ -12,6 +12,7 @@ from tmi_xr._blocks.sweep import Sweep, memory_load
 from tmi_xr._blocks.table import Block, Table, survey
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.counts import make_counts, move_columns
 from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._schema.data import check_values, filled_samples
@@ -34,9 +35,9 @@ class Samples:
     _blocks: list[Block]
     filled: Array  # which of the table's samples these are
 
-    def sweep(self, weight: Array, family: str, *, repeated: bool = False) -> Sweep:
+    def sweep(self, weight: Array, family: Family, *, repeated: bool = False) -> Sweep:
         """Return blocks of `Counts`. With `repeated` they stay in memory if they fit."""
-        scale = weight if family == "poisson" else weight / self.totals
+        scale = weight / self.totals if family.normalised else weight
         before = np.concatenate([[0], np.cumsum(self.filled)])
         blocks = []
         for block in self._blocks:

@@ -14,11 +14,11 @@ from tmi_xr._fit.objective import Objective
 from tmi_xr._fit.samples import Samples
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.families import FAMILIES, Family
 from tmi_xr._kernels.fit.extensive import Penalty
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.graph import as_graph
-from tmi_xr._schema.names import FAMILIES
 
 _MOST_COMPONENTS = 1000
 _MOST_SMOOTH_ENTRIES = 2**27  # d·K², which a smoothness term holds at once
@@ -29,7 +29,7 @@ class Settings:
     """As `fit` documents them."""
 
     n_components: int
-    family: str
+    family_name: str
     weights: Any
     ridge: float | str
     pseudocount: float
@@ -48,7 +48,7 @@ class Settings:
         self.max_iter = whole_number("max_iter", self.max_iter)
         self.pseudocount = non_negative("pseudocount", self.pseudocount)
         self.smoothness = non_negative("smoothness", self.smoothness)
-        one_of("family", self.family, FAMILIES)
+        self.family: Family = FAMILIES[one_of("family", self.family_name, FAMILIES)]
         if not (isinstance(self.ridge, str) and self.ridge == "auto"):
             self.ridge = non_negative("ridge, if not 'auto',", self.ridge)
         if self.tol is not None:
@@ -62,7 +62,7 @@ class Settings:
             )
 
     def check_size(self, n_samples: int, n_states: int) -> None:
-        free_states = n_states - (self.family == "gibbs")
+        free_states = n_states - self.family.normalised
         if not free_states:
             raise InputError(
                 "With one state every distribution is the same, so no n_components can be fitted. "
@@ -92,7 +92,7 @@ class Settings:
     ) -> tuple[Objective, float]:
         """Return the objective, and the unit in which it counts."""
         weight = sample_weights(self.weights, samples, self.family)
-        unit = float((samples.totals if self.family == "poisson" else weight).mean())
+        unit = float(self.family.mass(weight, samples.totals).mean())
         ridge = automatic_ridge(samples, unit) if isinstance(self.ridge, str) else self.ridge
         size = self.n_components + known.shape[1]
         penalty = Penalty(ridge, self._laplacian(states, size), self.n_components)

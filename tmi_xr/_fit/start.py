@@ -9,7 +9,6 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.objective import Objective
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit import start as kernels
-from tmi_xr._kernels.fit.gauge import centred
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
 
@@ -74,7 +73,7 @@ def _soft_guess(objective: Objective) -> Factors:
     profile /= profile.sum()
     _, scores, modes = _leading_modes(objective, kernels.SoftLog(profile))
     baseline, modes = np.log(profile), modes / np.sqrt(profile)
-    if objective.family == "poisson":
+    if not objective.family.normalised:
         depth = np.log(totals)
         baseline += depth.mean()
         scores = np.column_stack([scores, depth - depth.mean()])
@@ -99,7 +98,7 @@ def _as_factors(
         scores, modes, objective.sample_mass, profile, objective.n_free, objective.family
     )
     intensive = np.hstack([scores, objective.known])
-    extensive = -centred(np.vstack([modes, np.eye(n_known, 1) * baseline]), objective.family)
+    extensive = -objective.family.centred(np.vstack([modes, np.eye(n_known, 1) * baseline]))
     return _regauged(objective, intensive, extensive)
 
 
@@ -134,7 +133,7 @@ def continued_start(
     """Start from a model, matched by label. `known` is its known Y, if that applies here."""
     n_given = init.extensive.sizes["component"]
     if init.family != objective.family:
-        raise InputError(f"init is a {init.family} model: pass family={init.family!r}.")
+        raise InputError(f"init is a {init.family.name} model: pass family={init.family.name!r}.")
     if n_given > objective.n_free:
         raise InputError(
             f"init has {n_given} components, more than the {objective.n_free} asked for. Keep its "
@@ -150,7 +149,7 @@ def continued_start(
     if known is None:
         known = np.eye(n_known, 1) * init.offset
     extensive = np.vstack([init.extensive.values, known])
-    extensive = np.where(columns >= 0, centred(extensive, init.family)[:, columns], 0)
+    extensive = np.where(columns >= 0, init.family.centred(extensive)[:, columns], 0)
 
     intensive = np.zeros((len(samples), n_given))
     rows = np.full(len(samples), -1)
@@ -164,7 +163,7 @@ def continued_start(
         added = kernels.new_directions(guess, extensive, objective.state_mass, n_new)
         extensive = np.vstack([extensive[:n_given], added, extensive[n_given:]])
     intensive = np.hstack([intensive, np.zeros((len(samples), n_new)), objective.known])
-    extensive = centred(extensive, objective.family)
+    extensive = objective.family.centred(extensive)
     if not n_new and (rows >= 0).all():
         # A model that was aligned or rotated would pay a needless penalty.
         intensive, extensive = _regauged(objective, intensive, extensive)

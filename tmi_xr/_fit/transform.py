@@ -11,7 +11,7 @@ from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.gauge import centred, conditioning
+from tmi_xr._kernels.fit.gauge import conditioning
 from tmi_xr._kernels.fit.intensive import Settled, place
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._schema.data import as_data
@@ -75,7 +75,7 @@ def precision_of(model: Model) -> Array:
 
 
 def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settled:
-    extensive = centred(model.extensive.values, model.family)
+    extensive = model.family.centred(model.extensive.values)
     n_free = len(extensive)
     # The solver works in a well-scaled gauge of its own, whichever the model is in.
     change = conditioning(extensive)
@@ -86,7 +86,7 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     centre = model.intensive.values.reshape(-1, n_free)
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
-    everything = centred(np.vstack(rows), model.family)
+    everything = model.family.centred(np.vstack(rows))
     plan = choose_plan(model.family, len(weight), np.arange(samples.n_states), n_free, 0, False, 0)
     common = everything, change @ precision_of(model) @ change.T, plan
     found = Settled.joined(samples.sweep(weight, model.family).gather(place, [start], common))

@@ -8,6 +8,7 @@ import xarray as xr
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.samples import Samples
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 from tmi_xr._schema.data import with_labels
 
 RULES = ("total", "equal")
@@ -15,12 +16,14 @@ _RIDGE_IN_COUNTS = 3.0
 _LEAST_DEPTH_OF_FRACTIONS = 1e4
 
 
-def sample_weights(weights: Any, samples: Samples, family: str) -> Array:
+def sample_weights(weights: Any, samples: Samples, family: Family) -> Array:
     """Return w for a rule, a sample coord's name or a DataArray."""
     is_rule = isinstance(weights, str) and weights in RULES
-    if family == "poisson":
+    if not family.normalised:
         if not is_rule:
-            raise InputError("The Poisson family gives every sample the weight 1: omit weights=.")
+            raise InputError(
+                f"The {family.name.title()} family gives every sample the weight 1: omit weights=."
+            )
         return np.ones_like(samples.totals)
     if is_rule:
         return samples.totals if weights == "total" else np.ones_like(samples.totals)

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.geometry.fisher import independent_directions
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import Model, as_model, regauge
@@ -27,7 +28,7 @@ def align(model: Model, reference: Any) -> xr.Dataset:
             f"The reference has {n_given} components, and the model only {k}. Choose some with "
             ".isel(component=[...]), or fit more."
         )
-    if own.shape[1] < k + (model.family == "gibbs"):
+    if own.shape[1] < k + model.family.normalised:
         raise InputError(
             f"The model and the reference share {own.shape[1]} state(s), too few for {k} "
             f"components. The model's are {name_some(states)}, and the reference's are "
@@ -47,7 +48,7 @@ def align(model: Model, reference: Any) -> xr.Dataset:
     rest *= np.linalg.norm(from_wanted) / np.sqrt(n_given)
     change = np.vstack([from_wanted @ overlap, rest]) @ np.linalg.inv(to_basis)
     result = regauge(model, change, _labels(target["component"].values, k))
-    if model.family == "gibbs":
+    if model.family.normalised:
         # A constant in Y is part of the gauge too: take the reference's.
         shift = np.pad(wanted.mean(axis=1), (0, k - n_given)) - change @ own.mean(axis=1)
         turned = result["extensive"].variable
@@ -88,7 +89,7 @@ def _simplest(basis: Array) -> Array:
     return rows * np.where(cubes.sum(axis=1) > 0, -1.0, 1.0)[:, None]
 
 
-def _basis(extensive: Array, family: str, whose: str) -> tuple[Array, Array]:
+def _basis(extensive: Array, family: Family, whose: str) -> tuple[Array, Array]:
     basis, to_basis = independent_directions(extensive, family)
     if len(basis) < len(extensive):
         raise InputError(

@@ -15,13 +15,13 @@ from tmi_xr._geometry.metric import point_coords
 from tmi_xr._geometry.shortcut import graph_distances
 from tmi_xr._geometry.surface import Surface
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families.base import LOG_RANGE
 from tmi_xr._kernels.geometry.neighbours import unique_edges
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.model import Model
 
 _MOST_PAIRS = {"exact": 10**7, "graph": 5 * 10**7}
 _SEGMENTS_MEASURED = 2000  # about as much work as one geodesic
-_LARGEST_LOG = 600
 _ADVICE = (
     "The length is approximate. This happens where an end lies very far out, or where q nearly "
     "vanishes between its peaks; a fit with a larger ridge= has neither."
@@ -97,9 +97,9 @@ def endpoints(model: Model, given: Any, name: str) -> xr.DataArray:
         points = model.points(given).compute()
     else:
         points = _labelled(model.intensive, given, name).compute()
-    if model.family == "poisson":
+    if not model.family.normalised:
         for point in points.values.reshape(-1, points.shape[-1]):
-            if -(point @ model.extensive.values + model.offset).min() > _LARGEST_LOG:
+            if model.manifold.log_values(point).max() > LOG_RANGE:
                 raise InputError(f"q overflows at {name}=. Choose points nearer to the samples.")
     return points
 

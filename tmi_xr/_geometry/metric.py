@@ -18,15 +18,15 @@ from tmi_xr._schema.names import coords_over
 def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
     """Return the metric as a function of plain arrays."""
     if dynamics is None:
-        return Fisher(model.extensive.values, model.offset, model.family)
-    if model.family != "gibbs":
+        return Fisher(model.manifold)
+    if not model.family.normalised:
         raise InputError(
             "Friction needs the Gibbs family. Moves between states never change a sample's total, "
-            "so for the Poisson family it is infinite. Leave out dynamics=, or fit with "
-            "family='gibbs'."
+            f"so for the {model.family.name.title()} family it is infinite. Leave out dynamics=, "
+            "or fit with family='gibbs'."
         )
     rates = rates_on(dynamics, model.extensive.indexes["state"])
-    return Friction(model.extensive.values, model.offset, rates)
+    return Friction(model.manifold, rates)
 
 
 def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> xr.DataArray:

@@ -8,6 +8,7 @@ from scipy import sparse
 from tmi_xr._blocks.points import map_points
 from tmi_xr._geometry.surface import Surface
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.geometry.fisher import Fisher
 from tmi_xr._kernels.geometry.neighbours import nearest_pairs, unique_edges, with_bridges
 from tmi_xr._solvers.geodesic import line_lengths
 
@@ -42,7 +43,7 @@ def graph_distances(surface: Surface, samples: Array, points: Array, pairs: Arra
 
 def _neighbour_graph(surface: Surface, nodes: Array, typical: Array) -> sparse.csr_array:
     """Join nodes that are near under the mean Fisher metric, which no gauge affects."""
-    values, vectors = np.linalg.eigh(surface.fisher.metric(typical).mean(axis=0))
+    values, vectors = np.linalg.eigh(Fisher(surface.manifold).metric(typical).mean(axis=0))
     positions = nodes @ (vectors * np.sqrt(np.abs(values)))
     ends = with_bridges(positions, nearest_pairs(positions, min(_NEIGHBOURS, len(nodes) - 1)))
     ends = ends[:, unique_edges(ends)]

@@ -10,7 +10,7 @@ from tmi_xr._blocks.table import row_slices
 from tmi_xr._errors import InputError
 from tmi_xr._fit.reconstruct import all_factors
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.scoring import model_sum
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
@@ -37,11 +37,11 @@ def loadings(model: Model) -> Loadings:
     most = max(_FEWEST_DRAWN, _MOST_CELLS // extensive.shape[1])
     if len(intensive) > most:
         intensive = np.random.default_rng(0).choice(intensive, most, replace=False)
-    held, slices = shared(extensive), row_slices(len(intensive), extensive.shape[1], 2**26)
-    sums = compute(task(model_sum, shared(intensive[rows]), held, model.family) for rows in slices)
+    held = shared(Manifold(extensive, np.zeros(extensive.shape[1]), model.family))
+    slices = row_slices(len(intensive), extensive.shape[1], 2**26)
+    sums = compute(task(Manifold.summed, held, shared(intensive[rows])) for rows in slices)
     mean = np.sum(sums, axis=0) / len(intensive)
-    slope = -model.extensive.values
-    return Loadings(slope if model.family == "poisson" else slope - (slope @ mean)[:, None], mean)
+    return Loadings(model.family.centred(-model.extensive.values, mean), mean)
 
 
 def top_states(obj: xr.Dataset | xr.DataArray, n: int) -> xr.Dataset:

@@ -10,7 +10,6 @@ import xarray as xr
 from tmi_xr._assess.score import all_factors, with_one_sample_dim
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import pseudocount_of, transform
-from tmi_xr._kernels.families.family import log_model
 from tmi_xr._plot import style
 from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import shortened, state_names
@@ -83,8 +82,8 @@ def observed_vs_fitted(
     states = model.extensive.indexes["state"]
     observed = data[0].to_series().reindex(states, fill_value=0).to_numpy(float)
     observed = observed + pseudocount_of(model)
-    fitted = log_model(*all_factors(placed), np.zeros(1), model.family)[0] / np.log(10)
-    if model.family == "gibbs":
+    fitted = model.family.log_values(np.matmul(*all_factors(placed)))[0] / np.log(10)
+    if model.family.normalised:
         fitted += np.log10(observed.sum())
 
     zero = observed == 0

@@ -8,10 +8,10 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import FAMILIES, Family, Manifold
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import (
-    FAMILIES,
     FORMAT,
     LONG_NAMES,
     check_format,
@@ -26,13 +26,17 @@ _MANIFOLD = ("extensive", "ridge_factor", "known_extensive", "known_mean")
 
 @dataclass(frozen=True)
 class Model:
-    """A checked model: q = softmax(−λY − offset), or exp of the same for the Poisson family."""
+    """A checked model, whose family makes q of the energies λY + offset."""
 
     dataset: xr.Dataset
     intensive: xr.DataArray  # (..., component): over sample, step or nothing else; may be lazy
     extensive: xr.DataArray  # (component, state), float64, in memory
     offset: Array  # (state,): the energy of the known components at their mean
-    family: str
+    family: Family
+
+    @property
+    def manifold(self) -> Manifold:
+        return Manifold(self.extensive.values, self.offset, self.family)
 
     def points(self, at: xr.DataArray | None = None) -> xr.DataArray:
         """Return `at`, or else the model's own λ, with `component` last and in Y's order."""
@@ -114,7 +118,7 @@ def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
         finite(intensive.astype(np.float64, copy=False), "'intensive' holds"),
         finite(extensive, "'extensive' holds"),
         offset,
-        family,
+        FAMILIES[family],
     )
 
 
@@ -187,7 +191,9 @@ def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.D
         },
         coords_over(y, "component", "state"),
     )
-    model = Model(manifold, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), family)
+    model = Model(
+        manifold, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), FAMILIES[family]
+    )
     return model.at(model.points(with_labels(lam, "sample")))
 
 

@@ -7,7 +7,6 @@ import xarray as xr
 from tmi_xr._errors import InputError
 
 FORMAT = 1
-FAMILIES = ("gibbs", "poisson")
 RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
 
 LONG_NAMES = {

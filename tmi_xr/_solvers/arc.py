@@ -7,38 +7,31 @@ product of the ends, which can be far from both and lead to a longer geodesic.
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.geometry.fisher import SecondMoments, outer
 
 _MOST_STEPS = 60
 _TOLERANCE = 1e-4  # of the KL that a Newton step promises, in squared chords
 
 
-def projected_arc(
-    roots: Array, flattest: Array, extensive: Array, offset: Array, family: str, n_segments: int
-) -> Array:
+def projected_arc(roots: Array, flattest: Array, manifold: Manifold, n_segments: int) -> Array:
     """Return the λ between the ends whose q are nearest, by KL, to the line between their √q.
 
     Newton's method lowers a state safely but overshoots in raising one, so it starts from
     `flattest`, a λ at which no state is very rare.
     """
-    gibbs, moments = family == "gibbs", SecondMoments(extensive)
+    extensive, normalised = manifold.extensive, manifold.family.normalised
+    moments = SecondMoments(extensive)
     share = np.linspace(0, 1, n_segments + 1)[1:-1, None]
     targets = np.square(np.hstack([1 - share, share]) @ roots)
-    if gibbs:
+    if normalised:
         targets /= targets.sum(axis=1, keepdims=True)
     aims, negligible = targets @ extensive.T, _TOLERANCE * np.square(roots[1] - roots[0]).sum()
 
     def cost(points: Array) -> tuple[Array, Array]:
         """Return equation 6, or B3, for each point, and q."""
-        logits = -points @ extensive
-        logits -= offset
-        largest = logits.max(axis=1) if gibbs else np.zeros(len(points))
-        logits -= largest[:, None]
-        q = np.exp(logits.clip(-600, 650, out=logits), out=logits)
-        total, linear = q.sum(axis=1), (points * aims).sum(axis=1)
-        if gibbs:
-            return linear + largest + np.log(total), np.multiply(q, 1 / total[:, None], out=q)
-        return linear + total, q
+        tile = manifold.tile(points)
+        return (points * aims).sum(axis=1) + tile.free_energy, tile.values
 
     points = np.tile(flattest, (len(aims), 1))
     costs, q = cost(points)
@@ -47,7 +40,7 @@ def projected_arc(
         mean, metrics = q @ extensive.T, moments(q)
         diagonal = np.einsum("nkk->nk", metrics)
         diagonal += 1e-14 * diagonal.sum(axis=1, keepdims=True) + 1e-200
-        if gibbs:
+        if normalised:
             metrics -= outer(mean, mean)
         step = np.linalg.solve(metrics, (mean - aims)[..., None])[..., 0]
         moving &= ((mean - aims) * step).sum(axis=1) > negligible

@@ -239,22 +239,3 @@ class Divergence:
             if self.kind == "bhattacharyya":  # of Poisson counts: ln BC = −½ Σ(√μ − √ν)²
                 result = per_replica(-result / 2, self.replicas)
         return np.maximum(result, 0, out=result)  # rounding may leave −1e-16
-
-
-def model_logits(intensive: Array, weights: Array) -> Array:
-    """Return −λY − offset in one product, given the weights −[Y; offset]."""
-    return np.column_stack([intensive, np.ones(len(intensive))]) @ weights
-
-
-def mean_extensive(intensive: Array, extensive: Array, offset: Array, family: str) -> Array:
-    """Return m = Σ qY for each λ, a few rows of q at a time."""
-    weights = np.column_stack([extensive.T, np.ones(len(offset))])
-    result, step = np.empty(intensive.shape), max(1, _CACHE_CELLS // len(offset))
-    for start in range(0, len(intensive), step):
-        logits = -intensive[start : start + step] @ extensive
-        logits -= offset
-        if family == "gibbs":
-            logits -= logits.max(axis=1, keepdims=True)
-        sums = np.exp(logits, out=logits) @ weights
-        result[start : start + step] = sums[:, :-1] / (sums[:, -1:] if family == "gibbs" else 1)
-    return result

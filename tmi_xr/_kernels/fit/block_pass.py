@@ -9,10 +9,11 @@ from scipy import sparse
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.cpu.compiled import append_columns
 from tmi_xr._kernels.cpu.thin import product
+from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.intensive import RowProblem, newton_step
 from tmi_xr._kernels.fit.plan import Plan
-from tmi_xr._kernels.fit.tile import Manifold, Tile, leverage, pair_products, whitening
+from tmi_xr._kernels.fit.tile import Tiler, leverage, pair_products, whitening
 
 _MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
 
@@ -78,12 +79,12 @@ def block_pass(
     plan: Plan,
 ) -> tuple[Array, Sums]:
     """Return a block's λ after one Newton step, and the sums at those λ."""
-    manifold = Manifold(extensive, plan)
+    tiler = Tiler(extensive, plan)
     precision = ridge * np.eye(plan.n_free)
-    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
+    problem = RowProblem(tiler, counts.times(extensive), counts.weight, precision, ranks)
     moved, total_cost = np.empty_like(intensive), 0.0
-    states = _DrawnSums(manifold, counts, ranks, rates) if rates else _ExactSums(manifold)
-    for rows in manifold.tiles(len(intensive)):
+    states = _DrawnSums(tiler, counts, ranks, rates) if rates else _ExactSums(tiler)
+    for rows in tiler.tiles(len(intensive)):
         moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
         total_cost += cost.sum()
         factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
@@ -95,14 +96,14 @@ def block_pass(
 class _ExactSums:
     """Adds up tiles for Y's step. `powers` holds a row of ones, and then λ by component."""
 
-    def __init__(self, manifold: Manifold) -> None:
-        self._plan = manifold.plan
-        size, n_states = manifold.extensive.shape
+    def __init__(self, tiler: Tiler) -> None:
+        self._plan = tiler.plan
+        size, n_states = tiler.extensive.shape
         self.moments = np.zeros((1 + size, n_states))
         self._pairs = np.zeros((size * (size + 1) // 2, n_states), self._plan.dtype)
 
     def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:
-        if self._plan.family == "gibbs":
+        if self._plan.family.normalised:
             states, removed = _flatten_certainties(tile)
             np.add.at(self.moments.T, states, (powers * factor * removed).T[removed > 0])
         powers = np.vstack([powers, pair_products(powers[1:])])
@@ -117,11 +118,11 @@ class _ExactSums:
 class _DrawnSums:
     """The same, with drawn cells in place of the curvature."""
 
-    def __init__(self, manifold: Manifold, counts: Counts, ranks: Array, rates: DrawRates) -> None:
-        self._manifold, self._ranks, self._rates = manifold, ranks, rates
-        size, n_states = manifold.extensive.shape
+    def __init__(self, tiler: Tiler, counts: Counts, ranks: Array, rates: DrawRates) -> None:
+        self._tiler, self._ranks, self._rates = tiler, ranks, rates
+        size, n_states = tiler.extensive.shape
         self.moments = np.zeros((1 + size, n_states))
-        self._per_state = rates.per_state.astype(manifold.plan.dtype)
+        self._per_state = rates.per_state.astype(tiler.plan.dtype)
         due = counts.times(np.vstack([rates.per_state, np.full(n_states, rates.per_mass)]))
         self._most = rates.slack * due.mean(axis=1)
         self._parts: list[tuple[Array, Array, Array]] = []
@@ -131,7 +132,7 @@ class _DrawnSums:
         # A poor model puts mass where the data have none, and would fill the memory with cells.
         row_rate = np.minimum(factor, self._most[rows] / (tile.cells @ self._per_state))
         row_rate *= leverage(powers[1:].T, self._rates.whiten)
-        drawn = self._manifold.draw(tile.cells, self._ranks[rows], row_rate, self._per_state)
+        drawn = self._tiler.draw(tile.cells, self._ranks[rows], row_rate, self._per_state)
         values, indices, pointers = drawn
         lengths = np.diff(pointers)
         values *= np.repeat(factor.astype(np.float32), lengths)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import xlogy
 
 from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.families import Family
 
 
 class Counts(NamedTuple):
@@ -40,23 +40,19 @@ def state_sums(counts: Counts) -> Array:
     return counts.transposed_times(np.ones((len(counts.weight), 1)))[0]
 
 
-def data_term(counts: Counts, family: str) -> Array:
-    """Return what equation 4, or B3, drops from each sample's weighted KL."""
+def data_term(counts: Counts, family: Family) -> Array:
+    """Return the part of each sample's loss in which the model has no say."""
     rows, extra = counts.rows, counts.pseudocount
     unit = counts.scale / counts.weight
     if sparse.issparse(rows):
         stored = np.diff(rows.indptr)
         x = (rows.data.astype(np.float64) + extra) * np.repeat(unit, stored)
         owner = np.repeat(np.arange(len(unit)), stored)
-        sums = np.bincount(owner, _entropy_terms(x, family), len(unit))
-        sums = sums + (rows.shape[1] - stored) * _entropy_terms(extra * unit, family)
+        sums = np.bincount(owner, family.data_terms(x), len(unit))
+        sums = sums + (rows.shape[1] - stored) * family.data_terms(extra * unit)
     else:
-        sums = _entropy_terms((rows.astype(np.float64) + extra) * unit[:, None], family).sum(axis=1)
+        sums = family.data_terms((rows.astype(np.float64) + extra) * unit[:, None]).sum(axis=1)
     return counts.weight * sums
-
-
-def _entropy_terms(x: Array, family: str) -> Array:
-    return xlogy(x, x) - x if family == "poisson" else xlogy(x, x)
 
 
 def row_digests(counts: Counts) -> Array:

@@ -7,11 +7,6 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.extensive import Penalty
 
 
-def centred(extensive: Array, family: str) -> Array:
-    """Remove the constant from each row of Y, where Z absorbs it."""
-    return extensive if family == "poisson" else extensive - extensive.mean(axis=1, keepdims=True)
-
-
 def conditioning(extensive: Array) -> Array:
     """Return C such that the rows of C·Y are uncorrelated and of unit size, where they vary."""
     size = np.sqrt(np.mean(extensive**2, axis=1))

@@ -6,9 +6,10 @@ import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import solve_positive
+from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.fit.plan import Plan
-from tmi_xr._kernels.fit.tile import Manifold, Tile
+from tmi_xr._kernels.fit.tile import Tiler
 
 _LONGEST_STEP = 100.0  # in logits
 _MOST_BACKTRACKS = 12
@@ -18,7 +19,7 @@ _FAR = 1e-2  # a predicted gain, in nats, above which a step changes the curvatu
 class RowProblem(NamedTuple):
     """Some samples' share of the objective: equation 6, or B3, and ½·λ·precision·λ."""
 
-    manifold: Manifold
+    tiler: Tiler
     target: Array  # Σₐ w·x·Y
     weight: Array
     precision: Array
@@ -41,15 +42,15 @@ class RowProblem(NamedTuple):
         return residual + intensive[:, :n_free] @ self.precision
 
     def hessian(self, tile: Tile, moments: Array) -> Array:
-        matrices = self.manifold.curvature(tile, moments, self.ranks)
+        matrices = self.tiler.curvature(tile, moments, self.ranks)
         matrices += self.precision
         return np.ascontiguousarray(matrices)
 
 
 def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
     """Take one step on each λ of a tile, and return the new λ, their tile and their costs."""
-    tile = problem.manifold.evaluate(intensive, problem.weight)
-    moments = problem.manifold.moments(tile)
+    tile = problem.tiler.evaluate(intensive, problem.weight)
+    moments = problem.tiler.moments(tile)
     gradient = problem.gradient(intensive, tile, moments)
     step = -solve_positive(problem.hessian(tile, moments), gradient)
     return _backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
@@ -59,12 +60,12 @@ def _backtrack(
     problem: RowProblem, start: Array, start_cost: Array, noise: Array, gradient: Array, step: Array
 ) -> tuple[Array, Tile, Array]:
     """Move along `step`, and shorten it for just the rows that got worse."""
-    manifold, n_free = problem.manifold, step.shape[1]
-    length = manifold.reach * np.linalg.norm(step, axis=1)
+    tiler, n_free = problem.tiler, step.shape[1]
+    length = tiler.reach * np.linalg.norm(step, axis=1)
     step = step / np.maximum(1, length / _LONGEST_STEP)[:, None]
     moved = start.copy()
     moved[:, :n_free] += step
-    tile = manifold.evaluate(moved, problem.weight)
+    tile = tiler.evaluate(moved, problem.weight)
     cost = problem.cost(moved, tile)
     for tries_left in reversed(range(_MOST_BACKTRACKS)):
         slope = np.minimum(_dot(gradient, step), 0)
@@ -76,7 +77,7 @@ def _backtrack(
         shorter = np.fmin(np.fmax(-0.5 * slope[worse] / bend, 0.1), 0.5)
         step[worse] *= shorter[:, None] if tries_left else 0
         moved[worse, :n_free] = start[worse, :n_free] + step[worse]
-        again = manifold.evaluate(moved[worse], problem.weight[worse], scratch=False)
+        again = tiler.evaluate(moved[worse], problem.weight[worse], scratch=False)
         tile.put(worse, again)
         cost[worse] = problem.take(worse).cost(moved[worse], again)
     return moved, tile, cost
@@ -103,11 +104,11 @@ def settle(
     max_steps: int,
 ) -> Settled:
     """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
-    manifold = Manifold(extensive, plan)
-    problem = RowProblem(manifold, counts.times(extensive), counts.weight, precision, ranks)
+    tiler = Tiler(extensive, plan)
+    problem = RowProblem(tiler, counts.times(extensive), counts.weight, precision, ranks)
     parts = [
         _settle_tile(problem.take(rows), intensive[rows], gain, max_steps)
-        for rows in manifold.tiles(len(intensive))
+        for rows in tiler.tiles(len(intensive))
     ]
     return Settled.joined(parts)
 
@@ -125,16 +126,16 @@ def place(
 
 
 def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
-    manifold, n_free = problem.manifold, len(problem.precision)
+    tiler, n_free = problem.tiler, len(problem.precision)
     result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
     rows = np.arange(len(intensive))
-    tile = manifold.evaluate(intensive, problem.weight)
+    tile = tiler.evaluate(intensive, problem.weight)
     cost = problem.cost(intensive, tile)
     hessian = np.empty((rows.size, n_free, n_free))
     stale = np.ones(rows.size, bool)
     gradient = taken = np.zeros((rows.size, n_free))
     for count in range(max_steps + 1):
-        moments = manifold.moments(tile, for_curvature=bool(stale.any()))
+        moments = tiler.moments(tile, for_curvature=bool(stale.any()))
         before, gradient = gradient, problem.gradient(intensive, tile, moments)
         # Near the minimum an update serves as well as a new Hessian, at a fraction of the cost.
         if not stale.all():
@@ -146,7 +147,7 @@ def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: 
         done = predicted <= gain * tile.mass
 
         # The last step is too small to need checking, unless the minimum lies at infinity.
-        last = done & (manifold.reach * np.linalg.norm(step, axis=1) < 1)
+        last = done & (tiler.reach * np.linalg.norm(step, axis=1) < 1)
         result.intensive[rows] = intensive
         result.intensive[rows[last], :n_free] += step[last]
         result.cost[rows] = cost - predicted * last

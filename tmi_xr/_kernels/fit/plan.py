@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 
 # Exact curvature costs K(K + 1)/2 multiplications a cell in BLAS. A drawn cell costs about six
 # times as much, and drawing is worth about as much as the curvature of 13 components.
@@ -19,7 +20,7 @@ _MOST_DRAWS, _FEWEST_DRAWS = 2**26, 3  # for all states together, unless a compo
 class Plan(NamedTuple):
     """How a pass is computed. The objective and its gradients are exact under every plan."""
 
-    family: str
+    family: Family
     n_free: int  # components whose λ is fitted; the known ones follow them
     dtype: Any
     draws_per_sample: int  # cells from which a λ's curvature is estimated; 0 for all
@@ -29,7 +30,7 @@ class Plan(NamedTuple):
 
 
 def choose_plan(
-    family: str,
+    family: Family,
     n_samples: int,
     state_ranks: Array,
     n_free: int,

@@ -1,60 +1,35 @@
-"""What judging a model needs from a table, and what describing it needs from q. All in float64."""
-
-from collections.abc import Iterator
+"""What judging a model needs from a table, in float64."""
 
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import GIBBS, Manifold
 from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.geometry.fisher import Fisher
 
-_TILE_CELLS = 2**17
-_FEWEST_ROWS = 16
-_LOWEST_LOGIT = -700.0  # subnormal numbers are slow
-
-
-def _tiles(intensive: Array, extensive: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield exp(lowest − energy) and each row's lowest energy, a few rows at a time."""
-    height = max(_FEWEST_ROWS, _TILE_CELLS // extensive.shape[1])
-    for start in range(0, len(intensive), height):
-        cells = intensive[start : start + height] @ extensive
-        lowest = cells.min(axis=1)
-        np.subtract(lowest[:, None], cells, out=cells)
-        yield np.exp(np.maximum(cells, _LOWEST_LOGIT, out=cells), out=cells), lowest
-
-
-def log_partition(intensive: Array, extensive: Array) -> Array:
-    """Return ln Z of equation 2."""
-    tiles = _tiles(intensive, extensive)
-    return np.concatenate([np.log(cells.sum(axis=1)) - lowest for cells, lowest in tiles])
-
-
-def model_sum(intensive: Array, extensive: Array, family: str) -> Array:
-    """Return Σ q over the samples."""
-    total = np.zeros(extensive.shape[1])
-    for cells, lowest in _tiles(intensive, extensive):
-        total += (np.exp(-lowest) if family == "poisson" else 1 / cells.sum(axis=1)) @ cells
-    return total
-
 
 def likelihood_terms(
-    counts: Counts, intensive: Array, kept: Array, extensive: Array
+    counts: Counts, intensive: Array, kept: Array, manifold: Manifold
 ) -> tuple[Array, Array]:
-    """Return five sums for each sample, and the total of each state over the samples kept.
+    """Return four sums for each sample, and the total of each state over the samples kept.
 
-    `counts` are unweighted. The sums are ln Z; Σ x·ln x and Σ x·λY with the pseudocount; and
-    Σ x and Σ x·λY without it.
+    They are the loss; the real counts, and their −Σ x·ln q under the normalised q; and Σ x·ln(x/n).
     """
-    bare = counts._replace(pseudocount=0.0)
-    energy = np.einsum("nk,nk->n", bare.times(extensive), intensive)
-    columns = [
-        log_partition(intensive, extensive),
-        data_term(counts, "gibbs"),
-        energy + counts.pseudocount * intensive @ extensive.sum(axis=1),
-        bare.times(np.ones((1, extensive.shape[1])))[:, 0],
-        energy,
-    ]
-    return np.column_stack(columns), counts.transposed_times(kept[:, None].astype(float))[0]
+    points = np.column_stack([intensive, np.ones(len(intensive))])
+    free_energy, log_z = np.hstack([(t.free_energy, t.log_z) for t in manifold.tiles(intensive)])
+    energy = np.einsum("nk,nk->n", counts.times(manifold.rows), points)
+    loss = counts.weight * free_energy + energy + data_term(counts, manifold.family)
+
+    ones = np.ones((1, manifold.offset.size))
+    plain = counts._replace(scale=np.ones(len(points)))
+    bare = plain._replace(pseudocount=0.0)
+    real, bare_energy = (
+        bare.times(ones)[:, 0],
+        np.einsum("nk,nk->n", bare.times(manifold.rows), points),
+    )
+    own = data_term(plain._replace(weight=plain.times(ones)[:, 0]), GIBBS)
+    columns = [np.maximum(loss, 0), real, bare_energy + real * log_z, own]
+    return np.column_stack(columns), plain.transposed_times(kept[:, None].astype(float))[0]
 
 
 def standard_errors(rows: Array, fisher: Fisher, precision: Array) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._kernels.arrays import Array, Rows, dense
+from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.gauge import balancing, centred
+from tmi_xr._kernels.fit.gauge import balancing
 
 
 class SoftLog(NamedTuple):
@@ -31,11 +32,11 @@ class SoftLog(NamedTuple):
 class PlainLog(NamedTuple):
     """A = ln x, for a table without zeros. It has rank K if the model is exact."""
 
-    family: str
+    family: Family
 
     def __call__(self, counts: Counts, totals: Array) -> Rows:
         values = dense(counts.rows).astype(np.float64) + counts.pseudocount
-        return centred(np.log(values), self.family)
+        return self.family.centred(np.log(values))
 
 
 def weighted_product(
@@ -61,10 +62,10 @@ def scores_of(
 
 
 def leading_part(
-    intensive: Array, extensive: Array, share: Array, profile: Array, size: int, family: str
+    intensive: Array, extensive: Array, share: Array, profile: Array, size: int, family: Family
 ) -> tuple[Array, Array]:
     """Return the `size` components of λY that matter most, judged where the data have mass."""
-    seen = extensive if family == "poisson" else extensive - (extensive @ profile)[:, None]
+    seen = family.centred(extensive, profile)
     change = balancing((intensive.T * share) @ intensive, (seen * profile) @ seen.T)
     return intensive @ change[:, :size], np.linalg.solve(change, extensive)[:size]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.cpu.compiled import boltzmann_rows, draw_cells
+from tmi_xr._kernels.cpu.compiled import draw_cells
 from tmi_xr._kernels.cpu.thin import aligned, as_right_operand, padded, product, scatter_matrices
+from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.plan import Plan
 
 _TILE_CELLS = 2**20
@@ -17,24 +17,7 @@ _TILE_CURVATURE_ENTRIES = 2**21
 _GOLDEN = 0.6180339887498949
 
 
-class Tile(NamedTuple):
-    """w·q = factor·cells on some rows."""
-
-    cells: Array
-    factor: Array
-    mass: Array  # Σₐ w·q
-    free_energy: Array  # w·ln Z of equation 6, or Σₐ w·q of equation B3
-    noise: Array  # the rounding error to expect in `free_energy`
-
-    def take(self, mask: Array) -> "Tile":
-        return self if mask.all() else Tile(*(part[mask] for part in self))
-
-    def put(self, rows: Array, other: "Tile") -> None:
-        for mine, theirs in zip(self, other, strict=True):
-            mine[rows] = theirs
-
-
-class Manifold:
+class Tiler:
     """A fixed Y, laid out for the products that tiles need."""
 
     def __init__(self, extensive: Array, plan: Plan) -> None:
@@ -54,19 +37,10 @@ class Manifold:
         return (slice(start, start + size) for start in range(0, n_rows, size))
 
     def evaluate(self, intensive: Array, weight: Array, *, scratch: bool = True) -> Tile:
-        """Equations 1 and 2, or B2. A `scratch` tile lasts until the next such is made."""
+        """A `scratch` tile lasts until the next such is made."""
         out = self._buffer[: len(intensive)] if scratch else None
         cells = product(intensive.astype(self.plan.dtype), self.extensive, out)
-        lowest, sums = _boltzmann(cells)
-        if self.plan.family == "poisson":
-            # Capped where a step has gone wild, so that it is merely a very bad one.
-            factor = weight * np.exp(np.minimum(-lowest, 200 - np.log(weight)))
-            mass = factor * sums
-            free_energy = mass.copy()
-        else:
-            factor, mass = weight / sums, weight.copy()
-            free_energy = weight * (np.log(sums) - lowest)
-        return Tile(cells, factor, mass, free_energy, 4 * self.epsilon * mass * (2 + abs(lowest)))
+        return self.plan.family.tile(cells, weight)
 
     def moments(self, tile: Tile, *, for_curvature: bool = True) -> Array:
         """Return ⟨Y⟩, the model's side of equation 7, and then any means that curvature needs."""
@@ -87,7 +61,7 @@ class Manifold:
             diagonal = np.einsum("nkk->nk", spread)
             diagonal *= 1 + 8 * self.epsilon
             spread -= outer
-        if self.plan.family == "poisson":
+        if not self.plan.family.normalised:
             spread += outer
         spread *= tile.mass[:, None, None]
         return spread
@@ -130,18 +104,6 @@ class Manifold:
     @cached_property
     def _with_pairs(self) -> Array:
         return as_right_operand(np.hstack([self._free, pair_products(self._free.T).T]))
-
-
-def _boltzmann(cells: Array) -> tuple[Array, Array]:
-    """Turn energies into exp(lowest − energy) in place; return each row's lowest and sum."""
-    if cells.dtype == np.float32:
-        lowest, sums = np.empty((2, len(cells)))
-        boltzmann_rows(cells, lowest, sums)
-        return lowest, sums
-    lowest = cells.min(axis=1)
-    np.subtract(lowest[:, None], cells, out=cells)
-    np.exp(np.maximum(cells, -400, out=cells), out=cells)
-    return lowest, cells.sum(axis=1)
 
 
 def pair_products(factors: Array) -> Array:

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import GIBBS, Family, Manifold
 
 _TILE_CELLS = 2**17  # of q, so that a tile stays in cache
 _LARGEST_TILE_CELLS = 2**22
 _PRODUCT_CELLS = 2**22
 _SMALLEST_SHARE = 1e-4  # a difference that is less of its terms than this is done another way
 _SMALLEST_EIGENVALUE = 1e-6  # of a correlation matrix whose determinant can be trusted
-# Weights are kept above e^-700 of the largest, since subnormal numbers are slow.
-_LOWEST_LOGIT = -700.0
 
 
 class SecondMoments:
@@ -93,14 +92,13 @@ def _graded_half_log_det(root: Array) -> float:
 class Fisher:
     """The Fisher metric of one manifold, at points λ of shape (n, K)."""
 
-    extensive: Array
-    offset: Array
-    family: str
+    manifold: Manifold
 
     @property
     def cost(self) -> int:
         """The work for one point, in cells of a table."""
-        return self.extensive.shape[1] * (1 + len(self.extensive) ** 2 // 200)
+        k, d = self.manifold.extensive.shape
+        return d * (1 + k**2 // 200)
 
     def metric(self, points: Array) -> Array:
         metrics, log_scale = self._scaled(points)
@@ -113,64 +111,49 @@ class Fisher:
         return scaled + 0.5 * points.shape[1] * log_scale
 
     def _scaled(self, points: Array) -> tuple[Array, Array]:
-        """Return g ÷ s and ln s, where s keeps the Poisson family's q from overflowing."""
-        (n, k), d = points.shape, self.offset.size
-        gibbs = self.family == "gibbs"
-        extensive = self.extensive
-        if gibbs and n:
-            extensive = deviations(extensive, self._amplitudes(points.mean(axis=0)) ** 2)
-        moments = SecondMoments(extensive)
+        """Return g ÷ s and ln s, where s = Σ q could overflow if q is not normalised."""
+        (n, k), d = points.shape, self.manifold.offset.size
+        centred, extensive = self.manifold.family.normalised, self.manifold.extensive
+        if centred and n:
+            extensive = deviations(extensive, self.manifold.values(points.mean(axis=0)))
+        moments, shares = SecondMoments(extensive), Manifold(extensive, self.manifold.offset, GIBBS)
         metrics, log_scale = np.empty((n, k, k)), np.zeros(n)
         height = max(1, _TILE_CELLS // d, min(8 * k, _LARGEST_TILE_CELLS // d))
         for start in range(0, n, height):
             rows = slice(start, start + height)
-            weights = -points[rows] @ extensive
-            weights -= self.offset
-            largest = weights.max(axis=1, keepdims=True)
-            weights -= largest
-            np.exp(np.maximum(weights, _LOWEST_LOGIT, out=weights), out=weights)
-            if gibbs:
-                metrics[rows] = self._covariance(points[rows], weights, extensive, moments)
+            tile = shares.tile(points[rows])
+            metrics[rows] = moments(tile.cells) * tile.factor[:, None, None]
+            if centred:
+                mean = tile.cells @ extensive.T * tile.factor[:, None]
+                self._centre(metrics[rows], mean, points[rows])
             else:
-                metrics[rows], log_scale[rows] = moments(weights), largest[:, 0]
+                log_scale[rows] = tile.log_z
         return metrics, log_scale
 
-    def _covariance(
-        self, points: Array, weights: Array, extensive: Array, moments: SecondMoments
-    ) -> Array:
+    def _centre(self, moments: Array, mean: Array, points: Array) -> None:
         """Equation 18. Rows where its subtraction cancels are summed again about their own mean."""
-        total = weights.sum(axis=1, keepdims=True)
-        mean = weights @ extensive.T / total
-        covariance = moments(weights) / total[:, :, None] - outer(mean, mean)
-        cancelled = np.einsum("nkk->nk", covariance) < _SMALLEST_SHARE * mean**2
+        moments -= outer(mean, mean)
+        cancelled = np.einsum("nkk->nk", moments) < _SMALLEST_SHARE * mean**2
         for i in np.flatnonzero(cancelled.any(axis=1)):
             root = self._root(points[i])
-            covariance[i] = root.T @ root
-        return covariance
-
-    def _amplitudes(self, point: Array) -> Array:
-        """Return √q; for the Poisson family, over its largest value."""
-        energy = point @ self.extensive + self.offset
-        amplitudes = np.exp(0.5 * (energy.min() - energy))
-        return amplitudes / np.linalg.norm(amplitudes) if self.family == "gibbs" else amplitudes
+            moments[i] = root.T @ root
 
     def _root(self, point: Array) -> Array:
         """Return R, of shape (d, K), with RᵀR = g ÷ s."""
-        amplitudes = self._amplitudes(point)
-        if self.family == "gibbs":
-            return (deviations(self.extensive, amplitudes**2) * amplitudes).T
-        return (self.extensive * amplitudes).T
+        amplitudes = np.exp(0.5 * GIBBS.log_values(self.manifold.energy(point)))
+        extensive = self.manifold.extensive
+        if self.manifold.family.normalised:
+            extensive = deviations(extensive, amplitudes**2)
+        return (extensive * amplitudes).T
 
 
-def independent_directions(extensive: Array, family: str) -> tuple[Array, Array]:
+def independent_directions(extensive: Array, family: Family) -> tuple[Array, Array]:
     """Return an orthonormal basis of the rows of Y that move q, and C with Y = C·basis.
 
-    For the Gibbs family that holds up to a constant in each row.
+    Where q is normalised, that holds up to a constant in each row.
     """
     sizes = np.linalg.norm(extensive, axis=1, keepdims=True)
     sizes[sizes == 0] = 1
-    if family == "gibbs":
-        extensive = extensive - extensive.mean(axis=1, keepdims=True)
-    left, values, basis = np.linalg.svd(extensive / sizes, full_matrices=False)
+    left, values, basis = np.linalg.svd(family.centred(extensive) / sizes, full_matrices=False)
     kept = values > 1e-13
     return basis[kept], sizes * left[:, kept] * values[kept]

@@ -18,7 +18,7 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 @_compiled
-def measure(nodes: Array, table: Array, offset: Array, gibbs: bool) -> tuple[Array, Array]:
+def measure(nodes: Array, table: Array, offset: Array, centred: bool) -> tuple[Array, Array]:
     """Return √q at the nodes, and the squared segments."""
     (n, k), d = nodes.shape, offset.size
     roots, squares = np.empty((n, d)), np.empty(n - 1)
@@ -32,7 +32,7 @@ def measure(nodes: Array, table: Array, offset: Array, gibbs: bool) -> tuple[Arr
                 row[a] += point * y[a]
         # If this misses the lowest energy by much, the bounds below are hit and the total says so.
         lowest, total = 0.0, 0.0
-        for a in range(0, d if gibbs else 0, 1 + d // 64):
+        for a in range(0, d if centred else 0, 1 + d // 64):
             lowest = row[a] if a == 0 else min(lowest, row[a])
         for a in range(d):
             # exp(x) as exp(x/1024)^1024, which vectorises where the library's exp does not.
@@ -43,7 +43,7 @@ def measure(nodes: Array, table: Array, offset: Array, gibbs: bool) -> tuple[Arr
                 value *= value
             row[a] = value
             total += value * value
-        scale = np.nan if total > 1e250 else total**-0.5 if gibbs else 1.0
+        scale = np.nan if total > 1e250 else total**-0.5 if centred else 1.0
         for a in range(d):
             row[a] *= scale
         if i:
@@ -56,21 +56,21 @@ def measure(nodes: Array, table: Array, offset: Array, gibbs: bool) -> tuple[Arr
 
 @_compiled
 def settle(
-    nodes: Array, table: Array, place: Array, offset: Array, gibbs: bool, tolerance: float
+    nodes: Array, table: Array, place: Array, offset: Array, centred: bool, tolerance: float
 ) -> tuple[Array, Array, bool]:
     """Return nodes, squared segments, and whether they are at a clear minimum of the energy."""
-    roots, squares = measure(nodes, table, offset, gibbs)
+    roots, squares = measure(nodes, table, offset, centred)
     for _ in range(_MOST_STEPS):
         sums, total = _sums(roots, table), squares.sum()
-        step, promised = _step(sums, place, gibbs, 1.0)
+        step, promised = _step(sums, place, centred, 1.0)
         done = promised <= tolerance * total
         if np.isnan(promised):
-            step, promised = _step(sums, place, gibbs, 0.0)
+            step, promised = _step(sums, place, centred, 0.0)
         for halvings in range(8):
             trial = nodes.copy()
             for entry in range(step.size):
                 trial[1 + entry // len(place), entry % len(place)] += step[entry] * 0.5**halvings
-            roots, tried = measure(trial, table, offset, gibbs)
+            roots, tried = measure(trial, table, offset, centred)
             if done or tried.sum() < total:
                 break
         if not tried.sum() < total:
@@ -104,7 +104,7 @@ def _centred(sums: Array, product: int, i: int, j: int, mean_i: float, mean_j: f
 
 
 @_compiled
-def _step(sums: Array, place: Array, gibbs: bool, exact: float) -> tuple[Array, float]:
+def _step(sums: Array, place: Array, centred: bool, exact: float) -> tuple[Array, float]:
     """Return Newton's step (Gauss-Newton's for `exact` = 0) and its promise; NaN if indefinite."""
     k, free = len(place), len(sums) // 3
     size, width = free * k, 2 * k
@@ -113,15 +113,15 @@ def _step(sums: Array, place: Array, gibbs: bool, exact: float) -> tuple[Array, 
     for node in range(free):
         q, overlap, strain = sums[3 * node], sums[3 * node + 1], sums[3 * node + 2]
         for i in range(k):
-            row, mean = node * k + i, gibbs * q[1 + i]
+            row, mean = node * k + i, centred * q[1 + i]
             step[row] = 2 * (strain[1 + i] - mean * strain[0])
             floor[row] = _LEAST_PIVOT * q[place[i, i]]
             for j in range(i, k):
-                metric = _centred(q, place[i, j], i, j, mean, gibbs * q[1 + j])
-                bend = _centred(strain, place[i, j], i, j, mean, gibbs * q[1 + j])
-                band[row, j - i] = 2 * metric + exact * (bend - 2 * gibbs * strain[0] * metric)
+                metric = _centred(q, place[i, j], i, j, mean, centred * q[1 + j])
+                bend = _centred(strain, place[i, j], i, j, mean, centred * q[1 + j])
+                band[row, j - i] = 2 * metric + exact * (bend - 2 * centred * strain[0] * metric)
             for j in range(k if node + 1 < free else 0):
-                onward = gibbs * sums[3 * node + 3, 1 + j]
+                onward = centred * sums[3 * node + 3, 1 + j]
                 band[row, k + j - i] = -_centred(overlap, place[i, j], i, j, mean, onward)
     promised = 0.0
     for row in range(size):

@@ -6,11 +6,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families.family import log_model
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.geometry.fisher import deviations, half_log_det
 from tmi_xr._kernels.geometry.laplacian import Network
-
-_LOWEST_LOG = -690.0  # keeps q above 1e-300, so that rates can divide by it
 
 
 class Response(NamedTuple):
@@ -75,23 +73,17 @@ class GraphRates:
         return Response(*self.conductances(q), slopes, lean * (1 - lean))
 
 
-def positive_model(points: Array, extensive: Array, offset: Array) -> Array:
-    """Return q of the Gibbs family, kept from underflow."""
-    return np.exp(np.maximum(log_model(points, extensive, offset, "gibbs"), _LOWEST_LOG))
-
-
 @dataclass(frozen=True, eq=False)
 class Friction:
     """The friction tensor of one manifold, at points λ of shape (n, K)."""
 
-    extensive: Array
-    offset: Array
+    manifold: Manifold
     rates: Rates
 
     @property
     def cost(self) -> int:
         """The work for one point, in cells of a table."""
-        return self.rates.cost + self.extensive.size
+        return self.rates.cost + self.manifold.extensive.size
 
     def metric(self, points: Array) -> Array:
         metrics = np.empty((*points.shape, points.shape[1]))
@@ -105,7 +97,7 @@ class Friction:
 
     def _root(self, point: Array) -> Array:
         """Return R, where RᵀR = BᵀL⁺B with B = q∘δY is equation 15, and equals equation C7."""
-        q = positive_model(point, self.extensive, self.offset)
+        q = self.manifold.tile(point[None]).values[0]
         network, conductances = self.rates.conductances(q[None])
         factor = network.factor(conductances[0], ground=int(q.argmax()))
-        return factor.root((q * deviations(self.extensive, q)).T)
+        return factor.root((q * deviations(self.manifold.extensive, q)).T)

@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.geometry.fisher import SecondMoments, deviations, outer
-from tmi_xr._kernels.geometry.friction import Rates, positive_model
+from tmi_xr._kernels.geometry.friction import Rates
 
 _TILE_CELLS = 2**16
 _LARGEST_TILE_CELLS = 2**22
@@ -40,32 +41,24 @@ class PathEnergy(Ruler, Protocol):
 class FisherEnergy:
     """Σ‖ψ_{i+1} − ψ_i‖² with ψ = 2√q, in which the Fisher metric is Euclidean."""
 
-    def __init__(self, extensive: Array, offset: Array, family: str) -> None:
-        self._extensive, self._offset, self._gibbs = extensive, offset, family == "gibbs"
+    def __init__(self, manifold: Manifold) -> None:
+        self._manifold, self._extensive = manifold, manifold.extensive
         self._moments: SecondMoments | None = None
 
     def amplitudes(self, nodes: Array) -> Array:
         """Return √q."""
-        logits = (-0.5 * nodes) @ self._extensive
-        logits -= 0.5 * self._offset
-        if self._gibbs:
-            logits -= logits.max(axis=1, keepdims=True)
-        # These bounds keep products of amplitudes from overflowing or going subnormal.
-        roots = np.exp(logits.clip(-300, 300, out=logits), out=logits)
-        if self._gibbs:
-            roots *= np.einsum("nd,nd->n", roots, roots)[:, None] ** -0.5
-        return roots
+        return np.sqrt(self._manifold.tile(nodes).values)
 
     def squares(self, nodes: Array) -> Array:
         flat = nodes.reshape(-1, nodes.shape[-1])
-        squares, height = np.empty(len(flat)), max(16, _TILE_CELLS // self._offset.size)
+        squares, height = np.empty(len(flat)), max(16, _TILE_CELLS // self._manifold.offset.size)
         for start in range(0, len(flat) - 1, height):
             chords = np.diff(self.amplitudes(flat[start : start + height + 1]), axis=0)
             squares[start : start + len(chords)] = 4 * np.einsum("nd,nd->n", chords, chords)
         return squares.reshape(nodes.shape[:-1])[..., :-1]
 
     def derivatives(self, nodes: Array) -> Derivatives:
-        height = max(1, _LARGEST_TILE_CELLS // self._offset.size)
+        height = max(1, _LARGEST_TILE_CELLS // self._manifold.offset.size)
         tiles = [self._tile(nodes[i : i + height + 2]) for i in range(0, len(nodes) - 2, height)]
         gradient, diagonal, beside, *rest = map(np.concatenate, zip(*tiles, strict=True))
         return Derivatives(gradient, diagonal, beside[:-1], *rest)
@@ -83,14 +76,15 @@ class FisherEnergy:
         self._moments = self._moments or SecondMoments(self._extensive)
         totals, firsts = weights.sum(axis=2), weights @ self._extensive.T
         seconds = self._moments(weights.reshape(4 * free, -1)).reshape(*firsts.shape, -1)
-        means = np.vstack([firsts[0], self._extensive @ roots[-1] ** 2]) * self._gibbs
+        centred = self._manifold.family.normalised
+        means = np.vstack([firsts[0], self._extensive @ roots[-1] ** 2]) * centred
         # The overlap pairs δY at one node with δY at the next.
         mean, other = means[:-1], np.stack([means[:-1], means[1:], means[:-1], means[:-1]])
         about = firsts - totals[..., None] * mean
         metric, cross, bend, damping = (
             seconds - about[..., None] * other[..., None, :] - outer(mean, firsts)
         )
-        if self._gibbs:
+        if centred:
             bend -= 2 * totals[2, :, None, None] * metric
         return -2 * about[2], 2 * metric, -cross, bend, damping
 
@@ -98,11 +92,12 @@ class FisherEnergy:
 class QuickFisherEnergy:
     """The same energy, compiled, where all products of Y's rows fit in memory."""
 
-    def __init__(self, extensive: Array, offset: Array, family: str) -> None:
+    def __init__(self, manifold: Manifold) -> None:
         from tmi_xr._kernels.geometry import fisher_newton
 
+        extensive, offset = manifold.extensive, manifold.offset
         moments = SecondMoments(extensive)
-        self._kernels, self._gibbs = fisher_newton, family == "gibbs"
+        self._kernels, self._normalised = fisher_newton, manifold.family.normalised
         self._table = np.vstack([np.ones(offset.size), extensive, moments.products(slice(None))])
         self._place, self._offset = moments.place + 1 + len(extensive), np.array(offset, float)
 
@@ -110,12 +105,12 @@ class QuickFisherEnergy:
         if nodes.ndim > 2:
             return np.array([self.squares(path) for path in nodes])
         nodes = np.ascontiguousarray(nodes)
-        return self._kernels.measure(nodes, self._table, self._offset, self._gibbs)[1]
+        return self._kernels.measure(nodes, self._table, self._offset, self._normalised)[1]
 
     def settle(self, nodes: Array, tolerance: float) -> tuple[Array, Array, bool]:
         """Return the nodes after Newton's steps, their segments, and whether that sufficed."""
         nodes, squares, settled = self._kernels.settle(
-            nodes, self._table, self._place, self._offset, self._gibbs, tolerance
+            nodes, self._table, self._place, self._offset, self._normalised, tolerance
         )
         return nodes, np.sqrt(squares), settled
 
@@ -123,13 +118,13 @@ class QuickFisherEnergy:
 class FrictionEnergy:
     """Σ ΔqᵀL⁺Δq, where L has the mean of the conductances at a segment's two ends."""
 
-    def __init__(self, extensive: Array, offset: Array, rates: Rates) -> None:
-        self._extensive, self._offset, self._rates = extensive, offset, rates
+    def __init__(self, manifold: Manifold, rates: Rates) -> None:
+        self._manifold, self._extensive, self._rates = manifold, manifold.extensive, rates
 
     def squares(self, nodes: Array) -> Array:
         squares = np.empty((*nodes.shape[:-2], nodes.shape[-2] - 1))
         for *path, i in np.ndindex(squares.shape):
-            q = positive_model(nodes[*path, i : i + 2], self._extensive, self._offset)
+            q = self._manifold.tile(nodes[*path, i : i + 2]).values
             network, conductances = self._rates.conductances(q)
             factor = network.factor(conductances.mean(axis=0), int(q.sum(axis=0).argmax()))
             squares[*path, i] = np.square(factor.root((q[1] - q[0])[:, None])).sum()
@@ -156,7 +151,7 @@ class FrictionEnergy:
         With φ = L⁺Δq, the first variation is φ·dΔq − ½φᵀ·dL·φ. The second is UᵀL⁺U, where
         U = dΔq − dL·φ, plus the first with d² in place of d.
         """
-        q = positive_model(ends, self._extensive, self._offset)
+        q = self._manifold.tile(ends).values
         deltas = np.stack([deviations(self._extensive, row).T for row in q])
         network, conductances, slopes, bends = self._rates.response(q, deltas)
         factor = network.factor(conductances.mean(axis=0), int(q.sum(axis=0).argmax()))

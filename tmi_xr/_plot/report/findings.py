@@ -52,8 +52,8 @@ def headline(model: Model) -> dict[str, str]:
 
 def settings(model: Model) -> dict[str, str]:
     ds, recipe = model.dataset, model.extensive.attrs
-    facts = {"Family": model.family.capitalize()}
-    if "tmi_weights" in recipe and model.family == "gibbs":
+    facts = {"Family": model.family.name.title()}
+    if "tmi_weights" in recipe and model.family.normalised:
         facts["Weights"] = recipe["tmi_weights"].removeprefix("coord:")
     numbers = {**ds.attrs, "pseudocount": pseudocount_of(model)}
     for name in ("ridge", "pseudocount", "smoothness"):
