@@ -9,12 +9,14 @@ from tmi_xr._kernels.cpu.compiled import boltzmann_rows, solve_positive
 from tmi_xr._kernels.families import FAMILIES, GIBBS
 from tmi_xr._kernels.fit.block_pass import DrawRates, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term
-from tmi_xr._kernels.fit.extensive import Penalty, StateProblem
+from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.intensive import RowProblem
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler
 
 RIDGE, PSEUDOCOUNT = 0.7, 0.25
+PRIOR = Prior.even(3, RIDGE)
 
 
 @pytest.fixture(params=["gibbs", "poisson"])
@@ -46,7 +48,7 @@ class Case:
     def row_derivatives(self, intensive):
         tiler = Tiler(self.extensive, self.plan)
         target = self.counts.times(self.extensive)
-        problem = RowProblem(tiler, target, self.weight, RIDGE * np.eye(3), np.arange(len(target)))
+        problem = RowProblem(tiler, target, self.weight, PRIOR, np.arange(len(target)))
         tile = tiler.evaluate(intensive, self.weight)
         moments = tiler.moments(tile)
         return problem.gradient(intensive, tile, moments), problem.hessian(tile, moments)
@@ -56,12 +58,12 @@ class Case:
         draws, ranks = self.plan.draws_per_state, np.arange(len(self.weight))
         rates = DrawRates.of(self.intensive, mass, RIDGE, draws) if draws else None
         moved, sums = block_pass(
-            self.counts, self.intensive, ranks, self.extensive, RIDGE, rates, self.plan
+            self.counts, self.intensive, ranks, self.extensive, PRIOR, rates, self.plan
         )
         return (
             moved,
             sums,
-            StateProblem(sums, moved, ranks, self.extensive, Penalty(RIDGE, None, 3)),
+            StateProblem(sums, moved, ranks, self.extensive, PRIOR),
         )
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from tmi_xr._blocks.points import map_points
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.reconstruct import own_factors
-from tmi_xr._fit.transform import precision_of, pseudocount_of
+from tmi_xr._fit.transform import pseudocount_of
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.fit.scoring import standard_errors
@@ -30,11 +30,11 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
         of_metric, of_ridge = counts, counts / _stored(model, "fit_weight", counts)
     shape = points.shape[:-1]
     factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge)]
-    fisher, precision = Fisher(Manifold(extensive, offset, model.family)), precision_of(model)
+    fisher = Fisher(Manifold(extensive, offset, model.family))
     values = map_points(
-        partial(standard_errors, fisher=fisher, precision=precision),
+        partial(standard_errors, fisher=fisher, prior=model.prior),
         np.concatenate([points.values, *factors], axis=-1),
-        (len(precision),),
+        (model.prior.n_free,),
         fisher.cost,
     )
     result = model.intensive.copy(data=values).drop_encoding().rename("standard_error")

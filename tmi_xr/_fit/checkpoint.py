@@ -36,7 +36,7 @@ def fingerprint(
 
     A key that a checkpoint lacks counts as "", so a new option must give "" where it is not used.
     """
-    graph = objective.penalty.laplacian
+    graph = objective.prior.laplacian
     init = None if settings.init is None else as_model(settings.init).extensive.values
     table = np.concatenate(objective.sweep.gather(row_digests))
     return {
@@ -46,7 +46,7 @@ def fingerprint(
         "pseudocount": repr(settings.pseudocount),
         # In float32, since the last bits of a sum depend on how the table is cut.
         "weights": _digest(objective.weight.astype(np.float32), np.float32(np.log(unit))),
-        "ridge": f"{objective.penalty.ridge * unit:.6g}",
+        "ridge": f"{objective.prior.ridge * unit:.6g}",
         "baseline or covariates": _digest(objective.known.astype(np.float32)),
         "smoothness": repr(settings.smoothness),
         "graph": "" if graph is None else _digest(graph.indices, graph.data.astype(np.float32)),

@@ -119,10 +119,8 @@ def _last_pass(objective: Objective, state: Descent) -> tuple[Settled, Array]:
     settled = objective.settle(
         best.intensive, best.extensive, double=state.double, gain=gain, max_steps=100
     )
-    free = settled.intensive[:, : objective.n_free]
-    penalty = (
-        objective.penalty.value(best.extensive) + objective.penalty.ridge * np.sum(free**2) / 2
-    )
+    prior = objective.prior
+    penalty = prior.of_samples(settled.intensive).sum() + prior.of_states(best.extensive)
     state.record(settled.cost.sum() + penalty, objective.sample_mass.sum())
     return settled, best.extensive
 
@@ -135,7 +133,7 @@ def _as_dataset(
     losses: list[float],
     settings: Settings,
 ) -> xr.Dataset:
-    n_free, ridge = objective.n_free, objective.penalty.ridge * unit
+    n_free, prior = objective.n_free, objective.prior.times(unit)
     recipe: dict[str, Any] = {"tmi_pseudocount": settings.pseudocount, "tmi_weights": "given"}
     if isinstance(settings.weights, str):
         is_rule = settings.weights in RULES
@@ -159,12 +157,14 @@ def _as_dataset(
             "loss": variable("loss", ("iteration",), unit * np.array(losses)),
             "fit_weight": variable("fit_weight", ("sample",), unit * objective.weight),
             "fit_total": variable("fit_total", ("sample",), objective.totals),
-            "ridge_factor": variable(
-                "ridge_factor", ("component", "ridge_axis"), np.sqrt(ridge) * np.eye(n_free)
-            ),
+            "ridge_factor": variable("ridge_factor", ("component", "ridge_axis"), prior.root),
         },
         {"iteration": np.arange(1, len(losses) + 1)},
-        {"n_iter": len(losses), "ridge": float(f"{ridge:.15g}"), "smoothness": settings.smoothness},
+        {
+            "n_iter": len(losses),
+            "ridge": float(f"{prior.ridge:.15g}"),
+            "smoothness": settings.smoothness,
+        },
     )
 
 

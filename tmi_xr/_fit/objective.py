@@ -12,10 +12,11 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.block_pass import DrawRates, add_sums, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
-from tmi_xr._kernels.fit.extensive import Penalty, StateProblem
+from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.gauge import cheapest_change
 from tmi_xr._kernels.fit.intensive import Settled, settle
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._solvers.alternating import Descent, Pass
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
@@ -35,14 +36,14 @@ class Objective:
     n_states: int
     n_entries: int
     family: Family
-    penalty: Penalty
+    prior: Prior
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
     state_ranks: Array
 
     @property
     def n_free(self) -> int:
-        return self.penalty.n_free
+        return self.prior.n_free
 
     @property
     def cells(self) -> int:
@@ -68,33 +69,35 @@ class Objective:
         return choose_plan(self.family, *shape, *sizes, double, self.seed + pass_number)
 
     def one_pass(self, state: Descent) -> Pass:
-        ridge, extensive = self.penalty.ridge, state.extensive
+        ridge, extensive = self.prior.ridge, state.extensive
         plan = self.plan(state.double, len(state.losses))
         draws = plan.draws_per_state
         rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
         intensive, sums = self.sweep.rows_and_total(
-            block_pass, add_sums, [state.intensive, self.ranks], [extensive, ridge, rates, plan]
+            block_pass,
+            add_sums,
+            [state.intensive, self.ranks],
+            [extensive, self.prior, rates, plan],
         )
-        states = StateProblem(sums, intensive, self.ranks, extensive, self.penalty)
-        if self.penalty.laplacian is None:
+        states = StateProblem(sums, intensive, self.ranks, extensive, self.prior)
+        if self.prior.laplacian is None:
             size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
             parts = [slice(start, start + size) for start in range(0, self.n_states, size)]
             step = np.hstack(map_here(states.step, parts))
         else:
             step = states.joint_step()
-        value = sums.cost + self.data_term.sum() + self.penalty.value(extensive)
+        value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
         return Pass(max(value, 0.0), intensive, extensive, self.family.centred(step))
 
     def regauge(self, intensive: Array, extensive: Array) -> Array:
-        return cheapest_change(intensive, extensive, self.penalty)
+        return cheapest_change(intensive, extensive, self.prior)
 
     def settle(
         self, intensive: Array, extensive: Array, *, double: bool, gain: float, max_steps: int
     ) -> Settled:
         """Return the best λ for this Y, and each sample's weighted KL."""
-        precision = self.penalty.ridge * np.eye(self.n_free)
-        common = extensive, precision, self.plan(double), gain, max_steps
+        common = extensive, self.prior, self.plan(double), gain, max_steps
         found = Settled.joined(self.sweep.gather(settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
 
@@ -114,6 +117,6 @@ class Objective:
             weight=self.weight[kept],
             known=self.known[kept],
             n_entries=self.n_entries * before[-1] // len(kept),
-            penalty=self.penalty.times(stride**-0.5),
+            prior=self.prior.times(stride**-0.5),
             ranks=self.ranks[kept] // stride,
         )

@@ -15,7 +15,7 @@ from tmi_xr._fit.samples import Samples
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.families import FAMILIES, Family
-from tmi_xr._kernels.fit.extensive import Penalty
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.graph import as_graph
@@ -95,7 +95,7 @@ class Settings:
         unit = float(self.family.mass(weight, samples.totals).mean())
         ridge = automatic_ridge(samples, unit) if isinstance(self.ridge, str) else self.ridge
         size = self.n_components + known.shape[1]
-        penalty = Penalty(ridge, self._laplacian(states, size), self.n_components)
+        prior = Prior.even(self.n_components, ridge, self._laplacian(states, size))
         sweep = samples.sweep(weight / unit, self.family, repeated=True)
         keys = np.ones(len(states), np.uint64)
         for _ in range(2):
@@ -109,7 +109,7 @@ class Settings:
             n_states=samples.n_states,
             n_entries=samples.n_entries,
             family=self.family,
-            penalty=penalty.times(1 / unit),
+            prior=prior.times(1 / unit),
             seed=self.seed(),
             ranks=ranks_of(sample_keys, samples.coords.indexes["sample"]),
             state_ranks=ranks_of(keys, states),

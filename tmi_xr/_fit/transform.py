@@ -66,14 +66,6 @@ def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
     return sample_weights(weights, samples, model.family)
 
 
-def precision_of(model: Model) -> Array:
-    """Return the matrix P of the penalty ½·λPλᵀ, in the model's present gauge."""
-    if "ridge_factor" not in model.dataset:
-        return np.zeros((model.extensive.sizes["component"],) * 2)
-    factor = model.dataset["ridge_factor"].transpose("component", ...).values
-    return factor @ factor.T
-
-
 def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settled:
     extensive = model.family.centred(model.extensive.values)
     n_free = len(extensive)
@@ -88,6 +80,6 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     everything = model.family.centred(np.vstack(rows))
     plan = choose_plan(model.family, len(weight), np.arange(samples.n_states), n_free, 0, False, 0)
-    common = everything, change @ precision_of(model) @ change.T, plan
+    common = everything, model.prior.in_gauge(change), plan
     found = Settled.joined(samples.sweep(weight, model.family).gather(place, [start], common))
     return found._replace(intensive=found.intensive[:, :n_free] @ change)

@@ -9,6 +9,7 @@ import xarray as xr
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import FAMILIES, Family, Manifold
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import (
@@ -37,6 +38,13 @@ class Model:
     @property
     def manifold(self) -> Manifold:
         return Manifold(self.extensive.values, self.offset, self.family)
+
+    @property
+    def prior(self) -> Prior:
+        """The penalty on a sample's λ, in the model's present gauge."""
+        if "ridge_factor" not in self.dataset:
+            return Prior.even(len(self.extensive), 0.0)
+        return Prior(self.dataset["ridge_factor"].transpose("component", ...).values)
 
     def points(self, at: xr.DataArray | None = None) -> xr.DataArray:
         """Return `at`, or else the model's own λ, with `component` last and in Y's order."""
@@ -148,7 +156,7 @@ def regauge(model: Model, change: Array, components: Any = None) -> xr.Dataset:
     }
     if "ridge_factor" in ds:
         factor = ds["ridge_factor"].variable.transpose("component", ...)
-        changed["ridge_factor"] = factor.copy(data=change @ factor.values)
+        changed["ridge_factor"] = factor.copy(data=model.prior.in_gauge(change).root)
     result = ds.drop_dims("component").assign(changed).assign_coords(component=labels)
     return result[[name for name in ds.data_vars if name in result]]
 

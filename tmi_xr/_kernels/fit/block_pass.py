@@ -13,6 +13,7 @@ from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.intensive import RowProblem, newton_step
 from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler, leverage, pair_products, whitening
 
 _MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
@@ -74,14 +75,13 @@ def block_pass(
     intensive: Array,
     ranks: Array,
     extensive: Array,
-    ridge: float,
+    prior: Prior,
     rates: DrawRates | None,
     plan: Plan,
 ) -> tuple[Array, Sums]:
     """Return a block's λ after one Newton step, and the sums at those λ."""
     tiler = Tiler(extensive, plan)
-    precision = ridge * np.eye(plan.n_free)
-    problem = RowProblem(tiler, counts.times(extensive), counts.weight, precision, ranks)
+    problem = RowProblem(tiler, counts.times(extensive), counts.weight, prior, ranks)
     moved, total_cost = np.empty_like(intensive), 0.0
     states = _DrawnSums(tiler, counts, ranks, rates) if rates else _ExactSums(tiler)
     for rows in tiler.tiles(len(intensive)):

@@ -1,63 +1,36 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import solve_positive
 from tmi_xr._kernels.cpu.thin import padded, scatter_matrices
 from tmi_xr._kernels.fit.block_pass import Sums
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import leverage, pair_of
 
-_KNOWN_SHARE = 1e-3  # of the penalty: enough to keep a known component's Y finite
 _PROBES = 128
-
-
-class Penalty(NamedTuple):
-    """(ridge/2)·‖Y‖² + (smoothness/2)·Σ n_ab‖Y_a − Y_b‖², the second from equation 9."""
-
-    ridge: float
-    laplacian: Rows | None  # of the graph, times the smoothness
-    n_free: int
-
-    def shares(self, size: int) -> Array:
-        return np.where(np.arange(size) < self.n_free, 1.0, _KNOWN_SHARE)
-
-    def times(self, factor: float) -> "Penalty":
-        laplacian = None if self.laplacian is None else factor * self.laplacian
-        return Penalty(factor * self.ridge, laplacian, self.n_free)
-
-    def pull(self, extensive: Array) -> Array:
-        """Return the gradient as if every component bore the full penalty."""
-        if self.laplacian is None:
-            return self.ridge * extensive
-        return self.ridge * extensive + (self.laplacian @ extensive.T).T
-
-    def gradient(self, extensive: Array) -> Array:
-        return self.shares(len(extensive))[:, None] * self.pull(extensive)
-
-    def value(self, extensive: Array) -> float:
-        return 0.5 * float(np.vdot(extensive, self.gradient(extensive)))
 
 
 class StateProblem:
     """Each state's gradient and curvature after a pass."""
 
     def __init__(
-        self, sums: Sums, intensive: Array, ranks: Array, extensive: Array, penalty: Penalty
+        self, sums: Sums, intensive: Array, ranks: Array, extensive: Array, prior: Prior
     ) -> None:
-        self._sums, self._penalty = sums, penalty
+        self._sums, self._prior = sums, prior
         dtype = sums.curvature.dtype
         self._points = padded(intensive) if sparse.issparse(sums.curvature) else intensive
         # Equation 11, and the penalty's part.
-        self.gradient = (sums.data_moments - sums.moments[1:] + penalty.gradient(extensive)).T
+        self.gradient = (
+            sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
+        ).T
         self._epsilon = float(np.finfo(dtype).eps)
         # Without a ridge, a state that is zero everywhere would sink for ever.
         floor = 1e-2 * self._epsilon * sums.moments[0].mean() * np.mean(intensive**2)
-        self._damping = penalty.ridge * penalty.shares(len(extensive)) + floor
+        self._damping = prior.ridge * prior.shares(len(extensive)) + floor
         self._probes = _probes(intensive, ranks).astype(np.float32)
 
     def hessians(self, states: slice) -> Array:
@@ -85,10 +58,10 @@ class StateProblem:
 
     def joint_step(self) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
-        hessians, laplacian = self.hessians(slice(None)), self._penalty.laplacian
+        hessians, laplacian = self.hessians(slice(None)), self._prior.laplacian
         assert laplacian is not None
         shape, size = self.gradient.shape, self.gradient.size
-        shares = self._penalty.shares(shape[1])
+        shares = self._prior.shares(shape[1])
         inverses = np.linalg.inv(hessians + laplacian.diagonal()[:, None, None] * np.diag(shares))
 
         def times(matrices: Array, vector: Array) -> Array:
@@ -119,7 +92,7 @@ class StateProblem:
     def _roughened(self, step: Array, share: Array) -> bool:
         shortened = step * share
         slope = np.vdot(self.gradient.T, shortened)
-        return bool(slope + 2 * self._penalty.value(shortened) > 0.5 * -slope or slope >= 0)
+        return bool(slope + 2 * self._prior.of_states(shortened) > 0.5 * -slope or slope >= 0)
 
 
 def _probes(intensive: Array, ranks: Array) -> Array:

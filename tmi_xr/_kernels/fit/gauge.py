@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve_sylvester
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.extensive import Penalty
+from tmi_xr._kernels.fit.prior import KNOWN_SHARE, Prior
 
 
 def conditioning(extensive: Array) -> Array:
@@ -29,22 +29,21 @@ def _root(gram: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 1e-13 * values[-1] + 1e-40))
 
 
-def cheapest_change(intensive: Array, extensive: Array, penalty: Penalty) -> Array:
+def cheapest_change(intensive: Array, extensive: Array, prior: Prior) -> Array:
     """Return a T that lowers the penalty as far as it goes, and keeps known λ as they are."""
-    n_free, size = penalty.n_free, len(extensive)
+    n_free, size = prior.n_free, len(extensive)
     free, known = slice(n_free), slice(n_free, size)
-    if not penalty.ridge:
-        penalty = penalty._replace(ridge=1.0)  # any T would do, and this one is well scaled
-    of_intensive = penalty.ridge * (intensive.T @ intensive)
-    of_extensive = extensive @ penalty.pull(extensive).T
+    if not prior.ridge:
+        prior = Prior.even(n_free, 1.0)  # any T would do, and this one is well scaled
+    of_intensive = prior.ridge * (intensive.T @ intensive)
+    of_extensive = extensive @ prior.pull(extensive).T
     change = np.eye(size)
     if size > n_free:
         # What the known components can explain moves out of the free ones.
-        share = penalty.shares(size)[-1]
         change[known, free] = -solve_sylvester(
             _with_floor(of_intensive[known, known]),
-            share * of_extensive[free, free],
-            of_intensive[known, free] - share * of_extensive[known, free],
+            KNOWN_SHARE * of_extensive[free, free],
+            of_intensive[known, free] - KNOWN_SHARE * of_extensive[known, free],
         )
         of_intensive = change.T @ of_intensive @ change
     change[:, free] = change[:, free] @ balancing(

@@ -9,6 +9,7 @@ from tmi_xr._kernels.cpu.compiled import solve_positive
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler
 
 _LONGEST_STEP = 100.0  # in logits
@@ -17,12 +18,12 @@ _FAR = 1e-2  # a predicted gain, in nats, above which a step changes the curvatu
 
 
 class RowProblem(NamedTuple):
-    """Some samples' share of the objective: equation 6, or B3, and ½·λ·precision·λ."""
+    """Some samples' share of the objective: equation 6, or B3, and the prior."""
 
     tiler: Tiler
     target: Array  # Σₐ w·x·Y
     weight: Array
-    precision: Array
+    prior: Prior
     ranks: Array
 
     def take(self, rows: Array | slice) -> "RowProblem":
@@ -31,19 +32,17 @@ class RowProblem(NamedTuple):
         )
 
     def cost(self, intensive: Array, tile: Tile) -> Array:
-        free = intensive[:, : len(self.precision)]
-        penalty = 0.5 * _dot(free @ self.precision, free)
-        return tile.free_energy + _dot(intensive, self.target) + penalty
+        return tile.free_energy + _dot(intensive, self.target) + self.prior.of_samples(intensive)
 
     def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
         """Equation 10, and the penalty's part."""
-        n_free = len(self.precision)
+        n_free = self.prior.n_free
         residual = self.target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
-        return residual + intensive[:, :n_free] @ self.precision
+        return residual + self.prior.intensive_gradient(intensive)
 
     def hessian(self, tile: Tile, moments: Array) -> Array:
         matrices = self.tiler.curvature(tile, moments, self.ranks)
-        matrices += self.precision
+        matrices += self.prior.precision
         return np.ascontiguousarray(matrices)
 
 
@@ -98,14 +97,14 @@ def settle(
     intensive: Array,
     ranks: Array,
     extensive: Array,
-    precision: Array,
+    prior: Prior,
     plan: Plan,
     gain: float,
     max_steps: int,
 ) -> Settled:
     """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
     tiler = Tiler(extensive, plan)
-    problem = RowProblem(tiler, counts.times(extensive), counts.weight, precision, ranks)
+    problem = RowProblem(tiler, counts.times(extensive), counts.weight, prior, ranks)
     parts = [
         _settle_tile(problem.take(rows), intensive[rows], gain, max_steps)
         for rows in tiler.tiles(len(intensive))
@@ -113,20 +112,18 @@ def settle(
     return Settled.joined(parts)
 
 
-def place(
-    counts: Counts, intensive: Array, extensive: Array, precision: Array, plan: Plan
-) -> Settled:
+def place(counts: Counts, intensive: Array, extensive: Array, prior: Prior, plan: Plan) -> Settled:
     """Settle λ from afar: most of the way in float32, then in float64. Costs are weighted KL."""
     ranks = np.arange(len(intensive))  # draws alter only the route
-    rough = settle(counts, intensive, ranks, extensive, precision, plan, 1e-7, 30).intensive
+    rough = settle(counts, intensive, ranks, extensive, prior, plan, 1e-7, 30).intensive
     exact = settle(
-        counts, rough, ranks, extensive, precision, plan._replace(dtype=np.float64), 1e-16, 200
+        counts, rough, ranks, extensive, prior, plan._replace(dtype=np.float64), 1e-16, 200
     )
     return exact._replace(cost=np.maximum(exact.cost + data_term(counts, plan.family), 0))
 
 
 def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
-    tiler, n_free = problem.tiler, len(problem.precision)
+    tiler, n_free = problem.tiler, problem.prior.n_free
     result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
     rows = np.arange(len(intensive))
     tile = tiler.evaluate(intensive, problem.weight)
@@ -163,8 +160,7 @@ def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: 
             problem, start, cost[go], tile.noise[go], gradient, step[go]
         )
         taken = (intensive - start)[:, :n_free]
-    free = result.intensive[:, :n_free]
-    return result._replace(cost=result.cost - 0.5 * _dot(free @ problem.precision, free))
+    return result._replace(cost=result.cost - problem.prior.of_samples(result.intensive))
 
 
 def _bfgs(hessian: Array, step: Array, change: Array) -> Array:

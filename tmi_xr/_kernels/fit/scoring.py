@@ -5,6 +5,7 @@ import numpy as np
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import GIBBS, Manifold
 from tmi_xr._kernels.fit.counts import Counts, data_term
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.geometry.fisher import Fisher
 
 
@@ -32,11 +33,11 @@ def likelihood_terms(
     return np.column_stack(columns), plain.transposed_times(kept[:, None].astype(float))[0]
 
 
-def standard_errors(rows: Array, fisher: Fisher, precision: Array) -> Array:
-    """Return √diag (a·g + b·P)⁻¹ for rows of (λ, known λ, a, b), with P the ridge's precision."""
-    k = len(precision)
+def standard_errors(rows: Array, fisher: Fisher, prior: Prior) -> Array:
+    """Return √diag (a·g + b·P)⁻¹ for rows of (λ, known λ, a, b), with P the prior's precision."""
+    k = prior.n_free
     metric = fisher.metric(rows[:, :-2])[:, :k, :k]
-    information = rows[:, -2, None, None] * metric + rows[:, -1, None, None] * precision
+    information = rows[:, -2, None, None] * metric + rows[:, -1, None, None] * prior.precision
     size = np.sqrt(np.maximum(np.einsum("nkk->nk", information), 0))
     size[size == 0] = 1
     values, vectors = np.linalg.eigh(information / size[:, :, None] / size[:, None, :])
