@@ -7,8 +7,8 @@ from tests.fit.tables import planted
 from tests.reference import objective as literal
 from tmi_xr._kernels.cpu.compiled import boltzmann_rows, solve_positive
 from tmi_xr._kernels.families import FAMILIES, GIBBS
-from tmi_xr._kernels.fit.block_pass import DrawRates, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term
+from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.intensive import RowProblem
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
@@ -57,14 +57,9 @@ class Case:
         mass = self.weight @ literal.model(self.intensive, self.extensive, self.family)
         draws, ranks = self.plan.draws_per_state, np.arange(len(self.weight))
         rates = DrawRates.of(self.intensive, mass, RIDGE, draws) if draws else None
-        moved, sums = block_pass(
-            self.counts, self.intensive, ranks, self.extensive, PRIOR, rates, self.plan
-        )
-        return (
-            moved,
-            sums,
-            StateProblem(sums, moved, ranks, self.extensive, PRIOR),
-        )
+        way = ExactPass(self.extensive, PRIOR, self.plan, rates)
+        moved, sums = way.visit(self.counts, self.intensive, ranks)
+        return moved, sums, StateProblem(sums, moved, ranks, self.extensive, PRIOR, self.plan.dtype)
 
 
 def test_the_fused_exponential_is_accurate_and_never_subnormal():
@@ -150,7 +145,7 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
         # Drawing adds noise, and no bias.
         assert_allclose(np.trace(found.sum(0)), np.trace(expected.sum(0)), rtol=error / 5)
     if draws:
-        assert sums.curvature.nnz < 0.4 * q.size
+        assert sums.curvature.cells.nnz < 0.4 * q.size
 
 
 def test_wide_fits_never_hold_a_matrix_for_each_state():

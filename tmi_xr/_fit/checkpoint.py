@@ -16,7 +16,7 @@ from tmi_xr._fit.settings import Settings
 from tmi_xr._kernels.fit.counts import row_digests
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
-from tmi_xr._solvers.alternating import Descent, Pass
+from tmi_xr._solvers.alternating import Descent, Outcome
 
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
 
@@ -89,7 +89,7 @@ class Checkpoint:
         return Descent(
             stored["next_intensive"].values,
             stored["next_extensive"].values,
-            best=Pass(losses[-1], *best),
+            best=Outcome(losses[-1], *best),
             losses=losses,
             **json.loads(stored.attrs["tmi_solver"]),
         )

@@ -25,7 +25,7 @@ from tmi_xr._fit.start import continued_start, fresh_start
 from tmi_xr._fit.weights import RULES
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.gauge import conventional_change
-from tmi_xr._kernels.fit.intensive import Settled
+from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model, check_coord_names, regauge
 from tmi_xr._schema.names import FORMAT, coords_over, variable

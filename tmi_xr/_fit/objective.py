@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from tmi_xr._blocks.sweep import Sweep, map_here
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.fit.block_pass import DrawRates, add_sums, block_pass
 from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
+from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.gauge import cheapest_change
-from tmi_xr._kernels.fit.intensive import Settled, settle
-from tmi_xr._kernels.fit.plan import Plan, choose_plan
+from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
+from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._solvers.alternating import Descent, Pass
+from tmi_xr._solvers.alternating import Descent, Outcome
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
 
@@ -63,23 +64,23 @@ class Objective:
     def data_term(self) -> Array:
         return np.concatenate(self.sweep.gather(data_term, common=[self.family]))
 
-    def plan(self, double: bool, pass_number: int = 0) -> Plan:
-        shape = len(self.weight), self.state_ranks
-        sizes = self.n_free, self.known.shape[1]
-        return choose_plan(self.family, *shape, *sizes, double, self.seed + pass_number)
-
-    def one_pass(self, state: Descent) -> Pass:
-        ridge, extensive = self.prior.ridge, state.extensive
-        plan = self.plan(state.double, len(state.losses))
-        draws = plan.draws_per_state
-        rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
-        intensive, sums = self.sweep.rows_and_total(
-            block_pass,
-            add_sums,
-            [state.intensive, self.ranks],
-            [extensive, self.prior, rates, plan],
+    def pass_at(self, state: Descent) -> Pass:
+        """Choose how the next pass is computed."""
+        sizes, seed = (self.n_free, self.known.shape[1]), self.seed + len(state.losses)
+        plan = choose_plan(
+            self.family, len(self.weight), self.state_ranks, *sizes, state.double, seed
         )
-        states = StateProblem(sums, intensive, self.ranks, extensive, self.prior)
+        draws, ridge = plan.draws_per_state, self.prior.ridge
+        rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
+        return ExactPass(state.extensive, self.prior, plan, rates)
+
+    def one_pass(self, state: Descent) -> Outcome:
+        extensive, dtype = state.extensive, np.float64 if state.double else np.float32
+        each = state.intensive, self.ranks
+        intensive, sums = self.sweep.rows_and_total(
+            _visit, Sums.joined, each, [self.pass_at(state)]
+        )
+        states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
         if self.prior.laplacian is None:
             size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
             parts = [slice(start, start + size) for start in range(0, self.n_states, size)]
@@ -88,7 +89,7 @@ class Objective:
             step = states.joint_step()
         value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
-        return Pass(max(value, 0.0), intensive, extensive, self.family.centred(step))
+        return Outcome(max(value, 0.0), intensive, extensive, self.family.centred(step))
 
     def regauge(self, intensive: Array, extensive: Array) -> Array:
         return cheapest_change(intensive, extensive, self.prior)
@@ -97,8 +98,8 @@ class Objective:
         self, intensive: Array, extensive: Array, *, double: bool, gain: float, max_steps: int
     ) -> Settled:
         """Return the best λ for this Y, and each sample's weighted KL."""
-        common = extensive, self.prior, self.plan(double), gain, max_steps
-        found = Settled.joined(self.sweep.gather(settle, [intensive, self.ranks], common))
+        common = self.pass_at(Descent(intensive, extensive, double)), gain, max_steps
+        found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
 
     def thinned(self, stride: int) -> "Objective":
@@ -120,3 +121,11 @@ class Objective:
             prior=self.prior.times(stride**-0.5),
             ranks=self.ranks[kept] // stride,
         )
+
+
+def _visit(counts: Counts, intensive: Array, ranks: Array, way: Pass) -> tuple[Array, Sums]:
+    return way.visit(counts, intensive, ranks)
+
+
+def _settle(counts: Counts, intensive: Array, ranks: Array, way: Pass, *limits: Any) -> Settled:
+    return way.settle(counts, intensive, ranks, *limits)

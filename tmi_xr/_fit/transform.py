@@ -11,8 +11,10 @@ from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fit.counts import Counts, data_term
+from tmi_xr._kernels.fit.exact import ExactPass
 from tmi_xr._kernels.fit.gauge import conditioning
-from tmi_xr._kernels.fit.intensive import Settled, place
+from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
@@ -80,6 +82,12 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     everything = model.family.centred(np.vstack(rows))
     plan = choose_plan(model.family, len(weight), np.arange(samples.n_states), n_free, 0, False, 0)
-    common = everything, model.prior.in_gauge(change), plan
-    found = Settled.joined(samples.sweep(weight, model.family).gather(place, [start], common))
+    common = [ExactPass(everything, model.prior.in_gauge(change), plan)]
+    found = Settled.joined(samples.sweep(weight, model.family).gather(_place, [start], common))
     return found._replace(intensive=found.intensive[:, :n_free] @ change)
+
+
+def _place(counts: Counts, start: Array, rough: ExactPass) -> Settled:
+    ranks, fine = np.arange(len(start)), rough._replace(plan=rough.plan._replace(dtype=np.float64))
+    found = fine.settle(counts, rough.settle(counts, start, ranks, 1e-7, 30)[0], ranks, 1e-16, 200)
+    return found._replace(cost=np.maximum(found.cost + data_term(counts, fine.plan.family), 0))

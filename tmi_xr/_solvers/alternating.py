@@ -15,7 +15,7 @@ _SHORTEST_STEP = 1e-4
 _SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 4e-15
 
 
-class Pass(NamedTuple):
+class Outcome(NamedTuple):
     """What a pass found: the objective after λ's step, and the step that Y should take next."""
 
     objective: float
@@ -31,7 +31,7 @@ class Descent:
     intensive: Array
     extensive: Array
     double: bool  # whether passes run in float64
-    best: Pass | None = None
+    best: Outcome | None = None
     streak: int = 0  # passes accepted since momentum was dropped
     step_length: float = 1.0
     losses: list[float] = field(default_factory=list)  # the best objective after each pass
@@ -46,7 +46,7 @@ class Descent:
 
 def descend(
     state: Descent,
-    one_pass: Callable[[Descent], Pass],
+    one_pass: Callable[[Descent], Outcome],
     regauge: Callable[[Array, Array], Array],
     *,
     total_weight: float,
@@ -87,7 +87,7 @@ def _switch_to_double(state: Descent) -> None:
     state.double, state.best, state.falls, state.streak, state.step_length = True, None, [], 0, 1.0
 
 
-def _accept(state: Descent, found: Pass, regauge: Callable[[Array, Array], Array]) -> None:
+def _accept(state: Descent, found: Outcome, regauge: Callable[[Array, Array], Array]) -> None:
     previous = state.best
     state.step_length = min(1.0, 2 * state.step_length)
     intensive, extensive = found.intensive, found.extensive + state.step_length * found.step
@@ -99,7 +99,7 @@ def _accept(state: Descent, found: Pass, regauge: Callable[[Array, Array], Array
     state.streak += 1
     change = regauge(found.intensive, found.extensive)
     back = np.linalg.inv(change)
-    state.best = Pass(
+    state.best = Outcome(
         found.objective, found.intensive @ change, back @ found.extensive, back @ found.step
     )
     state.intensive, state.extensive = intensive @ change, back @ extensive

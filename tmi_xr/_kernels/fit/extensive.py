@@ -1,15 +1,14 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import solve_positive
-from tmi_xr._kernels.cpu.thin import padded, scatter_matrices
-from tmi_xr._kernels.fit.block_pass import Sums
+from tmi_xr._kernels.cpu.thin import padded
+from tmi_xr._kernels.fit.passes import Sums
 from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.tile import leverage, pair_of
+from tmi_xr._kernels.fit.tile import leverage
 
 _PROBES = 128
 
@@ -18,11 +17,16 @@ class StateProblem:
     """Each state's gradient and curvature after a pass."""
 
     def __init__(
-        self, sums: Sums, intensive: Array, ranks: Array, extensive: Array, prior: Prior
+        self,
+        sums: Sums,
+        intensive: Array,
+        ranks: Array,
+        extensive: Array,
+        prior: Prior,
+        dtype: type,
     ) -> None:
         self._sums, self._prior = sums, prior
-        dtype = sums.curvature.dtype
-        self._points = padded(intensive) if sparse.issparse(sums.curvature) else intensive
+        self._points = padded(intensive)
         # Equation 11, and the penalty's part.
         self.gradient = (
             sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
@@ -34,18 +38,10 @@ class StateProblem:
         self._probes = _probes(intensive, ranks).astype(np.float32)
 
     def hessians(self, states: slice) -> Array:
-        """Return Σ w·q·λλᵀ and the ridge for some states: the first term of equation A11."""
-        curvature = self._sums.curvature[states]
-        if sparse.issparse(curvature):
-            # Mass and mean are known exactly, so the drawn cells give only the spread.
-            mass = np.maximum(self._sums.moments[0, states], 1e-300)
-            mean = (self._sums.moments[1:, states] / mass).T
-            drawn = curvature.data, curvature.indices, curvature.indptr
-            matrices = scatter_matrices(*drawn, self._points, padded(mean), mean.shape[1])
-            matrices += (mass[:, None] * mean)[:, :, None] * mean[:, None, :]
-        else:
-            packed = np.ascontiguousarray(curvature, np.float64)
-            matrices = packed.take(pair_of(len(self._damping)), axis=1)
+        """Return the curvature of some states, with the ridge."""
+        matrices = self._sums.curvature.matrices(
+            states, self._sums.moments[:, states], self._points
+        )
         diagonal = np.einsum("nkk->nk", matrices)
         diagonal *= 1 + 8 * self._epsilon
         diagonal += self._damping

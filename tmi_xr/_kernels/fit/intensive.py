@@ -7,8 +7,7 @@ import numpy as np
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import solve_positive
 from tmi_xr._kernels.families import Tile
-from tmi_xr._kernels.fit.counts import Counts, data_term
-from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler
 
@@ -82,47 +81,8 @@ def _backtrack(
     return moved, tile, cost
 
 
-class Settled(NamedTuple):
-    intensive: Array
-    cost: Array  # without the penalty
-    converged: Array
-
-    @classmethod
-    def joined(cls, parts: list["Settled"]) -> "Settled":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def settle(
-    counts: Counts,
-    intensive: Array,
-    ranks: Array,
-    extensive: Array,
-    prior: Prior,
-    plan: Plan,
-    gain: float,
-    max_steps: int,
-) -> Settled:
-    """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
-    tiler = Tiler(extensive, plan)
-    problem = RowProblem(tiler, counts.times(extensive), counts.weight, prior, ranks)
-    parts = [
-        _settle_tile(problem.take(rows), intensive[rows], gain, max_steps)
-        for rows in tiler.tiles(len(intensive))
-    ]
-    return Settled.joined(parts)
-
-
-def place(counts: Counts, intensive: Array, extensive: Array, prior: Prior, plan: Plan) -> Settled:
-    """Settle λ from afar: most of the way in float32, then in float64. Costs are weighted KL."""
-    ranks = np.arange(len(intensive))  # draws alter only the route
-    rough = settle(counts, intensive, ranks, extensive, prior, plan, 1e-7, 30).intensive
-    exact = settle(
-        counts, rough, ranks, extensive, prior, plan._replace(dtype=np.float64), 1e-16, 200
-    )
-    return exact._replace(cost=np.maximum(exact.cost + data_term(counts, plan.family), 0))
-
-
-def _settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
+def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
+    """As `Pass.settle`, for the rows of one tile."""
     tiler, n_free = problem.tiler, problem.prior.n_free
     result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
     rows = np.arange(len(intensive))

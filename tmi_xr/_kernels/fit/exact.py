@@ -1,56 +1,22 @@
-"""One pass over one block: improve its λ, and add up what Y's step needs."""
+"""The pass that visits every cell."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.cpu.compiled import append_columns
+from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.thin import product
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.intensive import RowProblem, newton_step
+from tmi_xr._kernels.fit.curvature import DrawnCells, PairSums
+from tmi_xr._kernels.fit.intensive import RowProblem, newton_step, settle_tile
+from tmi_xr._kernels.fit.passes import Settled, Sums
 from tmi_xr._kernels.fit.plan import Plan
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler, leverage, pair_products, whitening
 
 _MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
-
-
-class Sums(NamedTuple):
-    """Sums over samples. States lie along the first axis of `curvature`, and else the last."""
-
-    cost: float
-    moments: Array  # Σ w·q, and then Σ w·q·λ for each component
-    data_moments: Array  # Σ w·x·λ
-    curvature: Rows  # Σ w·q·λᵢλⱼ for i ≤ j; or drawn cells of w·q, as CSR over (state, sample)
-
-
-def add_sums(*parts: Sums) -> Sums:
-    """Join the sums of consecutive blocks."""
-    cost, moments, data_moments, curvature = zip(*parts, strict=True)
-    drawn = sparse.issparse(curvature[0])
-    return Sums(
-        sum(cost),
-        sum(moments[1:], moments[0]),
-        sum(data_moments[1:], data_moments[0]),
-        _side_by_side(curvature) if drawn else sum(curvature[1:], curvature[0]),
-    )
-
-
-def _side_by_side(parts: Sequence[Rows]) -> Rows:
-    """As `sparse.hstack`, which takes a tenth of a pass on one thread, and a further copy."""
-    count = sum(part.nnz for part in parts)
-    kind = sparse.get_index_dtype(maxval=count)
-    pointers = np.sum([part.indptr for part in parts], axis=0, dtype=kind)
-    values, indices = np.empty(count, np.float32), np.empty(count, kind)
-    places, width = pointers[:-1].copy(), 0
-    for part in parts:
-        append_columns(part.data, part.indices, part.indptr, width, values, indices, places)
-        width += part.shape[1]
-    return sparse.csr_array((values, indices, pointers), shape=(len(places), width))
 
 
 class DrawRates(NamedTuple):
@@ -70,27 +36,39 @@ class DrawRates(NamedTuple):
         return cls(whitening(intensive), rate, rate @ state_mass / state_mass.sum(), slack)
 
 
-def block_pass(
-    counts: Counts,
-    intensive: Array,
-    ranks: Array,
-    extensive: Array,
-    prior: Prior,
-    rates: DrawRates | None,
-    plan: Plan,
-) -> tuple[Array, Sums]:
-    """Return a block's λ after one Newton step, and the sums at those λ."""
-    tiler = Tiler(extensive, plan)
-    problem = RowProblem(tiler, counts.times(extensive), counts.weight, prior, ranks)
-    moved, total_cost = np.empty_like(intensive), 0.0
-    states = _DrawnSums(tiler, counts, ranks, rates) if rates else _ExactSums(tiler)
-    for rows in tiler.tiles(len(intensive)):
-        moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
-        total_cost += cost.sum()
-        factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
-        states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
-    data_moments = counts.transposed_times(moved)
-    return moved, Sums(float(total_cost), states.moments, data_moments, states.curvature())
+class ExactPass(NamedTuple):
+    """A `Pass` of Newton steps. With `rates`, the states' curvature is drawn."""
+
+    extensive: Array
+    prior: Prior
+    plan: Plan
+    rates: DrawRates | None = None
+
+    def _problem(self, counts: Counts, ranks: Array) -> RowProblem:
+        tiler = Tiler(self.extensive, self.plan)
+        return RowProblem(tiler, counts.times(self.extensive), counts.weight, self.prior, ranks)
+
+    def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
+        problem, moved, total = self._problem(counts, ranks), np.empty_like(intensive), 0.0
+        tiler = problem.tiler
+        states = _DrawnSums(tiler, counts, ranks, self.rates) if self.rates else _ExactSums(tiler)
+        for rows in tiler.tiles(len(intensive)):
+            moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
+            total += cost.sum()
+            factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
+            states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
+        return moved, Sums(
+            total, states.moments, counts.transposed_times(moved), states.curvature()
+        )
+
+    def settle(
+        self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
+    ) -> Settled:
+        problem = self._problem(counts, ranks)
+        tiles = problem.tiler.tiles(len(intensive))
+        return Settled.joined(
+            [settle_tile(problem.take(rows), intensive[rows], gain, max_steps) for rows in tiles]
+        )
 
 
 class _ExactSums:
@@ -111,8 +89,8 @@ class _ExactSums:
         self.moments += sums[: len(self.moments)]
         self._pairs += sums[len(self.moments) :]
 
-    def curvature(self) -> Rows:
-        return self._pairs.T
+    def curvature(self) -> PairSums:
+        return PairSums(self._pairs)
 
 
 class _DrawnSums:
@@ -138,12 +116,12 @@ class _DrawnSums:
         values *= np.repeat(factor.astype(np.float32), lengths)
         self._parts.append((values, indices, lengths))
 
-    def curvature(self) -> Rows:
+    def curvature(self) -> DrawnCells:
         values, indices, lengths = map(np.concatenate, zip(*self._parts, strict=True))
         self._parts.clear()  # so that no more than two copies are held at once
         pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
         shape = self.moments.shape[1], len(lengths)
-        return sparse.csc_array((values, indices, pointers), shape=shape).tocsr()
+        return DrawnCells(sparse.csc_array((values, indices, pointers), shape=shape).tocsr())
 
 
 def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:
