@@ -113,7 +113,7 @@ def test_other_states_are_dropped_and_missing_ones_are_zero():
     new[:, 5] = 0
     extra = new[:, :1].assign_coords(state=["novel"]).copy(data=new.values.sum(1, keepdims=True))
     other = xr.concat([extra, new.drop_sel(state="otu5")], "state")
-    with pytest.warns(UserWarning, match="'novel'.*50% of the counts"):
+    with pytest.warns(UserWarning, match="50.0% of the counts: 'novel'"):
         assert_same_place(embedding.tmi.project(other, old), embedding.tmi.project(new, old))
     with pytest.raises(InputError, match="None is shared"):
         embedding.tmi.project(extra, old)

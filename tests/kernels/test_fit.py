@@ -135,7 +135,7 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
         of_samples -= np.einsum("ik,il,i->ikl", sums_of_y, sums_of_y, 1 / case.weight)
 
     case.intensive, case.weight = moved[:90], case.weight[:90]
-    case.counts = case.counts.thinned(slice(90))
+    case.counts = case.counts.take(slice(90))
     pairs = (
         (states.hessians(slice(None)), of_states),
         (case.row_derivatives(moved[:90])[1], of_samples[:90]),

@@ -1,6 +1,5 @@
 """How well a model predicts a table."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +9,16 @@ from scipy.special import xlogy
 
 from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._fit.objective import sweep_of
 from tmi_xr._fit.reconstruct import all_factors
-from tmi_xr._fit.samples import Samples, check_samples
-from tmi_xr._fit.transform import pseudocount_of, transform
+from tmi_xr._fit.transform import place, pseudocount_of, samples_for
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family, Manifold
 from tmi_xr._kernels.fit.scoring import likelihood_terms
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import Model, as_model
+from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
 
 LONG_NAMES = {
@@ -62,7 +62,7 @@ def with_one_sample_dim(model: Model) -> Model:
 
 
 def weighted_by_total(samples: Samples, family: Family, *, repeated: bool = False) -> Sweep:
-    return samples.sweep(sample_weights("total", samples, family), family, repeated=repeated)
+    return sweep_of(samples, sample_weights("total", samples, family), family, repeated=repeated)
 
 
 def misfit(
@@ -84,8 +84,8 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if taken := [name for name in ("kl", *LONG_NAMES) if name in data.coords]:
         data = data.rename({name: f"sample_{name}" for name in taken})
-    samples = check_samples(data, pseudocount_of(model), model.extensive.indexes["state"])
-    labels = samples.coords.indexes["sample"]
+    samples = samples_for(model, data)
+    labels = samples.labels
     rows = np.full(len(labels), -1)
     if not refit and model.intensive.dims == ("sample", "component"):
         rows = model.intensive.indexes["sample"].get_indexer(labels)
@@ -97,7 +97,10 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     intensive = np.zeros((len(labels), len(extensive)))
     intensive[known] = own[rows[known]]
     if (new := kept & ~known).any():
-        intensive[new] = _placed(model, data, np.flatnonzero(samples.filled)[new])
+        check_coord_names(data)
+        intensive[new] = all_factors(
+            as_model(place(model, samples.take(np.flatnonzero(new)), None))
+        )[0]
 
     share = 1.0  # of the counts that the same samples had in the fit
     if known.any() and "fit_total" in model.dataset:
@@ -109,7 +112,8 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     weight = sample_weights("total", samples, model.family)
     found = misfit(weighted_by_total(samples, model.family), weight, points, manifold, kept)
     if refit is None and known.any():
-        _check_identity(model, labels, rows[known], found, share if samples.whole else 0)
+        whole = samples.survey.whole and pseudocount_of(model).is_integer()
+        _check_identity(model, labels, rows[known], found, share if whole else 0)
     return xr.Dataset(
         {
             "kl": variable("kl", ("sample",), found.kl),
@@ -117,20 +121,13 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
             "deviance_explained": described("deviance_explained", (), found.deviance_explained),
             "refitted": described("refitted", ("sample",), new[kept]),
         },
-        samples.coords.isel(sample=kept).coords,
+        samples.points.isel(sample=kept).coords,
         {} if model.family.normalised else {"rate_scale": float(share)},
     )
 
 
 def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
     return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
-
-
-def _placed(model: Model, data: xr.DataArray, rows: Array) -> Array:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".* state\(s\) that the model lacks")  # said already
-        chosen = data if len(rows) == data.sizes["sample"] else data.isel(sample=rows)
-        return all_factors(as_model(transform(model.dataset, chosen, None)))[0]
 
 
 def _tell_of_strangers(model: Model, labels: pd.Index, known: Array, refit: bool | None) -> None:

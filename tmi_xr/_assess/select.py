@@ -10,10 +10,9 @@ import xarray as xr
 from tmi_xr._assess.score import Misfit, all_factors, described, misfit, weighted_by_total
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._fit.samples import Samples, check_samples
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import FAMILIES, GIBBS, Manifold
-from tmi_xr._kernels.fit.counts import state_sums
+from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model
@@ -45,8 +44,8 @@ def select(
 ) -> xr.Dataset:
     """`fit(table, K, earlier)` fits with the user's settings, from an earlier model if given."""
     data = as_data(obj)
-    whole = check_samples(data, 0.0)
-    if not whole.whole:
+    whole = check_table(data, 0.0).filled()
+    if not whole.survey.whole:
         raise InputError(
             "select holds out some of the counts, and this table has values that are not whole "
             "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
@@ -55,17 +54,17 @@ def select(
     _check_largest(
         sizes[-1],
         len(whole.totals),
-        whole.n_states - FAMILIES[one_of("family", family, FAMILIES)].normalised,
+        whole.width - FAMILIES[one_of("family", family, FAMILIES)].normalised,
     )
     train, held_out = split(data)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r".* empty sample\(s\)")  # `_matched` says what matters
         seen, unseen = (_part(part) for part in (train, held_out))
         rows = _matched(whole, seen, unseen)
-        _check_largest(sizes[-1], len(seen.totals), whole.n_states)
+        _check_largest(sizes[-1], len(seen.totals), whole.width)
         sweep, kept = weighted_by_total(unseen, GIBBS, repeated=True), rows >= 0
 
-        profile = weighted_by_total(seen, GIBBS).total(state_sums) + 0.5
+        profile = seen.survey.column_sums[0] + 0.5
         null = misfit(
             sweep,
             unseen.totals,
@@ -102,7 +101,7 @@ def _check_largest(size: int, *limits: int) -> None:
 
 def _part(table: xr.DataArray) -> Samples:
     try:
-        return check_samples(table, 0.0)
+        return check_table(table, 0.0).filled()
     except InputError as error:  # the whole table passed, so this part is empty
         raise InputError(
             "The table has too few counts to hold some out. Bring fraction nearer to 0.5."
@@ -111,8 +110,8 @@ def _part(table: xr.DataArray) -> Samples:
 
 def _matched(whole: Samples, seen: Samples, unseen: Samples) -> Array:
     """Return the training row of each sample that has held-out counts, or −1."""
-    labels = unseen.coords.indexes["sample"]
-    rows = seen.coords.indexes["sample"].get_indexer(labels)
+    labels = unseen.labels
+    rows = seen.labels.get_indexer(labels)
     if (rows < 0).all():
         raise InputError(
             "No sample has both training and held-out counts: the deepest has "

@@ -1,6 +1,7 @@
 """Any 2-D array as blocks of whole rows: one code path for NumPy, sparse and Dask input."""
 
 from itertools import pairwise
+from operator import getitem
 from typing import Any, NamedTuple
 
 import dask
@@ -9,11 +10,10 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
-from tmi_xr._blocks.scheduler import compute, held_by_workers, shared, task, thread_count
+from tmi_xr._blocks.scheduler import held_by_workers, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import SparseView
 from tmi_xr._blocks.trace import sparse_beneath
-from tmi_xr._kernels.arrays import Rows, dense
-from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._kernels.arrays import Array, Rows, dense
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
 _DENSE_BLOCK_CELLS = 2**23
@@ -67,9 +67,38 @@ class Table:
         return min(_SPARSE_BLOCK_CELLS, _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry))
 
 
-def survey(blocks: list[Block]) -> Survey:
-    """Read the blocks once for their totals and faults."""
-    return join_surveys(compute(task(survey_rows, b.data, b.rows.start) for b in blocks))
+def picked(blocks: list[Block], positions: Array) -> list[Block]:
+    """Return blocks of the rows at these rising positions. Blocks without any are left out."""
+    pieces = []
+    for block in blocks:
+        first, last = np.searchsorted(positions, [block.rows.start, block.rows.stop]).tolist()
+        if last - first == block.rows.stop - block.rows.start:
+            pieces.append(Block(slice(first, last), block.data))
+        elif first < last:
+            own = shared(positions[first:last] - block.rows.start)
+            pieces.append(Block(slice(first, last), task(getitem, block.data, own)))
+    return pieces
+
+
+def gathered(blocks: list[Block], most_rows: int) -> list[Block]:
+    """Join neighbouring blocks, up to `most_rows`."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if not groups or block.rows.stop - groups[-1][0].rows.start > most_rows:
+            groups.append([])
+        groups[-1].append(block)
+    return [
+        Block(slice(g[0].rows.start, g[-1].rows.stop), task(_stack, *(b.data for b in g)))
+        if len(g) > 1
+        else g[0]
+        for g in groups
+    ]
+
+
+def _stack(*parts: Rows) -> Rows:
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.vstack(parts)
 
 
 def _compact(rows: Any) -> Rows:

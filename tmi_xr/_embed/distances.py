@@ -9,11 +9,12 @@ import xarray as xr
 
 from tmi_xr._blocks.square import lazy_square
 from tmi_xr._embed import methods, pairwise
+from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import as_dataset, capped
-from tmi_xr._embed.source import Reader, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed.divergences import Divergence
+from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import coords_over
@@ -49,19 +50,19 @@ class _Tile:
 
 def divergence(obj: xr.Dataset | xr.DataArray, kind: str, **reading: Any) -> xr.DataArray:
     measure = KINDS[one_of("kind", kind, KINDS)]
-    source = as_source(obj, real=kind == "euclidean", **reading)
+    samples = as_samples(obj, real=kind == "euclidean", **reading)
     if kind == "skl":
-        pairwise.check_zeros(source, source)
-    tile = _Tile(source.reader, measure, source.labels)
+        pairwise.check_zeros(samples, samples)
+    tile = _Tile(samples.reader, measure, samples.labels)
     coords = {
-        f"{name}_{side}": (f"{source.dim}_{side}", coord.values, coord.attrs)
+        f"{name}_{side}": (f"{samples.dim}_{side}", coord.values, coord.attrs)
         for side in "ij"
-        for name, coord in source.points.coords.items()
+        for name, coord in samples.points.coords.items()
     }
     return xr.DataArray(
-        lazy_square(tile, source.blocks(pairwise.TILE_ROWS)),
+        lazy_square(tile, samples.blocks(pairwise.TILE_ROWS)),
         coords,
-        (f"{source.dim}_i", f"{source.dim}_j"),
+        (f"{samples.dim}_i", f"{samples.dim}_j"),
         "divergence",
         {"long_name": "squared distance", "divergence": kind},
     )

@@ -8,12 +8,13 @@ import psutil
 from tmi_xr._blocks.scheduler import compute, shared, task, tree
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.modes import Modes
-from tmi_xr._embed.source import Reader, Source
 from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, Metric, Reading
+from tmi_xr._kernels.embed.divergences import Divergence, Metric
 from tmi_xr._kernels.families import Manifold
+from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import leading_modes
 
@@ -57,42 +58,42 @@ def modes_of_features(features: Array, metric: Metric, n_modes: int) -> Modes:
     return Modes(points, values, rest, projection, shift)
 
 
-def narrow_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
+def narrow_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
     """Embed a table with few states, in two passes."""
-    parts = source.tasks(source.blocks(), _triangle, divergence)
+    parts = samples.tasks(samples.blocks(), _triangle, divergence)
     [r] = compute([tree(kernel.joined_triangle, parts)])
     values, rest, projection, mean = kernel.factored_modes(r, divergence.metric, n_modes)
-    points, shift = source.map(features_times, divergence, projection), -mean @ projection
+    points, shift = samples.map(features_times, divergence, projection), -mean @ projection
     points += shift
     return Modes(points, values, rest, projection, shift)
 
 
-def iterated_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
+def iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
     """Embed a table that is both long and wide, with two passes for each product with W."""
 
     def lowered(vectors: Array) -> Array:
-        return divergence.metric(transposed_times(source, divergence, vectors - vectors.mean(0)))
+        return divergence.metric(transposed_times(samples, divergence, vectors - vectors.mean(0)))
 
     def times(vectors: Array) -> Array:
-        result = source.map(features_times, divergence, lowered(vectors))
+        result = samples.map(features_times, divergence, lowered(vectors))
         return result - result.mean(axis=0)
 
-    values, vectors = leading_modes(times, len(source), n_modes)
+    values, vectors = leading_modes(times, len(samples), n_modes)
     # All of ‖W‖² would cost N² or d². The part that is left over is estimated from random probes.
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(source), _PROBES))
+    probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(samples), _PROBES))
     rest = np.sum(times(probes - vectors @ (vectors.T @ probes)) ** 2) / _PROBES
     projection = lowered(kernel.duals(kernel.Spectrum(values, vectors, rest)))
-    points = source.map(features_times, divergence, projection)
+    points = samples.map(features_times, divergence, projection)
     shift = -points.mean(axis=0)
     return Modes(points + shift, values, rest, projection, shift)
 
 
-def transposed_times(source: Source, divergence: Divergence, vectors: Array) -> Array:
+def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -> Array:
     """Return Fᵀ·vectors."""
-    reader = shared(source.reader)
+    reader = shared(samples.reader)
     parts = [
         task(Reader.__call__, reader, b.data, _transposed, divergence, shared(vectors[b.rows]))
-        for b in source.blocks()
+        for b in samples.blocks()
     ]
     return compute([tree(_add, parts)])[0]
 

@@ -9,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._embed.moments import AXES, closed_form
-from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import worth_iterating
@@ -36,25 +37,25 @@ def inpca(
 ) -> xr.Dataset:
     divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
     whole_number("n_modes", n_modes)
-    source = as_source(obj, **reading)
-    n_modes = capped(n_modes, len(source))
-    chosen = _choose_landmarks(source, landmarks, n_modes)
-    if len(chosen) == len(source):
-        modes = pairwise.exact_modes(source, divergence, n_modes)
+    samples = as_samples(obj, **reading)
+    n_modes = capped(n_modes, len(samples))
+    chosen = _choose_landmarks(samples, landmarks, n_modes)
+    if len(chosen) == len(samples):
+        modes = pairwise.exact_modes(samples, divergence, n_modes)
     else:
-        modes = pairwise.landmark_modes(source, divergence, n_modes, chosen)
-    return _labelled(modes, source, divergence)
+        modes = pairwise.landmark_modes(samples, divergence, n_modes, chosen)
+    return _labelled(modes, samples, divergence)
 
 
-def _choose_landmarks(source: Source, landmarks: Any, n_modes: int) -> Array:
+def _choose_landmarks(samples: Samples, landmarks: Any, n_modes: int) -> Array:
     if landmarks is None:
-        landmarks = len(source) if len(source) <= EXACT_UP_TO else max(LANDMARKS, 10 * n_modes)
+        landmarks = len(samples) if len(samples) <= EXACT_UP_TO else max(LANDMARKS, 10 * n_modes)
     if isinstance(landmarks, Number | str):
-        count = min(whole_number("landmarks", landmarks, 2), len(source))
-        chosen = np.random.default_rng(0).choice(len(source), count, replace=False)
+        count = min(whole_number("landmarks", landmarks, 2), len(samples))
+        chosen = np.random.default_rng(0).choice(len(samples), count, replace=False)
     else:
         labels = pd.Index(np.ravel(landmarks))
-        chosen = source.labels.get_indexer(labels)
+        chosen = samples.labels.get_indexer(labels)
         if (chosen < 0).any():
             raise InputError(
                 f"These landmarks are not among the samples: {name_some(labels[chosen < 0])}. "
@@ -75,13 +76,13 @@ def iskl(
     one_of("axes", axes, AXES)
     if n_modes is not None:
         whole_number("n_modes", n_modes)
-    source, divergence = as_source(obj, **reading), Divergence("skl")
-    if (model := source.model) is not None:
+    samples, divergence = as_samples(obj, **reading), Divergence("skl")
+    if (model := samples.model) is not None:
         return closed_form(
-            factored.model_features(model, source.table.array),
+            factored.model_features(model, samples.table.array),
             model.extensive["component"].values,
-            source.points,
-            source.dim,
+            samples.points,
+            samples.dim,
             n_modes,
             axes,
             source=model.family.name,
@@ -92,14 +93,14 @@ def iskl(
             "axes='components' needs a model's components. Call fit first: "
             "data.tmi.fit(10).tmi.iskl(axes='components')."
         )
-    pairwise.check_zeros(source, source)
-    rank = 2 * (source.width - source.reader.reading.n_factors) or 1
-    kept = capped(n_modes or rank, len(source), rank)
-    modes = _bilinear_modes(source, divergence, kept, 2 * source.width + 2)
-    result = _labelled(modes, source, divergence)
+    pairwise.check_zeros(samples, samples)
+    rank = 2 * (samples.width - samples.reading.n_factors) or 1
+    kept = capped(n_modes or rank, len(samples), rank)
+    modes = _bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
+    result = _labelled(modes, samples, divergence)
     if modes.anchors is None:  # the features follow the order of the states
         result = result.assign_coords(
-            {dim: source.cells[dim].variable for dim in source.cells.dims}
+            {dim: samples.cells[dim].variable for dim in samples.cells.dims}
         )
     return result if n_modes else result.isel(mode=slice(max(1, np.count_nonzero(modes.values))))
 
@@ -113,28 +114,28 @@ def manifold_checksum(model: Model) -> float:
 
 def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, **reading: Any) -> xr.Dataset:
     whole_number("n_modes", n_modes)
-    source, divergence = as_source(obj, real=True, **reading), Divergence("euclidean")
+    samples, divergence = as_samples(obj, real=True, **reading), Divergence("euclidean")
     modes = _bilinear_modes(
-        source, divergence, capped(n_modes, len(source), source.width), source.width
+        samples, divergence, capped(n_modes, len(samples), samples.width), samples.width
     )
-    columns = [np.full(len(source), 1 / len(source))]
+    columns = [np.full(len(samples), 1 / len(samples))]
     if modes.anchors is not None:
         columns += list(-2 * modes.projection.T)
-    sums = factored.transposed_times(source, divergence, np.column_stack(columns))
+    sums = factored.transposed_times(samples, divergence, np.column_stack(columns))
     if modes.anchors is not None:
         axes = sums[:, 1:]
         modes = replace(modes, projection=axes, shift=-sums[:, 0] @ axes, anchors=None, attrs={})
-    result = _labelled(modes, source, divergence).drop_vars(["projection", "projection_shift"])
-    states = source.cells.drop_vars(list(set(result.variables) & set(source.cells.variables)))
+    result = _labelled(modes, samples, divergence).drop_vars(["projection", "projection_shift"])
+    states = samples.cells.drop_vars(list(set(result.variables) & set(samples.cells.variables)))
     return result.assign(
         axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
         state_mean=("state", sums[:, 0], {"long_name": "mean of the samples"}),
     ).assign_coords(states.coords)
 
 
-def _bilinear_modes(source: Source, divergence: Divergence, n_modes: int, width: int) -> Modes:
+def _bilinear_modes(samples: Samples, divergence: Divergence, n_modes: int, width: int) -> Modes:
     """Take the cheapest route. A square matrix is made only if it is small or the result is big."""
-    n_points, shorter = len(source), min(len(source), width)
+    n_points, shorter = len(samples), min(len(samples), width)
     if width > _NARROW and n_points > _SHORT and worth_iterating(shorter, n_modes):
         route, n_floats = factored.iterated_modes, (24 * n_points + 8 * width) * (n_modes + 5)
     elif width <= max(n_points, _NARROW):
@@ -143,24 +144,24 @@ def _bilinear_modes(source: Source, divergence: Divergence, n_modes: int, width:
         route, n_floats = pairwise.exact_modes, 4 * n_points**2
     what = f"{n_modes:,} modes of {n_points:,} samples"
     factored.need_memory(n_floats, what, "Ask for fewer with n_modes, or embed a fitted model.")
-    return route(source, divergence, n_modes)
+    return route(samples, divergence, n_modes)
 
 
-def _labelled(modes: Modes, source: Source, divergence: Divergence) -> xr.Dataset:
-    if source.depth is not None:
-        _warn_of_depth(modes, source.depth)
-    reading = source.reader.reading
+def _labelled(modes: Modes, samples: Samples, divergence: Divergence) -> xr.Dataset:
+    if samples.survey and samples.survey.whole and divergence.kind != "euclidean":
+        _warn_of_depth(modes, samples.survey.totals)
+    reading = samples.reading
     attrs: dict[str, Any] = {"divergence": divergence.kind}
     if divergence.kind == "bhattacharyya":
         attrs["replicas"] = divergence.replicas
-    if source.model is not None:
-        attrs["source"] = source.model.family.name
+    if samples.model is not None:
+        attrs["source"] = samples.model.family.name
     else:
         attrs |= {"source": "data", "pseudocount": reading.pseudocount}
         attrs["log"] = int(reading.form == "logits")
-    if source.independent is not None:
-        attrs["independent"] = source.independent
-    return as_dataset(modes.with_fixed_signs(), source.points, source.dim, **attrs)
+    if samples.independent is not None:
+        attrs["independent"] = samples.independent
+    return as_dataset(modes.with_fixed_signs(), samples.points, samples.dim, **attrs)
 
 
 def _warn_of_depth(modes: Modes, depth: Array) -> None:

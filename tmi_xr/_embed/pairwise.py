@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from tmi_xr._blocks.scheduler import compute, shared
-from tmi_xr._blocks.table import Block
+from tmi_xr._blocks.table import Block, gathered
 from tmi_xr._embed.factored import modes_of_features, need_memory
 from tmi_xr._embed.modes import Modes
-from tmi_xr._embed.source import Source, gathered
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, Reading, other_zeros, support_of_first
+from tmi_xr._kernels.embed.divergences import Divergence, other_zeros, support_of_first
+from tmi_xr._kernels.tables.reading import Reading
+from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.eigen import leading_modes, worth_iterating
 
 TILE_ROWS = 1024
@@ -38,13 +39,13 @@ def infinite_distance(kind: str, first: Any, second: Any) -> InputError:
     )
 
 
-def check_zeros(source: Source, reference: Source) -> None:
+def check_zeros(samples: Samples, reference: Samples) -> None:
     """Refuse rows whose zeros are not those of the reference's first row."""
-    if all(s.model is not None or s.reader.reading.pseudocount for s in (source, reference)):
+    if all(s.model is not None or s.reading.pseudocount for s in (samples, reference)):
         return
     [support] = compute(reference.tasks(reference.blocks()[:1], support_of_first))
-    if (odd := source.map(other_zeros, support)).any():
-        raise infinite_distance("skl", reference.labels[0], source.labels[np.argmax(odd)])
+    if (odd := samples.map(other_zeros, support)).any():
+        raise infinite_distance("skl", reference.labels[0], samples.labels[np.argmax(odd)])
 
 
 def first_infinite(distances: Array) -> tuple[int, int] | None:
@@ -57,25 +58,27 @@ def _tile(rows: Rows, reading: Reading, divergence: Divergence, held: Any) -> Ar
     return divergence.between(held, divergence.features(rows, reading))
 
 
-def _held_blocks(source: Source, blocks: list[Block], most_rows: int) -> list[Block]:
+def _held_blocks(samples: Samples, blocks: list[Block], most_rows: int) -> list[Block]:
     """Return the blocks to hold in turn. All others are prepared anew for each, so few are best."""
     return gathered(
-        blocks, min(most_rows, _HELD_CELLS // source.width, _MOST_JOINED * blocks[0].rows.stop)
+        blocks, min(most_rows, _HELD_CELLS // samples.width, _MOST_JOINED * blocks[0].rows.stop)
     )
 
 
-def distance_bands(source: Source, divergence: Divergence) -> list[Array]:
+def distance_bands(samples: Samples, divergence: Divergence) -> list[Array]:
     """Compute D from the diagonal rightwards.
 
     Each band is a computation of its own, so that Dask never holds all blocks of the table.
     """
-    blocks, bands = source.blocks(TILE_ROWS), []
-    for block in _held_blocks(source, blocks, TILE_ROWS):
-        [held] = source.tasks([block], divergence.features)
+    blocks, bands = samples.blocks(TILE_ROWS), []
+    for block in _held_blocks(samples, blocks, TILE_ROWS):
+        [held] = samples.tasks([block], divergence.features)
         rightwards = [other for other in blocks if other.rows.start >= block.rows.start]
-        band = np.hstack(compute(source.tasks(rightwards, _tile, divergence, held)))
+        band = np.hstack(compute(samples.tasks(rightwards, _tile, divergence, held)))
         if pair := first_infinite(band):
-            raise infinite_distance(divergence.kind, *source.labels[block.rows.start :][list(pair)])
+            raise infinite_distance(
+                divergence.kind, *samples.labels[block.rows.start :][list(pair)]
+            )
         np.fill_diagonal(band, 0)
         bands.append(band)
     return bands
@@ -115,25 +118,25 @@ def check_size(n_points: int, n_modes: int, fix: str, held: int = 0) -> None:
     need_memory(copies * n_points**2, f"The distances among {n_points:,} samples", fix)
 
 
-def exact_modes(source: Source, divergence: Divergence, n_modes: int) -> Modes:
-    check_size(len(source), n_modes, "Ask for fewer modes, or for fewer landmarks=.")
-    return modes_of_bands(distance_bands(source, divergence), n_modes)
+def exact_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
+    check_size(len(samples), n_modes, "Ask for fewer modes, or for fewer landmarks=.")
+    return modes_of_bands(distance_bands(samples, divergence), n_modes)
 
 
-def landmark_modes(source: Source, divergence: Divergence, n_modes: int, chosen: Array) -> Modes:
+def landmark_modes(samples: Samples, divergence: Divergence, n_modes: int, chosen: Array) -> Modes:
     """Embed the landmarks, place every point among them, and turn to the axes of all points.
 
     The landmarks' own axes are tilted by the luck of the draw. Spare modes leave room to undo that.
     """
-    landmarks = source.take(chosen)
+    landmarks = samples.take(chosen)
     few = exact_modes(landmarks, divergence, min(n_modes + _SPARE_MODES, len(chosen) - 1))
-    placed = place(source, landmarks, divergence, few.projection)
+    placed = place(samples, landmarks, divergence, few.projection)
     placed += few.shift
     signs = kernel.signature(few.values)[:, None]
     turned = modes_of_features(placed, lambda z: signs * z, n_modes)
     return replace(
         turned,
-        rest=turned.rest + few.rest * (len(source) / len(chosen)) ** 2,
+        rest=turned.rest + few.rest * (len(samples) / len(chosen)) ** 2,
         projection=few.projection @ turned.projection,
         shift=few.shift @ turned.projection + turned.shift,
         anchors=chosen,
@@ -141,17 +144,17 @@ def landmark_modes(source: Source, divergence: Divergence, n_modes: int, chosen:
     )
 
 
-def place(source: Source, anchors: Source, divergence: Divergence, projection: Array) -> Array:
-    """Return D(source, anchors)·projection, a tile at a time."""
-    blocks = source.blocks(TILE_ROWS)
-    result = np.zeros((len(source), projection.shape[1]))
+def place(samples: Samples, anchors: Samples, divergence: Divergence, projection: Array) -> Array:
+    """Return D(samples, anchors)·projection, a tile at a time."""
+    blocks = samples.blocks(TILE_ROWS)
+    result = np.zeros((len(samples), projection.shape[1]))
     for group in _held_blocks(anchors, anchors.blocks(TILE_ROWS), 2 * TILE_ROWS):
         [held] = anchors.tasks([group], divergence.features)
         weights = shared(projection[group.rows])
-        parts = compute(source.tasks(blocks, _weighted_tile, divergence, held, weights))
+        parts = compute(samples.tasks(blocks, _weighted_tile, divergence, held, weights))
         for block, part in zip(blocks, parts, strict=True):
             if isinstance(part, tuple):
-                pair = anchors.labels[group.rows][part[0]], source.labels[block.rows][part[1]]
+                pair = anchors.labels[group.rows][part[0]], samples.labels[block.rows][part[1]]
                 raise infinite_distance(divergence.kind, *pair)
             result[block.rows] += part
     return result
@@ -164,8 +167,8 @@ def _weighted_tile(
     return first_infinite(distances) or distances.T @ weights
 
 
-def distances_from(source: Source, position: int, divergence: Divergence) -> Array:
+def distances_from(samples: Samples, position: int, divergence: Divergence) -> Array:
     """Return one row of D."""
-    one = source.take(np.array([position]))
+    one = samples.take(np.array([position]))
     [held] = one.tasks(one.blocks(), divergence.features)
-    return np.hstack(compute(source.tasks(source.blocks(), _tile, divergence, held)))[0]
+    return np.hstack(compute(samples.tasks(samples.blocks(), _tile, divergence, held)))[0]

@@ -7,14 +7,15 @@ import xarray as xr
 
 from tmi_xr._embed import factored, pairwise
 from tmi_xr._embed.distances import distances_to, square_dim
-from tmi_xr._embed.matching import on_states
+from tmi_xr._embed.inputs import as_distributions, as_samples
 from tmi_xr._embed.methods import manifold_checksum
 from tmi_xr._embed.modes import as_embedding, with_points
-from tmi_xr._embed.source import Source, as_source
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._samples.matching import on_states
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over, kind_of
 
@@ -64,23 +65,23 @@ def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> x
             "This embedding was made from moments, and has no states to compare on. Join the new "
             "moments to the old, and call iskl_from_moments again."
         )
-    source, placed = _by_axes(frame, new) if is_pca else _by_reference(frame, new, reference)
-    return with_points(frame, placed, source.points, source.dim)
+    samples, placed = _by_axes(frame, new) if is_pca else _by_reference(frame, new, reference)
+    return with_points(frame, placed, samples.points, samples.dim)
 
 
 def _projection(frame: xr.Dataset) -> Array:
     return frame["projection"].transpose(..., "mode").values
 
 
-def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Source, Array]:
+def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Samples, Array]:
     cells = xr.Dataset(coords={"state": frame["state"].values})
-    source = on_states(as_source(new, real=True), cells, real=True)
+    samples = on_states(as_samples(new, real=True), cells, "embedding", real=True)
     axes = frame["axes"].transpose("state", "mode").values
-    placed = source.map(factored.features_times, Divergence("euclidean"), axes)
-    return source, placed - frame["state_mean"].values @ axes
+    placed = samples.map(factored.features_times, Divergence("euclidean"), axes)
+    return samples, placed - frame["state_mean"].values @ axes
 
 
-def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Source, Array]:
+def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Samples, Array]:
     attrs = frame.attrs
     origin = "data" if attrs["source"] == "data" else "model"
     if reference is None or kind_of(reference) != origin:
@@ -93,30 +94,30 @@ def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Source, 
         "independent": attrs.get("independent"),
         "log": bool(attrs.get("log")),
     }
-    old = as_source(reference, quiet=True, **reading)
+    old = as_samples(reference, quiet=True, **reading)
     if kind_of(new) == "model":
         reading = {"independent": reading["independent"]}
-    source = as_source(new, **reading)
-    if len({s.reader.reading.form == "log_rates" for s in (source, old)}) > 1:
+    samples = as_samples(new, **reading)
+    if len({s.reading.form == "log_rates" for s in (samples, old)}) > 1:
         raise InputError(
             "A Poisson model has rates, which cannot be compared with distributions. Pass new "
             "samples of the reference's own kind."
         )
     divergence = Divergence(attrs["divergence"], attrs.get("replicas", 0.0))
     if "anchor" in frame.indexes:
-        source = on_states(source, old.cells)
-        placed = _by_anchors(frame, source, old, divergence)
+        samples = as_distributions(on_states(samples, old.cells, "embedding"))
+        placed = _by_anchors(frame, samples, old, divergence)
     elif origin == "model":
-        placed = _model_features(frame, source, old) @ _projection(frame)
+        placed = _model_features(frame, samples, old) @ _projection(frame)
     else:
         cells = xr.Dataset(coords={dim: frame[dim].values for dim in old.cells.dims})
-        source = on_states(source, cells)
-        pairwise.check_zeros(source, on_states(old, cells))
-        placed = source.map(factored.features_times, divergence, _projection(frame))
-    return source, placed + frame["projection_shift"].values
+        samples = as_distributions(on_states(samples, cells, "embedding"))
+        pairwise.check_zeros(samples, on_states(old, cells, "embedding"))
+        placed = samples.map(factored.features_times, divergence, _projection(frame))
+    return samples, placed + frame["projection_shift"].values
 
 
-def _by_anchors(frame: xr.Dataset, source: Source, old: Source, divergence: Divergence) -> Array:
+def _by_anchors(frame: xr.Dataset, samples: Samples, old: Samples, divergence: Divergence) -> Array:
     labels = frame.indexes["anchor"]
     positions = old.labels.get_indexer(labels)
     if (positions < 0).any():
@@ -129,20 +130,20 @@ def _by_anchors(frame: xr.Dataset, source: Source, old: Source, divergence: Dive
     distances = pairwise.distances_from(anchors, places[0], divergence)[places]
     _check_reference(frame, pairwise.checksum(distances))
     if divergence.kind == "skl":
-        pairwise.check_zeros(source, anchors)
-    return pairwise.place(source, anchors, divergence, _projection(frame)[order])
+        pairwise.check_zeros(samples, anchors)
+    return pairwise.place(samples, anchors, divergence, _projection(frame)[order])
 
 
-def _model_features(frame: xr.Dataset, source: Source, old: Source) -> Array:
-    assert source.model is not None
+def _model_features(frame: xr.Dataset, samples: Samples, old: Samples) -> Array:
+    assert samples.model is not None
     assert old.model is not None
     _check_reference(frame, manifold_checksum(old.model))
-    if not _same_manifold(source.model, old.model):
+    if not _same_manifold(samples.model, old.model):
         raise InputError(
             "The new samples belong to a model with another Y, or another gauge. Put them on the "
             "reference first: reference.tmi.transform(data)."
         )
-    return factored.model_features(source.model, source.table.array)
+    return factored.model_features(samples.model, samples.table.array)
 
 
 def _same_manifold(new: Model, old: Model) -> bool:

@@ -19,13 +19,13 @@ from tmi_xr._fit.known import (
     standard_basis,
 )
 from tmi_xr._fit.objective import Objective
-from tmi_xr._fit.samples import check_samples
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.start import continued_start, fresh_start
 from tmi_xr._fit.weights import RULES
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.gauge import conventional_change
 from tmi_xr._kernels.fit.passes import Settled
+from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model, check_coord_names, regauge
 from tmi_xr._schema.names import FORMAT, coords_over, variable
@@ -44,11 +44,11 @@ def fit(obj: xr.Dataset | xr.DataArray, settings: Settings, shelf: Shelf | None)
     settings.check_size(*data.shape)
     init = None if settings.init is None else as_model(settings.init)
     with one_blas_thread(), progress_bar(settings.progress, desc="fit", unit="pass") as bar:
-        samples = check_samples(data, settings.pseudocount)
-        labels = samples.coords.indexes["sample"], data.indexes["state"]
+        samples = check_table(data, settings.pseudocount).filled()
+        labels = samples.labels, data.indexes["state"]
         settings.check_size(*map(len, labels))
-        columns = choose_columns(samples.coords, settings.baseline, settings.covariates)
-        known = known_values(samples.coords, columns)
+        columns = choose_columns(samples.points, settings.baseline, settings.covariates)
+        known = known_values(samples.points, columns)
         basis = standard_basis(known)
         objective, unit = settings.objective(samples, labels[1], known @ basis)
 
@@ -76,7 +76,7 @@ def fit(obj: xr.Dataset | xr.DataArray, settings: Settings, shelf: Shelf | None)
         bar.update(len(state.losses) - bar.n)
 
         model = _as_dataset(objective, unit, settled, extensive, state.losses, settings)
-        model = model.assign_coords({**samples.coords.coords, **coords_over(data, "state")})
+        model = model.assign_coords({**samples.points.coords, **coords_over(data, "state")})
         if columns:
             model = _with_known(model, columns, known, basis @ extensive[objective.n_free :])
         change = conventional_change(model["intensive"].values, model["extensive"].values)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmi_xr._blocks.scheduler import shared, task
-from tmi_xr._blocks.sweep import Sweep, map_here
+from tmi_xr._blocks.sweep import Sweep, map_here, memory_load
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
@@ -18,6 +18,8 @@ from tmi_xr._kernels.fit.gauge import cheapest_change
 from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._kernels.tables.reading import Reader
+from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.alternating import Descent, Outcome
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
@@ -110,7 +112,7 @@ class Objective:
             rows = slice(before[block.rows.start], before[block.rows.stop])
             if rows.stop > rows.start:
                 own = shared(kept[block.rows])
-                blocks.append(Block(rows, task(Counts.thinned, block.data, own)))
+                blocks.append(Block(rows, task(Counts.take, block.data, own)))
         return replace(
             self,
             sweep=self.sweep.like(blocks, shrunk_by=stride),
@@ -129,3 +131,18 @@ def _visit(counts: Counts, intensive: Array, ranks: Array, way: Pass) -> tuple[A
 
 def _settle(counts: Counts, intensive: Array, ranks: Array, way: Pass, *limits: Any) -> Settled:
     return way.settle(counts, intensive, ranks, *limits)
+
+
+def sweep_of(samples: Samples, weight: Array, family: Family, *, repeated: bool = False) -> Sweep:
+    """Return blocks of `Counts`. With `repeated` they stay in memory if they fit."""
+    reader, scale = shared(samples.reader), weight / samples.totals if family.normalised else weight
+    blocks = [
+        Block(rows, task(_counts, data, reader, shared((weight[rows], scale[rows]))))
+        for rows, data in samples.stored_blocks()
+    ]
+    n_entries = int(samples.survey.n_positive.sum())
+    return Sweep(blocks, memory_load(samples.table, n_entries) if repeated else np.inf)
+
+
+def _counts(stored: Any, reader: Reader, factors: tuple[Array, Array]) -> Counts:
+    return Counts(reader.rows(stored), *factors, reader.reading.pseudocount)

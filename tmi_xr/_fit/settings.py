@@ -10,13 +10,13 @@ import xarray as xr
 from scipy.sparse.csgraph import laplacian
 
 from tmi_xr._errors import InputError
-from tmi_xr._fit.objective import Objective
-from tmi_xr._fit.samples import Samples
+from tmi_xr._fit.objective import Objective, sweep_of
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.families import FAMILIES, Family
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.graph import as_graph
 
@@ -96,22 +96,22 @@ class Settings:
         ridge = automatic_ridge(samples, unit) if isinstance(self.ridge, str) else self.ridge
         size = self.n_components + known.shape[1]
         prior = Prior.even(self.n_components, ridge, self._laplacian(states, size))
-        sweep = samples.sweep(weight / unit, self.family, repeated=True)
+        sweep = sweep_of(samples, weight / unit, self.family, repeated=True)
         keys = np.ones(len(states), np.uint64)
         for _ in range(2):
-            common = samples.smallest.min(), keys
+            common = samples.survey.smallest.min(), keys
             sample_keys, keys = sweep.rows_and_total(refined_keys, lambda *p: sum(p), [], common)
         objective = Objective(
             sweep=sweep,
             totals=samples.totals,
             weight=weight / unit,
             known=known,
-            n_states=samples.n_states,
-            n_entries=samples.n_entries,
+            n_states=samples.width,
+            n_entries=int(samples.survey.n_positive.sum()),
             family=self.family,
             prior=prior.times(1 / unit),
             seed=self.seed(),
-            ranks=ranks_of(sample_keys, samples.coords.indexes["sample"]),
+            ranks=ranks_of(sample_keys, samples.labels),
             state_ranks=ranks_of(keys, states),
         )
         return objective, unit

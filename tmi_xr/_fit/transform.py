@@ -8,7 +8,7 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.known import columns_of, known_values
-from tmi_xr._fit.samples import Samples, check_samples
+from tmi_xr._fit.objective import sweep_of
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.counts import Counts, data_term
@@ -16,6 +16,8 @@ from tmi_xr._kernels.fit.exact import ExactPass
 from tmi_xr._kernels.fit.gauge import conditioning
 from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._kernels.fit.plan import choose_plan
+from tmi_xr._samples.matching import on_states
+from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
@@ -25,14 +27,23 @@ def transform(obj: xr.Dataset | xr.DataArray, data: Any, weights: Any) -> xr.Dat
     model = as_model(obj)
     data = as_data(data)
     check_coord_names(data)
-    samples = check_samples(data, pseudocount_of(model), model.extensive.indexes["state"])
+    return place(model, samples_for(model, data), weights)
+
+
+def samples_for(model: Model, data: xr.DataArray) -> Samples:
+    """Check a table, and put it on a model's states."""
+    states = xr.Dataset(coords={"state": model.extensive["state"].variable})
+    return on_states(check_table(data, pseudocount_of(model)), states, "model").filled()
+
+
+def place(model: Model, samples: Samples, weights: Any) -> xr.Dataset:
     weight = weights_for(model, samples, weights)
-    known = known_values(samples.coords, columns_of(model.dataset))
+    known = known_values(samples.points, columns_of(model.dataset))
     with one_blas_thread():
         found = _solve(model, samples, weight, known)
 
     intensive = xr.DataArray(found.intensive, dims=("sample", "component"))
-    result = model.at(intensive.assign_coords(samples.coords.coords))
+    result = model.at(intensive.assign_coords(samples.points.coords))
     result["kl"] = variable("kl", ("sample",), found.cost / weight)
     if known.size:
         result["known_intensive"] = variable("known_intensive", ("sample", "known"), known)
@@ -62,7 +73,7 @@ def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
         if model.extensive.attrs.get("tmi_weights") == "given":
             # Training samples keep their weight, and new ones get the mean.
             mean = model.extensive.attrs["tmi_mean_weight"]
-            weights = xr.full_like(samples.coords["sample"], mean, dtype=float)
+            weights = xr.full_like(samples.points["sample"], mean, dtype=float)
             if "fit_weight" in model.dataset and "sample" in model.dataset.dims:
                 weights = model.dataset["fit_weight"].reindex_like(weights, fill_value=mean)
     return sample_weights(weights, samples, model.family)
@@ -81,9 +92,9 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     everything = model.family.centred(np.vstack(rows))
-    plan = choose_plan(model.family, len(weight), np.arange(samples.n_states), n_free, 0, False, 0)
+    plan = choose_plan(model.family, len(weight), np.arange(samples.width), n_free, 0, False, 0)
     common = [ExactPass(everything, model.prior.in_gauge(change), plan)]
-    found = Settled.joined(samples.sweep(weight, model.family).gather(_place, [start], common))
+    found = Settled.joined(sweep_of(samples, weight, model.family).gather(_place, [start], common))
     return found._replace(intensive=found.intensive[:, :n_free] @ change)
 
 

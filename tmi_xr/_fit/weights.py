@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.samples import Samples
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import with_labels
 
 RULES = ("total", "equal")
@@ -28,12 +28,12 @@ def sample_weights(weights: Any, samples: Samples, family: Family) -> Array:
     if is_rule:
         return samples.totals if weights == "total" else np.ones_like(samples.totals)
     if isinstance(weights, str):
-        if weights not in samples.coords:
+        if weights not in samples.points:
             raise InputError(
                 f"weights={weights!r} is not 'total', 'equal' or a sample coord. The coords are "
-                f"{name_some(list(samples.coords.coords), 20)}."
+                f"{name_some(list(samples.points.coords), 20)}."
             )
-        weights = samples.coords[weights]
+        weights = samples.points[weights]
     if not isinstance(weights, xr.DataArray) or weights.dims != ("sample",):
         raise InputError(
             "weights must be 'total', 'equal', the name of a sample coord, or a DataArray over "
@@ -43,16 +43,16 @@ def sample_weights(weights: Any, samples: Samples, family: Family) -> Array:
 
 
 def _by_label(weights: xr.DataArray, samples: Samples) -> Array:
-    labels = samples.coords.indexes["sample"]
+    labels = samples.labels
     if weights.dtype.kind not in "biuf":
         raise InputError(f"weights must be numbers, not {weights.dtype}. Use .astype(float).")
     if "sample" not in weights.coords:
-        if weights.size != samples.filled.size:
+        if weights.size != samples.table.shape[0]:
             raise InputError(
-                f"There are {weights.size:,} weights for {samples.filled.size:,} samples. "
+                f"There are {weights.size:,} weights for {samples.table.shape[0]:,} samples. "
                 "Give one for each, or label them."
             )
-        values = weights.values[samples.filled].astype(np.float64)
+        values = weights.values[samples.rows].astype(np.float64)
     else:
         values = with_labels(weights, "sample").to_series().reindex(labels).to_numpy(np.float64)
     if (bad := ~(np.isfinite(values) & (values > 0))).any():
@@ -65,9 +65,12 @@ def _by_label(weights: xr.DataArray, samples: Samples) -> Array:
 
 def automatic_ridge(samples: Samples, mean_weight: float) -> float:
     """Return the ridge that weighs as much as three counts do."""
-    if samples.whole:
+    survey, added = samples.survey, samples.reading.pseudocount
+    if survey.whole and added.is_integer():
         depth = samples.totals.mean()
     else:
+        has_zero = survey.n_positive < samples.width
+        smallest = np.where(has_zero & (added > 0), 0, survey.smallest) + added
         with np.errstate(over="ignore"):
-            depth = max(np.median(samples.totals / samples.smallest), _LEAST_DEPTH_OF_FRACTIONS)
+            depth = max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
     return float(_RIDGE_IN_COUNTS * mean_weight / depth)

@@ -7,7 +7,7 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
-from tmi_xr._embed.source import model_points
+from tmi_xr._embed.inputs import model_points
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array

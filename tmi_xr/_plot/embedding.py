@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._embed.inputs import model_points
 from tmi_xr._embed.modes import as_embedding
-from tmi_xr._embed.source import model_points
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style

@@ -3,8 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._schema.names import check_format, refuse_raw_view
 
@@ -115,17 +114,3 @@ def check_values(data: xr.DataArray, found: Survey, *, allow_negative: bool = Fa
             f"The totals of these samples overflow: {name_some(samples[overflowing])}. "
             "Divide the table by a constant."
         )
-
-
-def filled_samples(data: xr.DataArray, totals: Array) -> Array:
-    """Return a mask of the samples that hold anything, and warn of the others."""
-    filled = totals > 0
-    if not filled.any():
-        raise InputError(
-            f"Every sample is empty ({name_some(data.indexes['sample'])}), so there is no "
-            "distribution to work with. Check the table, and any filter applied to it."
-        )
-    if not filled.all():
-        empty = data.indexes["sample"][~filled]
-        warn(f"{len(empty):,} empty sample(s) are left out of the result: {name_some(empty)}.")
-    return filled

@@ -2,26 +2,24 @@
 
 import math
 from functools import partial
-from operator import getitem
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
 from tmi_xr._blocks.derived import RowMap, map_rows
-from tmi_xr._blocks.scheduler import compute, task, tree
 from tmi_xr._blocks.sparse_view import lazy_dense
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.tables import resample
 from tmi_xr._kernels.tables.canonical import wide_dtype
-from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._kernels.tables.survey import Survey
+from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.arguments import non_negative, whole_number
-from tmi_xr._schema.data import as_data, check_values
+from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
-from tmi_xr._schema.values import values_of
 from tmi_xr._tables.groups import group_states
 
 Labelled = xr.Dataset | xr.DataArray
@@ -29,44 +27,16 @@ _DIMS = ("sample", "state")
 _EXACT_IN_FLOAT = 2**53
 
 
-class _Checked(NamedTuple):
-    data: xr.DataArray
-    table: Table
-    samples: Survey
-    state_totals: Array  # over the samples that are deep enough
-    prevalence: Array
-
-
-def _check(obj: Labelled, min_depth: float = 0) -> _Checked:
-    """Read the table once, and refuse bad values."""
-    data = as_data(obj)
-    table = Table(values_of(data))
-    looks = [task(_look, block.data, block.rows.start, min_depth) for block in table.blocks()]
-    over_blocks = tree(_add, [task(getitem, look, 1) for look in looks])
-    sums, *surveys = compute([over_blocks, *(task(getitem, look, 0) for look in looks)])
-    found = join_surveys(surveys)
-    check_values(data, found)
-    return _Checked(data, table, found, sums[0], sums[1].astype(np.int64))
-
-
-def _look(rows: Rows, first_row: int, min_depth: float) -> tuple[Survey, Array]:
-    found = survey_rows(rows, first_row)
-    return found, resample.state_sums(rows, found.totals >= min_depth)
-
-
-def _add(*parts: Array) -> Array:
-    return np.sum(parts, axis=0)
-
-
 def summarise(obj: Labelled) -> xr.Dataset:
-    data, _, samples, totals, prevalence = _check(obj)
+    samples = check_table(data := as_data(obj)).survey
+    totals, prevalence = samples.column_sums
     exact = data.dtype.kind != "f" and totals.sum() <= _EXACT_IN_FLOAT
     dtype = np.int64 if exact else np.float64
     variables = {
         "depth": ("sample", samples.totals.astype(dtype), "total of the sample"),
         "richness": ("sample", samples.n_positive, "states found in the sample"),
         "count": ("state", totals.astype(dtype), "total of the state"),
-        "prevalence": ("state", prevalence, "samples that hold the state"),
+        "prevalence": ("state", prevalence.astype(np.int64), "samples that hold the state"),
         "sparsity": ((), 1 - prevalence.sum() / data.size, "share of cells that are zero"),
     }
     # Metadata may have a "depth" of its own, in metres.
@@ -82,7 +52,8 @@ def filter_table(obj: Labelled, min_depth: Any, min_count: Any, min_prevalence: 
     min_depth = non_negative("min_depth", min_depth)
     min_count = non_negative("min_count", min_count)
     least_samples = non_negative("min_prevalence", min_prevalence)
-    data, table, samples, totals, prevalence = _check(obj, min_depth)
+    samples = check_table(data := as_data(obj), least_total=min_depth)
+    totals, prevalence = samples.survey.column_sums
     rows = _deep_enough(samples.totals, min_depth, "min_depth")
     if least_samples < 1:
         least_samples = math.ceil(round(least_samples * rows.size, 9))  # 0.07 × 100 is over 7
@@ -90,10 +61,10 @@ def filter_table(obj: Labelled, min_depth: Any, min_count: Any, min_prevalence: 
     if not columns.size:
         raise InputError(
             f"No state is left: the largest count is {totals.max():,g}, and the most prevalent "
-            f"state is in {prevalence.max():,} of {rows.size:,} samples. "
+            f"state is in {prevalence.max():,.0f} of {rows.size:,} samples. "
             "Lower min_count or min_prevalence."
         )
-    values = _select(table, rows, columns)
+    values = _select(samples.table, rows, columns)
     return _like(obj, data, values, {"sample": rows, "state": columns})
 
 
@@ -114,15 +85,15 @@ def _select(table: Table, rows: Array, columns: Any = slice(None)) -> Any:
 
 
 def collapse(obj: Labelled, by: Any) -> Labelled:
-    group_of_state, coords = group_states(as_data(obj), by)
-    data, table, samples, *_ = _check(obj)
+    group_of_state, coords = group_states(data := as_data(obj), by)
+    samples = check_table(data)
     dtype, n_groups = wide_dtype(data.dtype), coords["state"].size
     membership = sparse.csr_array(
         (np.ones(group_of_state.size, dtype), group_of_state, np.arange(group_of_state.size + 1)),
         shape=(group_of_state.size, n_groups),
     )
     row_map = RowMap(partial(resample.add_states, membership), n_groups, dtype)
-    values = map_rows(table, row_map, samples.n_positive)
+    values = map_rows(samples.table, row_map, samples.survey.n_positive)
     return _like(obj, data, values, {}, new_states=coords)
 
 
@@ -171,8 +142,8 @@ def _seed(rng: Any) -> int:
 
 
 def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, Survey]:
-    data, table, samples, *_ = _check(obj)
-    if not samples.whole:
+    samples = check_table(data := as_data(obj))
+    if not samples.survey.whole:
         raise InputError(
             f"{verb} draws counts at random, and this table holds values that are not whole "
             "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
@@ -183,7 +154,7 @@ def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, 
             f"{verb} takes samples of fewer than {limit:,} counts, and these have more: "
             f"{name_some(data.indexes['sample'][huge])}. Leave them out with .drop_sel."
         )
-    return data, table, samples
+    return data, samples.table, samples.survey
 
 
 def _drawn(function: Any, data: xr.DataArray) -> RowMap:

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
 from tmi_xr._kernels.arrays import Array, Rows, dense
+from tmi_xr._kernels.tables.reading import Reading
 
 # Smaller roots are set to zero, because their products would be subnormal, which is slow.
 _LOG_SMALLEST_ROOT = -345.0
@@ -19,16 +20,6 @@ _DENSIFY_ABOVE = 0.1  # share of non-zeros from which BLAS beats a sparse produc
 
 # z ↦ Mz, for the M of a quadratic form Δf·M·Δf.
 Metric: TypeAlias = Callable[[Array], Array]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the numbers in a row mean."""
-
-    # Counts and logits are normalised. Log rates are those of independent Poisson counts.
-    form: Literal["counts", "logits", "log_rates"] = "counts"
-    n_factors: int = 1  # a row is this many independent distributions, end to end
-    pseudocount: float = 0.0
 
 
 def log_probabilities(rows: Rows, reading: Reading) -> Array:

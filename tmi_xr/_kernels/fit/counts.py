@@ -27,13 +27,8 @@ class Counts(NamedTuple):
         scaled = self.scale[:, None] * intensive
         return (self.rows.T @ scaled + self.pseudocount * scaled.sum(axis=0)).T
 
-    def thinned(self, keep: Array | slice) -> "Counts":
+    def take(self, keep: Array | slice) -> "Counts":
         return Counts(self.rows[keep], self.weight[keep], self.scale[keep], self.pseudocount)
-
-
-def make_counts(rows: Rows, keep: Array, weight: Array, scale: Array, pseudocount: float) -> Counts:
-    """Return the rows in the mask `keep`, of which `weight` and `scale` speak."""
-    return Counts(rows if keep.all() else rows[keep], weight, scale, pseudocount)
 
 
 def state_sums(counts: Counts) -> Array:
@@ -65,10 +60,3 @@ def row_digests(counts: Counts) -> Array:
     mixed[rows.data == 0] = 0
     running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed)])
     return np.diff(running[rows.indptr])
-
-
-def move_columns(rows: Rows, places: Array, width: int) -> Rows:
-    """Put each column at its place in a table of this width, and drop those at a negative one."""
-    kept = sparse.csr_array(rows)[:, places >= 0]
-    indices = places[places >= 0][kept.indices].astype(kept.indices.dtype)
-    return sparse.csr_array((kept.data, indices, kept.indptr), shape=(rows.shape[0], width))

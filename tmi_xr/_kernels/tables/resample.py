@@ -3,17 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.arrays import Rows
 
 MOST_TO_RAREFY = 10**9  # NumPy's hypergeometric sampler takes fewer than this
-
-
-def state_sums(rows: Rows, kept: Array) -> Array:
-    """Return each state's total and its number of non-zeros, over the kept rows, as (2, d)."""
-    rows = sparse.csr_array(rows)
-    rows = rows if kept.all() else rows[kept]
-    totals = np.bincount(rows.indices, rows.data, rows.shape[1])
-    return np.stack([totals, np.bincount(rows.indices[rows.data > 0], minlength=rows.shape[1])])
 
 
 def add_states(membership: Rows, rows: Rows, number: int) -> Rows:

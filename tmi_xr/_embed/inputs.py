@@ -1,0 +1,127 @@
+"""What an embedding can be made of: data, or a model."""
+
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._blocks.table import Table
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._samples.samples import Samples, check_table
+from tmi_xr._schema.arguments import non_negative
+from tmi_xr._schema.data import as_data, expand_sample, with_labels
+from tmi_xr._schema.model import Model, as_model
+from tmi_xr._schema.names import coords_over, kind_of
+
+_LARGEST_LOG_RATE = 150.0  # beyond this, ‖W‖² overflows
+
+
+def as_samples(
+    obj: xr.Dataset | xr.DataArray,
+    *,
+    pseudocount: float = 0,
+    independent: str | None = None,
+    log: bool = False,
+    real: bool = False,
+    quiet: bool = False,
+) -> Samples:
+    """Check data or a model.
+
+    With `real`, rows are any real vectors, and none counts as empty. With `quiet`, empty samples
+    are left out without a warning, because the user has had it.
+    """
+    pseudocount = non_negative("pseudocount", pseudocount)
+    if not isinstance(log, bool | np.bool_):
+        raise InputError(f"log must be True or False, not {log!r}.")
+    options = {"pseudocount": pseudocount, "independent": independent, "log": log}
+    given = " and ".join(f"{name}=" for name, value in options.items() if value)
+    if kind_of(obj) == "embedding":
+        raise InputError("This is an embedding already. Call this on the data or the model.")
+    if kind_of(obj) == "model":
+        if given:
+            raise InputError(f"Leave out {given}: a model has no zeros, logs or factors to treat.")
+        return _from_model(as_model(obj))
+    if real and given:
+        raise InputError(f"Leave out {given}: Euclidean distances take the values as they are.")
+    if log and pseudocount:
+        raise InputError("A pseudocount cannot be added to logs. Leave out one of the two.")
+    return _from_data(obj, pseudocount, independent, bool(log), real, quiet)
+
+
+def model_points(model: Model) -> xr.DataArray:
+    """Return λ over one labelled dim and `component`."""
+    points = model.intensive
+    if points.ndim == 1:
+        points = expand_sample(points)
+    if points.ndim > 2:
+        raise InputError(
+            f"The model's points lie over {points.dims[:-1]}, and an embedding needs one dim. "
+            f"Choose some with .isel, or join the dims with .stack(point={points.dims[:-1]})."
+        )
+    if not len(points):
+        raise InputError("The model has no samples. Check the selection before this.")
+    return with_labels(points, str(points.dims[0]))
+
+
+def _from_model(model: Model) -> Samples:
+    points, extensive = model_points(model), model.extensive.values
+    dim = str(points.dims[0])
+    logits = partial(model.manifold.energy, sign=-1.0)
+    samples = Samples(
+        Table(points.values),
+        np.arange(len(points)),
+        xr.Dataset(coords=coords_over(points, dim)),
+        xr.Dataset(coords=coords_over(model.extensive, "state")),
+        Reader(Reading("logits" if model.family.normalised else "log_rates"), logits),
+        dim,
+        model=model,
+    )
+    if not model.family.normalised:
+        bounds = np.abs(samples.table.array) @ np.abs(extensive).max(axis=1) - model.offset.min()
+        if bounds.max() > _LARGEST_LOG_RATE and (huge := samples.map(_overflows)).any():
+            raise InputError(
+                f"The model's rates exp(−λY) are too large to work with at {dim} "
+                f"{name_some(samples.labels[huge])}. Leave those out, or check the scale of λ."
+            )
+    return samples
+
+
+def _overflows(log_rates: Array, reading: Reading) -> Array:
+    return log_rates.max(axis=1) > _LARGEST_LOG_RATE
+
+
+def _from_data(
+    obj: xr.Dataset | xr.DataArray,
+    pseudocount: float,
+    independent: str | None,
+    log: bool,
+    real: bool,
+    quiet: bool,
+) -> Samples:
+    factor_dims = () if independent is None else (independent,)
+    if factor_dims and (not isinstance(independent, str) or independent in ("sample", "state")):
+        raise InputError(
+            f"independent must name one dim other than 'sample' and 'state', not {independent!r}. "
+            "Join several into one with .stack(factor=[...])."
+        )
+    data = as_data(obj, extra_dims=factor_dims)
+    if independent is not None:
+        data = with_labels(data, independent)
+        if not data.sizes[independent]:
+            raise InputError(f"The dim {independent!r} is empty. Check the selection before this.")
+    samples = check_table(data, pseudocount, log=log, allow_negative=real)
+    return samples if real else as_distributions(samples, quiet=quiet)
+
+
+def as_distributions(samples: Samples, *, quiet: bool = False) -> Samples:
+    """Leave out empty samples, and refuse those with an empty factor."""
+    samples = samples.filled(quiet=quiet)
+    if samples.survey and not samples.reading.pseudocount and samples.survey.has_empty_factor.any():
+        raise InputError(
+            f"In the samples {name_some(samples.labels[samples.survey.has_empty_factor])} some "
+            f"factor along {samples.independent!r} is all zero, so it is no distribution. Leave it "
+            "out, or pass pseudocount=."
+        )
+    return samples

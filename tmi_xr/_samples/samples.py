@@ -1,0 +1,137 @@
+"""Labelled rows that come in lazy blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._blocks.scheduler import compute, shared, task, tree
+from tmi_xr._blocks.table import Block, Table, gathered, picked
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._schema.data import check_values
+from tmi_xr._schema.model import Model
+from tmi_xr._schema.names import coords_over
+from tmi_xr._schema.values import values_of
+
+_DENSE_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Some rows of a table, or the distributions of a model's points."""
+
+    table: Table  # the data, or λ
+    rows: Array  # the positions in use, ascending
+    points: xr.Dataset  # the coords of those rows
+    cells: xr.Dataset  # the coords of the states, and of the independent factors
+    reader: Reader
+    dim: str = "sample"  # or "step", for a path
+    independent: str | None = None
+    model: Model | None = None
+    survey: Survey = None  # type: ignore[assignment]  # a model needs none
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def labels(self) -> pd.Index:
+        return self.points.indexes[self.dim]
+
+    @property
+    def states(self) -> pd.Index:
+        return self.cells.indexes["state"]
+
+    @property
+    def reading(self) -> Reading:
+        return self.reader.reading
+
+    @property
+    def width(self) -> int:
+        return len(self.states) * self.reading.n_factors
+
+    @property
+    def totals(self) -> Array:
+        """With the pseudocount."""
+        return self.survey.totals + self.width * self.reading.pseudocount
+
+    def surveyed(self, least_total: float = 0) -> "Samples":
+        """Read the rows once. Only those of `least_total` count towards the states' sums."""
+        reader, plain = shared(self.reader), self.reading.form == "counts" and not self.independent
+        parts = [
+            task(Reader.__call__, reader, block.data, survey_rows, block.rows.start, least_total)
+            for block in (self.stored_blocks() if plain else self.blocks())
+        ]
+        return replace(self, survey=compute([tree(join_surveys, parts)])[0])
+
+    def take(self, positions: Array) -> "Samples":
+        """Return some rows, given by their ascending positions."""
+        points, survey = (
+            self.points.isel({self.dim: positions}),
+            self.survey and self.survey.take(positions),
+        )
+        return replace(self, rows=self.rows[positions], points=points, survey=survey)
+
+    def filled(self, *, quiet: bool = False) -> "Samples":
+        """Leave out the rows that hold nothing, with a warning unless the user has had it."""
+        if not self.survey or (filled := self.survey.totals > 0).all():
+            return self
+        if not filled.any():
+            raise InputError(
+                f"Every sample is empty ({name_some(self.labels)}), so there is no "
+                "distribution to work with. Check the table, and any filter applied to it."
+            )
+        if not quiet:
+            empty = self.labels[~filled]
+            warn(f"{len(empty):,} empty sample(s) are left out of the result: {name_some(empty)}.")
+        return self.take(np.flatnonzero(filled))
+
+    def stored_blocks(self, most_cells: int | None = None) -> list[Block]:
+        """Return the rows in use as they are stored. `reader` makes the wanted rows of them."""
+        whole = self.table.blocks(most_cells)
+        # A few rows from each of many blocks are gathered, or the tiles would be slivers.
+        return gathered(picked(whole, self.rows), max(b.rows.stop - b.rows.start for b in whole))
+
+    def blocks(self, most_rows: int = 2**16) -> list[Block]:
+        """The same, in blocks that are small enough for work that may make them dense."""
+        table, entries = self.table, max(self.width, self.table.shape[1])
+        if table.view is not None and self.reading.form == "counts":
+            entries = int(table.view.row_sizes().mean() + 1)
+        return self.stored_blocks(max(1, min(most_rows, _DENSE_CELLS // entries)) * table.shape[1])
+
+    def tasks(self, blocks: list[Block], function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Return `function(rows, reading, *args)` for each block, lazily."""
+        reader = shared(self.reader)
+        return [task(Reader.__call__, reader, block.data, function, *args) for block in blocks]
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Array:
+        """Compute `function(rows, reading, *args)`, which has a row for each row."""
+        return np.concatenate(compute(self.tasks(self.blocks(), function, *map(shared, args))))
+
+
+def check_table(
+    data: xr.DataArray,
+    pseudocount: float = 0.0,
+    *,
+    log: bool = False,
+    allow_negative: bool = False,
+    least_total: float = 0,
+) -> Samples:
+    """Read what `as_data` gave once, and refuse bad values. A third dim holds factors."""
+    values, factors = values_of(data), data.dims[1:-1]
+    n_factors = data.shape[1] if factors else 1
+    samples = Samples(
+        Table(values.reshape(len(data), -1) if factors else values),
+        np.arange(len(data)),
+        xr.Dataset(coords=coords_over(data, "sample")),
+        xr.Dataset(coords=coords_over(data, "state", *factors)),
+        Reader(Reading("logits" if log else "counts", n_factors, pseudocount)),
+        independent=str(factors[0]) if factors else None,
+    ).surveyed(least_total)
+    check_values(data, samples.survey, allow_negative=allow_negative)
+    return samples
