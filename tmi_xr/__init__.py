@@ -8,7 +8,7 @@ from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.graph import state_graph
 from tmi_xr._read.ingest import ingest
 from tmi_xr._read.read import read
-from tmi_xr._schema.model import make_model
+from tmi_xr._schema.factors import make_model
 from tmi_xr._tables.from_table import from_table
 
 __version__ = "0.1.0"

@@ -9,20 +9,20 @@ import xarray as xr
 import tmi_xr
 from tests.fit.tables import labelled, planted
 from tmi_xr._fit import checkpoint, fit
-from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.problem import Problem
 
 DATA = labelled(planted()[0]).assign_coords(batch=("sample", list("ab") * 20))
 
 DIES_IN_PASS_FIVE = """
 import os, signal, sys
-from tests.fit.test_checkpoint import DATA, Objective, checkpoint
+from tests.fit.test_checkpoint import DATA, Problem, checkpoint
 checkpoint._WORK_PER_WRITE = 0
-one_pass = Objective.one_pass
+one_pass = Problem.one_pass
 def fatal(self, state):
     if len(state.losses) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
     return one_pass(self, state)
-Objective.one_pass = fatal
+Problem.one_pass = fatal
 DATA.tmi.fit(3, checkpoint=sys.argv[1])
 """
 
@@ -33,7 +33,7 @@ def path(tmp_path):
 
 
 def watch_passes(monkeypatch, interrupt_at=None):
-    seen, one_pass = [], Objective.one_pass
+    seen, one_pass = [], Problem.one_pass
 
     def watched(self, state):
         seen.append(len(state.losses))
@@ -41,7 +41,7 @@ def watch_passes(monkeypatch, interrupt_at=None):
             raise KeyboardInterrupt
         return one_pass(self, state)
 
-    monkeypatch.setattr(Objective, "one_pass", watched)
+    monkeypatch.setattr(Problem, "one_pass", watched)
     return seen
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 import tmi_xr
 from tests.fit.tables import fitted, planted
 from tmi_xr._blocks import sweep
-from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
 OPTIONS = {"n_components": 3, "tol": 1e-5}
@@ -42,13 +42,13 @@ def expected():
 
 
 def before_each_pass(monkeypatch, action):
-    one_pass = Objective.one_pass
+    one_pass = Problem.one_pass
 
     def watched(self, state):
         action(len(state.losses))
         return one_pass(self, state)
 
-    monkeypatch.setattr(Objective, "one_pass", watched)
+    monkeypatch.setattr(Problem, "one_pass", watched)
 
 
 @pytest.mark.parametrize("kind", ["memory", "store", "dense zarr", "persisted"])

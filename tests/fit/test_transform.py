@@ -7,7 +7,7 @@ from scipy import sparse
 import tmi_xr
 from tests.fit.tables import fitted, labelled, planted
 from tests.reference import objective as literal
-from tmi_xr._schema.model import as_model, regauge
+from tmi_xr._schema.model import as_model
 
 DATA = labelled(planted()[0]).assign_coords(
     trust=("sample", np.linspace(20, 500, 40)), batch=("sample", list("abcd") * 10)
@@ -77,7 +77,7 @@ def test_no_shared_state_is_an_error(model):
 
 def test_a_change_of_gauge_changes_no_prediction(model):
     change = np.random.default_rng(0).normal(size=(3, 3)) * [[1e3], [1], [1e-3]]
-    turned = regauge(as_model(model), change)
+    turned = as_model(model).regauged(change)
     new = labelled(planted(depth=10, seed=5)[0])
     assert_allclose(fitted(turned.tmi.transform(new)), fitted(model.tmi.transform(new)), atol=1e-8)
 

@@ -8,10 +8,6 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._accessor.fitting import FittingMethods
-from tmi_xr._errors import InputError
-from tmi_xr._store import is_store
-from tmi_xr._tables.prepare import split
 
 
 class AnalysisMethods(Methods):
@@ -72,35 +68,12 @@ class AnalysisMethods(Methods):
         2
         """
         from tmi_xr._assess.select import candidates, select
-
-        if checkpoint is not None and is_store(checkpoint):
-            raise InputError(
-                f"{checkpoint} is a store, and select keeps a folder of checkpoints, one for each "
-                "K. Give checkpoint= a path of its own."
-            )
-
-        def fit(table: xr.DataArray, size: int, earlier: xr.Dataset | None) -> xr.Dataset:
-            return FittingMethods(table).fit(
-                size,
-                family=family,
-                weights=weights,
-                ridge=ridge,
-                pseudocount=pseudocount,
-                baseline=baseline,
-                covariates=covariates,
-                graph=graph,
-                smoothness=smoothness,
-                init=init if earlier is None else earlier,
-                tol=tol,
-                max_iter=max_iter,
-                rng=rng,
-                checkpoint=checkpoint and os.path.join(checkpoint, f"k{size}.zarr"),
-                progress=progress,
-            )
+        from tmi_xr._fit.settings import Settings
 
         sizes = candidates(n_components)
-        result = select(self._obj, sizes, lambda t: split(t, fraction, rng), fit, family, progress)
-        return result.assign_attrs(fraction=float(fraction))
+        return select(
+            self._obj, sizes, fraction, Settings.of(locals() | {"n_components": sizes[0]})
+        )
 
     def score(self, data: xr.Dataset | xr.DataArray, *, refit: bool | None = None) -> xr.Dataset:
         """Measure how well this model predicts a table. States are matched as in `transform`.

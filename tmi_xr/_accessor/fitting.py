@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._store import check_writable, is_store, open_store, save
 
 
 class FittingMethods(Methods):
@@ -89,35 +87,10 @@ class FittingMethods(Methods):
         >>> model["intensive"].shape, model.attrs["converged"]
         ((3, 2), 1)
         """
-        from tmi_xr._fit.checkpoint import Shelf
         from tmi_xr._fit.fit import fit
         from tmi_xr._fit.settings import Settings
 
-        settings = Settings(
-            n_components,
-            family,
-            weights,
-            ridge,
-            pseudocount,
-            baseline,
-            covariates,
-            graph,
-            smoothness,
-            init,
-            tol,
-            max_iter,
-            rng,
-            progress,
-        )
-        if checkpoint is None:
-            return fit(self._obj, settings, None)
-        check_writable(checkpoint, overwrite=True)
-        shelf = Shelf(
-            os.fspath(checkpoint),
-            load=lambda: open_store(checkpoint) if is_store(checkpoint) else None,
-            save=partial(save, store=checkpoint, overwrite=True),
-        )
-        return fit(self._obj, settings, shelf)
+        return fit(self._obj, Settings.of(locals()))
 
     def transform(
         self, data: xr.Dataset | xr.DataArray, *, weights: str | xr.DataArray | None = None

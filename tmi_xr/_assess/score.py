@@ -1,5 +1,6 @@
 """How well a model predicts a table."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,14 +8,13 @@ import pandas as pd
 import xarray as xr
 from scipy.special import xlogy
 
-from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._fit.objective import sweep_of
-from tmi_xr._fit.reconstruct import all_factors
-from tmi_xr._fit.transform import place, pseudocount_of, samples_for
+from tmi_xr._fit.problem import Problem, build_problem
+from tmi_xr._fit.transform import place, samples_for
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family, Manifold
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.scoring import likelihood_terms
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import as_data
@@ -49,37 +49,23 @@ class Misfit(NamedTuple):
         return 1 - self.cost / self.null_cost if differ else np.nan
 
 
-def with_one_sample_dim(model: Model) -> Model:
-    """Undo the selection of one sample, and label the samples if they are not."""
-    ds = model.dataset
-    if model.intensive.ndim == 1:
-        own = [name for name, v in ds.variables.items() if not v.ndim and name != "component"]
-        own += [name for name in ("intensive", "known_intensive") if name in ds]
-        widened = {name: ds[name].variable.set_dims(["sample", *ds[name].dims]) for name in own}
-        coords = {name: widened.pop(name) for name in own if name in ds.coords}
-        return as_model(ds.drop_vars(own).assign(widened).assign_coords(coords))
-    return model
+def scored_problem(samples: Samples, family: Family) -> Problem:
+    """Return the plain likelihood of a table: no penalty, and samples weighed by their totals."""
+    weight, known = sample_weights("total", samples, family), np.ones((len(samples), 0))
+    return build_problem(samples, family, weight, known, Prior.even(0, 0.0))
 
 
-def weighted_by_total(samples: Samples, family: Family, *, repeated: bool = False) -> Sweep:
-    return sweep_of(samples, sample_weights("total", samples, family), family, repeated=repeated)
-
-
-def misfit(
-    sweep: Sweep, weight: Array, intensive: Array, manifold: Manifold, kept: Array
-) -> Misfit:
-    terms, pooled = sweep.rows_and_total(likelihood_terms, _add, [intensive, kept], [manifold])
+def misfit(problem: Problem, intensive: Array, manifold: Manifold, kept: Array) -> Misfit:
+    terms, pooled = problem.sweep.rows_and_total(likelihood_terms, [intensive, kept], [manifold])
     cost, counts, surprise, own = terms[kept].T
     null_cost = own.sum() - xlogy(pooled, pooled / pooled.sum()).sum()
-    return Misfit(cost / weight[kept], surprise, counts, cost.sum(), null_cost)
-
-
-def _add(*parts: Array) -> Array:
-    return np.sum(parts, axis=0)
+    return Misfit(
+        cost / problem.weight[kept], surprise, counts, problem.unit * cost.sum(), null_cost
+    )
 
 
 def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.Dataset:
-    model, data = with_one_sample_dim(as_model(obj)), as_data(data)
+    model, data = as_model(obj).with_one_sample_dim(), as_data(data)
     if refit is not None and not isinstance(refit, bool | np.bool_):
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if taken := [name for name in ("kl", *LONG_NAMES) if name in data.coords]:
@@ -93,26 +79,23 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     _tell_of_strangers(model, labels, known, refit)
     kept = np.ones_like(known) if refit is None or refit else known
 
-    own, extensive = all_factors(model)
-    intensive = np.zeros((len(labels), len(extensive)))
-    intensive[known] = own[rows[known]]
+    own, manifold = model.own_factors()
+    intensive = np.zeros((len(labels), own.shape[-1]))
+    intensive[known] = own.values.reshape(-1, own.shape[-1])[rows[known]]
     if (new := kept & ~known).any():
         check_coord_names(data)
-        intensive[new] = all_factors(
-            as_model(place(model, samples.take(np.flatnonzero(new)), None))
-        )[0]
+        placed = place(model, samples.take(np.flatnonzero(new)), None)
+        intensive[new] = as_model(placed).own_factors()[0].values
 
     share = 1.0  # of the counts that the same samples had in the fit
     if known.any() and "fit_total" in model.dataset:
         share = samples.totals[known].sum() / model.dataset["fit_total"].values[rows[known]].sum()
     # Rates are scaled by that share, and a normalised q is the same with it.
     points = np.column_stack([intensive, -np.log(share) * known])
-    ones = np.ones(extensive.shape[1])
-    manifold = Manifold(np.vstack([extensive, ones]), 0 * ones, model.family)
-    weight = sample_weights("total", samples, model.family)
-    found = misfit(weighted_by_total(samples, model.family), weight, points, manifold, kept)
+    scaled = replace(manifold, extensive=np.vstack([manifold.extensive, np.ones(samples.width)]))
+    found = misfit(scored_problem(samples, model.family), points, scaled, kept)
     if refit is None and known.any():
-        whole = samples.survey.whole and pseudocount_of(model).is_integer()
+        whole = samples.survey.whole and model.pseudocount.is_integer()
         _check_identity(model, labels, rows[known], found, share if whole else 0)
     return xr.Dataset(
         {

@@ -1,24 +1,27 @@
 """Choosing K by how well fits predict counts that they did not see."""
 
-import warnings
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from tmi_xr._assess.score import Misfit, all_factors, described, misfit, weighted_by_total
+from tmi_xr._assess.score import Misfit, described, misfit, scored_problem
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._fit.fit import fit_samples
+from tmi_xr._fit.settings import Settings
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import FAMILIES, GIBBS, Manifold
+from tmi_xr._kernels.families import GIBBS, Manifold
+from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import as_model
-
-Split = Callable[[xr.DataArray], tuple[Any, Any]]
-Fit = Callable[[xr.DataArray, int, xr.Dataset | None], xr.Dataset]
+from tmi_xr._schema.model import as_model, check_coord_names
+from tmi_xr._store import is_store
+from tmi_xr._tables.prepare import split
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
 
@@ -35,77 +38,52 @@ def candidates(n_components: Any) -> list[int]:
 
 
 def select(
-    obj: xr.Dataset | xr.DataArray,
-    sizes: list[int],
-    split: Split,
-    fit: Fit,
-    family: str,
-    progress: bool | None,
+    obj: xr.Dataset | xr.DataArray, sizes: list[int], fraction: float, settings: Settings
 ) -> xr.Dataset:
-    """`fit(table, K, earlier)` fits with the user's settings, from an earlier model if given."""
+    """Each fit has the user's settings, and starts from the one before."""
+    if (folder := settings.checkpoint) is not None and is_store(folder):
+        raise InputError(
+            f"{folder} is a store, and select keeps a folder of checkpoints, one for each K. Give "
+            "checkpoint= a path of its own."
+        )
     data = as_data(obj)
-    whole = check_table(data, 0.0).filled()
+    check_coord_names(data)
+    whole = check_table(data).filled()
     if not whole.survey.whole:
         raise InputError(
             "select holds out some of the counts, and this table has values that are not whole "
             "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
             "number of counts and round. Otherwise fit some samples, and score the others."
         )
-    _check_largest(
-        sizes[-1],
-        len(whole.totals),
-        whole.width - FAMILIES[one_of("family", family, FAMILIES)].normalised,
-    )
-    train, held_out = split(data)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".* empty sample\(s\)")  # `_matched` says what matters
-        seen, unseen = (_part(part) for part in (train, held_out))
-        rows = _matched(whole, seen, unseen)
-        _check_largest(sizes[-1], len(seen.totals), whole.width)
-        sweep, kept = weighted_by_total(unseen, GIBBS, repeated=True), rows >= 0
-
-        profile = seen.survey.column_sums[0] + 0.5
-        null = misfit(
-            sweep,
-            unseen.totals,
-            np.ones((len(rows), 0)),
-            Manifold(np.ones((0, len(profile))), -np.log(profile), GIBBS),
-            kept,
-        )
-        model, found, records = None, [], []
-        with progress_bar(progress, desc="select", total=len(sizes), unit="fit") as bar:
-            for size in sizes:
-                model = fit(train, size, model)
-                intensive, extensive = all_factors(as_model(model))
-                found.append(
-                    misfit(
-                        sweep,
-                        unseen.totals,
-                        intensive[rows],
-                        Manifold(extensive, 0 * profile, GIBBS),
-                        kept,
-                    )
-                )
-                records.append((model.attrs["converged"], model.attrs["n_iter"]))
-                bar.update()
-    return _as_dataset(sizes, null, found, np.array(records))
-
-
-def _check_largest(size: int, *limits: int) -> None:
-    """Fail now, not after the smaller fits."""
-    if size > min(limits):
-        raise InputError(
-            f"n_components={size} is more than this table allows. Use {min(limits)} or fewer."
-        )
-
-
-def _part(table: xr.DataArray) -> Samples:
-    try:
-        return check_table(table, 0.0).filled()
-    except InputError as error:  # the whole table passed, so this part is empty
+    settings = replace(settings, n_components=sizes[-1])
+    settings.check_size(len(whole), whole.width)  # now, not after the smaller fits
+    train, held_out = (check_table(as_data(part)) for part in split(data, fraction, settings.rng))
+    if not (train.totals.any() and held_out.totals.any()):
         raise InputError(
             "The table has too few counts to hold some out. Bring fraction nearer to 0.5."
-        ) from error
+        )
+    seen, unseen = train.filled(quiet=True), held_out.filled(quiet=True)  # `_matched` tells of them
+    rows = _matched(whole, seen, unseen)
+    settings.check_size(len(seen), seen.width)
+    seen = replace(seen, reader=Reader(Reading(pseudocount=settings.pseudocount)))
+    problem, kept = scored_problem(unseen, GIBBS), rows >= 0
+
+    profile = Manifold(np.ones((0, seen.width)), -np.log(seen.survey.column_sums[0] + 0.5), GIBBS)
+    null = misfit(problem, np.ones((len(rows), 0)), profile, kept)
+    model, found, records = settings.init, [], []
+    with progress_bar(settings.progress, desc="select", total=len(sizes), unit="fit") as bar:
+        for size in sizes:
+            path = folder and os.path.join(folder, f"k{size}.zarr")
+            model = fit_samples(
+                seen, replace(settings, n_components=size, init=model, checkpoint=path)
+            )
+            points, manifold = as_model(model).own_factors()
+            found.append(
+                misfit(problem, points.values[rows], replace(manifold, family=GIBBS), kept)
+            )
+            records.append((model.attrs["converged"], model.attrs["n_iter"]))
+            bar.update()
+    return _as_dataset(sizes, null, found, np.array(records)).assign_attrs(fraction=float(fraction))
 
 
 def _matched(whole: Samples, seen: Samples, unseen: Samples) -> Array:

@@ -8,10 +8,7 @@ import xarray as xr
 
 from tmi_xr._blocks.points import map_points
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.reconstruct import own_factors
-from tmi_xr._fit.transform import pseudocount_of
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.fit.scoring import standard_errors
 from tmi_xr._kernels.geometry.fisher import Fisher
 from tmi_xr._schema.arguments import non_negative
@@ -20,7 +17,7 @@ from tmi_xr._schema.model import Model, as_model
 
 def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
     model = as_model(obj)
-    points, extensive, offset = own_factors(model)
+    points, manifold = model.own_factors()
     counts = _counted_depth(model) if depth is None else _given_depth(model, depth)
     if not model.family.normalised:
         # Its metric holds the depth already, unless the table was not in counts.
@@ -30,7 +27,7 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
         of_metric, of_ridge = counts, counts / _stored(model, "fit_weight", counts)
     shape = points.shape[:-1]
     factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge)]
-    fisher = Fisher(Manifold(extensive, offset, model.family))
+    fisher = Fisher(manifold)
     values = map_points(
         partial(standard_errors, fisher=fisher, prior=model.prior),
         np.concatenate([points.values, *factors], axis=-1),
@@ -55,10 +52,11 @@ def _counted_depth(model: Model) -> Any:
     if not model.family.normalised and "fit_total" not in model.dataset:
         return 1.0
     totals = _stored(model, "fit_total", None)
-    added = pseudocount_of(model) * model.extensive.sizes["state"]
+    depths, added = model.depths, model.pseudocount * len(model.states)
+    assert depths is not None
     # Exactly whole: percentages add up to 100 but for rounding.
-    whole = np.abs(totals - added - np.rint(totals - added)) <= 1e-9 * added
-    if not whole.all() or (totals.size and (totals - added < 1.5).all()):
+    whole = np.abs(depths - np.rint(depths)) <= 1e-9 * added
+    if not whole.all() or (totals.size and (depths < 1.5).all()):
         raise InputError(
             "The model was fitted to values that are not counts, so their noise is unknown. Pass "
             "the number of counts behind each sample as depth=: a number, or a sample coord's name."

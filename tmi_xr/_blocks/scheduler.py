@@ -49,6 +49,10 @@ def tree(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
     return parts[0]
 
 
+def added(*parts: Any) -> Any:
+    return sum(parts[1:], parts[0])
+
+
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Compute lazy calls together."""
     with _running():

@@ -11,6 +11,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from tmi_xr._blocks.scheduler import (
+    added,
     compute,
     memory_bytes,
     on_cluster,
@@ -72,14 +73,14 @@ class Sweep:
     def total(
         self, function: Callable[..., Array], each: Iterable[Array] = (), common: Iterable[Any] = ()
     ) -> Array:
-        return compute([tree(_add, self.calls(function, each, common))])[0]
+        return compute([tree(added, self.calls(function, each, common))])[0]
 
     def rows_and_total(
         self,
         function: Callable[..., tuple[Array, Any]],
-        combine: Callable[..., Any],
         each: Iterable[Array],
         common: Iterable[Any],
+        combine: Callable[..., Any] = added,
     ) -> tuple[Array, Any]:
         """For a function that returns a pair: join the first parts, and reduce the second."""
         calls = self.calls(function, each, common)
@@ -97,10 +98,6 @@ class _Call:
 
     def __call__(self, data: Any, common: tuple[Any, ...]) -> Any:
         return self.function(data, *self.each, *common)
-
-
-def _add(*parts: Array) -> Array:
-    return sum(parts[1:], parts[0])
 
 
 def map_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

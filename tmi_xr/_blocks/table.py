@@ -67,7 +67,7 @@ class Table:
         return min(_SPARSE_BLOCK_CELLS, _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry))
 
 
-def picked(blocks: list[Block], positions: Array) -> list[Block]:
+def picked(blocks: list[Block], positions: Array, take: Any = getitem) -> list[Block]:
     """Return blocks of the rows at these rising positions. Blocks without any are left out."""
     pieces = []
     for block in blocks:
@@ -76,7 +76,7 @@ def picked(blocks: list[Block], positions: Array) -> list[Block]:
             pieces.append(Block(slice(first, last), block.data))
         elif first < last:
             own = shared(positions[first:last] - block.rows.start)
-            pieces.append(Block(slice(first, last), task(getitem, block.data, own)))
+            pieces.append(Block(slice(first, last), task(take, block.data, own)))
     return pieces
 
 

@@ -1,11 +1,9 @@
 """Embeddings where D = Δf·M·Δf for some features f, so that no N×N matrix is needed."""
 
-from typing import Any
-
 import numpy as np
 import psutil
 
-from tmi_xr._blocks.scheduler import compute, shared, task, tree
+from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.modes import Modes
 from tmi_xr._errors import InputError
@@ -95,7 +93,7 @@ def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -
         task(Reader.__call__, reader, b.data, _transposed, divergence, shared(vectors[b.rows]))
         for b in samples.blocks()
     ]
-    return compute([tree(_add, parts)])[0]
+    return compute([tree(added, parts)])[0]
 
 
 def features_times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:
@@ -112,7 +110,3 @@ def _triangle(rows: Rows, reading: Reading, divergence: Divergence) -> Array:
     return kernel.joined_triangle(
         *(kernel.triangle(divergence.features(piece, reading)) for piece in pieces)
     )
-
-
-def _add(*parts: Array) -> Any:
-    return sum(parts)

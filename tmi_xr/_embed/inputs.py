@@ -11,7 +11,7 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import non_negative
-from tmi_xr._schema.data import as_data, expand_sample, with_labels
+from tmi_xr._schema.data import as_data, with_labels
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over, kind_of
 
@@ -50,23 +50,8 @@ def as_samples(
     return _from_data(obj, pseudocount, independent, bool(log), real, quiet)
 
 
-def model_points(model: Model) -> xr.DataArray:
-    """Return λ over one labelled dim and `component`."""
-    points = model.intensive
-    if points.ndim == 1:
-        points = expand_sample(points)
-    if points.ndim > 2:
-        raise InputError(
-            f"The model's points lie over {points.dims[:-1]}, and an embedding needs one dim. "
-            f"Choose some with .isel, or join the dims with .stack(point={points.dims[:-1]})."
-        )
-    if not len(points):
-        raise InputError("The model has no samples. Check the selection before this.")
-    return with_labels(points, str(points.dims[0]))
-
-
 def _from_model(model: Model) -> Samples:
-    points, extensive = model_points(model), model.extensive.values
+    points, extensive = model.listed_points(), model.extensive.values
     dim = str(points.dims[0])
     logits = partial(model.manifold.energy, sign=-1.0)
     samples = Samples(

@@ -12,7 +12,8 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import paired
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.model import as_factor, finite
+from tmi_xr._schema.factors import as_factor
+from tmi_xr._schema.model import finite
 from tmi_xr._schema.names import coords_over
 
 AXES = ("principal", "components")

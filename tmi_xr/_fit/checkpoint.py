@@ -3,55 +3,46 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError
-from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._kernels.fit.counts import row_digests
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
 from tmi_xr._solvers.alternating import Descent, Outcome
+from tmi_xr._store import check_writable, is_store, open_store, save
 
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
 
 
-class Shelf(NamedTuple):
-    """A place for one Dataset, which is replaced all or nothing."""
-
-    name: str
-    load: Callable[[], xr.Dataset | None]
-    save: Callable[[xr.Dataset], None]
-
-
-def fingerprint(
-    objective: Objective, unit: float, settings: Settings, labels: Iterable[pd.Index]
-) -> dict[str, str]:
+def fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[str, str]:
     """Describe all that decides a fit's path. `tol` and `max_iter` only say where it ends.
 
     A key that a checkpoint lacks counts as "", so a new option must give "" where it is not used.
     """
-    graph = objective.prior.laplacian
+    graph, unit, labels = problem.prior.laplacian, problem.unit, (samples.labels, samples.states)
     init = None if settings.init is None else as_model(settings.init).extensive.values
-    table = np.concatenate(objective.sweep.gather(row_digests))
+    table = np.concatenate(problem.sweep.gather(row_digests))
     return {
         "data": _digest(table, *(pd.util.hash_array(index.to_numpy(object)) for index in labels)),
-        "n_components": str(objective.n_free),
-        "family": objective.family.name,
+        "n_components": str(problem.n_free),
+        "family": problem.family.name,
         "pseudocount": repr(settings.pseudocount),
         # In float32, since the last bits of a sum depend on how the table is cut.
-        "weights": _digest(objective.weight.astype(np.float32), np.float32(np.log(unit))),
-        "ridge": f"{objective.prior.ridge * unit:.6g}",
-        "baseline or covariates": _digest(objective.known.astype(np.float32)),
+        "weights": _digest(problem.weight.astype(np.float32), np.float32(np.log(unit))),
+        "ridge": f"{problem.prior.ridge * unit:.6g}",
+        "baseline or covariates": _digest(problem.known.astype(np.float32)),
         "smoothness": repr(settings.smoothness),
         "graph": "" if graph is None else _digest(graph.indices, graph.data.astype(np.float32)),
         "init": "" if init is None else _digest(init),
-        "rng": str(objective.seed),
+        "rng": str(problem.seed),
     }
 
 
@@ -60,18 +51,19 @@ def _digest(*arrays: Any) -> str:
 
 
 class Checkpoint:
-    def __init__(self, shelf: Shelf, fingerprint: dict[str, str]) -> None:
-        self._shelf, self._fingerprint = shelf, fingerprint
+    def __init__(self, path: Any, fingerprint: dict[str, str]) -> None:
+        check_writable(path, overwrite=True)
+        self._path, self._fingerprint = path, fingerprint
         self._due = 0.0
         self._passes_saved = 0
 
     def load(self) -> Descent | None:
-        stored = self._shelf.load()
-        if stored is None:
+        if not is_store(self._path):
             return None
+        stored = open_store(self._path)
         if "tmi_checkpoint" not in stored.attrs:
             raise InputError(
-                f"{self._shelf.name} holds something other than a checkpoint, and was left alone. "
+                f"{self._path} holds something other than a checkpoint, and was left alone. "
                 "Give checkpoint= a path of its own."
             )
         check_format(stored.attrs, "checkpoint")
@@ -79,7 +71,7 @@ class Checkpoint:
         ours = self._fingerprint
         if differing := [k for k in ours | theirs if theirs.get(k, "") != ours.get(k, "")]:
             raise InputError(
-                f"The checkpoint {self._shelf.name} belongs to another fit, with different "
+                f"The checkpoint {self._path} belongs to another fit, with different "
                 f"{'data' if 'data' in differing else ', '.join(differing)}. "
                 "Repeat that call, delete the checkpoint, or choose another path."
             )
@@ -117,6 +109,6 @@ class Checkpoint:
             "tmi_checkpoint": json.dumps(self._fingerprint),
             "tmi_solver": json.dumps(solver),
         }
-        self._shelf.save(xr.Dataset(variables, attrs=attrs))
+        save(xr.Dataset(variables, attrs=attrs), self._path, overwrite=True)
         self._passes_saved = len(state.losses)
         self._due = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - began)

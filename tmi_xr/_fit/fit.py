@@ -1,6 +1,5 @@
 """Fitting a model to a table."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import xarray as xr
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, warn
-from tmi_xr._fit.checkpoint import Checkpoint, Shelf, fingerprint
+from tmi_xr._fit.checkpoint import Checkpoint, fingerprint
 from tmi_xr._fit.known import (
     Column,
     choose_columns,
@@ -18,18 +17,18 @@ from tmi_xr._fit.known import (
     known_values,
     standard_basis,
 )
-from tmi_xr._fit.objective import Objective
+from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.start import continued_start, fresh_start
 from tmi_xr._fit.weights import RULES
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.gauge import conventional_change
 from tmi_xr._kernels.fit.passes import Settled
-from tmi_xr._samples.samples import check_table
+from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import as_model, check_coord_names, regauge
-from tmi_xr._schema.names import FORMAT, coords_over, variable
-from tmi_xr._solvers.alternating import Descent, descend
+from tmi_xr._schema.model import Model, as_model, check_coord_names
+from tmi_xr._schema.names import FORMAT, variable
+from tmi_xr._solvers.alternating import Descent
 
 _DOUBLE_BELOW_CELLS = 2**16  # so small that float64 costs nothing
 _ADVICE = {
@@ -38,49 +37,51 @@ _ADVICE = {
 }
 
 
-def fit(obj: xr.Dataset | xr.DataArray, settings: Settings, shelf: Shelf | None) -> xr.Dataset:
+def fit(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
     data = as_data(obj)
     check_coord_names(data)
     settings.check_size(*data.shape)
+    return fit_samples(check_table(data, settings.pseudocount).filled(), settings)
+
+
+def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
+    settings.check_size(len(samples), samples.width)
     init = None if settings.init is None else as_model(settings.init)
     with one_blas_thread(), progress_bar(settings.progress, desc="fit", unit="pass") as bar:
-        samples = check_table(data, settings.pseudocount).filled()
-        labels = samples.labels, data.indexes["state"]
-        settings.check_size(*map(len, labels))
         columns = choose_columns(samples.points, settings.baseline, settings.covariates)
         known = known_values(samples.points, columns)
         basis = standard_basis(known)
-        objective, unit = settings.objective(samples, labels[1], known @ basis)
-
-        checkpoint = shelf and Checkpoint(shelf, fingerprint(objective, unit, settings, labels))
+        problem, checkpoint = settings.problem(samples, known @ basis), None
+        if settings.checkpoint is not None:
+            checkpoint = Checkpoint(settings.checkpoint, fingerprint(problem, settings, samples))
         state = checkpoint and checkpoint.load()
         if not state:
             if init is None:
-                start = fresh_start(objective)
+                start = fresh_start(problem)
             else:
-                given = _known_part(init.dataset, columns, known, objective.known)
-                start = continued_start(objective, init, *labels, given)
-            state = Descent(*start, double=objective.cells < _DOUBLE_BELOW_CELLS)
+                given = _known_part(init, columns, known, problem.known)
+                start = continued_start(problem, init, samples.labels, samples.states, given)
+            state = Descent(*start, double=problem.cells < _DOUBLE_BELOW_CELLS)
 
         def after_pass(state: Descent) -> None:
-            bar.set_postfix(objective=f"{state.losses[-1] * unit:.6g}", refresh=False)
+            bar.set_postfix(objective=f"{state.losses[-1] * problem.unit:.6g}", refresh=False)
             bar.update(len(state.losses) - bar.n)
             if checkpoint:
                 checkpoint.save_if_due(state)
 
-        tol = settings.tolerance(objective.cells)
-        reason = _descend(objective, state, tol, settings.max_iter, after_pass)
+        tol = settings.tolerance(problem.cells)
+        reason = problem.descend(state, tol, settings.max_iter - 1, after_pass)  # and a last pass
         if checkpoint:
             checkpoint.save(state)
-        settled, extensive = _last_pass(objective, state)
+        settled, extensive = _last_pass(problem, state)
         bar.update(len(state.losses) - bar.n)
 
-        model = _as_dataset(objective, unit, settled, extensive, state.losses, settings)
-        model = model.assign_coords({**samples.points.coords, **coords_over(data, "state")})
+        model = _as_dataset(problem, settled, extensive, state.losses, settings)
+        model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
         if columns:
-            model = _with_known(model, columns, known, basis @ extensive[objective.n_free :])
+            model = _with_known(model, columns, known, basis @ extensive[problem.n_free :])
         change = conventional_change(model["intensive"].values, model["extensive"].values)
-        model = regauge(as_model(model), np.linalg.inv(change))
+        model = as_model(model).regauged(np.linalg.inv(change))
     model.attrs.update(converged=int(reason == "tol"), stop_reason=reason, tol=tol)
     if reason != "tol":
         warn(
@@ -91,49 +92,34 @@ def fit(obj: xr.Dataset | xr.DataArray, settings: Settings, shelf: Shelf | None)
     return model
 
 
-def _known_part(init: xr.Dataset, columns: list[Column], known: Array, used: Array) -> Array | None:
+def _known_part(init: Model, columns: list[Column], known: Array, used: Array) -> Array | None:
     """Return init's known Y in the basis that this fit uses, if they have the same columns."""
-    if not columns or columns_of(init) != columns:
+    if not columns or columns_of(init.dataset) != columns:
         return None
-    return (used.T @ known / len(known)) @ init["known_extensive"].transpose("known", ...).values
+    return (used.T @ known / len(known)) @ init.known_extensive
 
 
-def _descend(
-    objective: Objective, state: Descent, tol: float, max_iter: int, after: Callable[..., None]
-) -> str:
-    return descend(
-        state,
-        objective.one_pass,
-        objective.regauge,
-        total_weight=objective.sample_mass.sum(),
-        tol=tol,
-        max_passes=max_iter - 1,  # one is left for `_last_pass`
-        after_pass=after,
-    )
-
-
-def _last_pass(objective: Objective, state: Descent) -> tuple[Settled, Array]:
+def _last_pass(problem: Problem, state: Descent) -> tuple[Settled, Array]:
     """Bring every λ to its minimum, which is where `transform` will put it."""
     best = state.best or state
     gain = 1e-16 if state.double else 1e-8
-    settled = objective.settle(
+    settled = problem.settle(
         best.intensive, best.extensive, double=state.double, gain=gain, max_steps=100
     )
-    prior = objective.prior
+    prior = problem.prior
     penalty = prior.of_samples(settled.intensive).sum() + prior.of_states(best.extensive)
-    state.record(settled.cost.sum() + penalty, objective.sample_mass.sum())
+    state.record(settled.cost.sum() + penalty, problem.sample_mass.sum())
     return settled, best.extensive
 
 
 def _as_dataset(
-    objective: Objective,
-    unit: float,
+    problem: Problem,
     settled: Settled,
     extensive: Array,
     losses: list[float],
     settings: Settings,
 ) -> xr.Dataset:
-    n_free, prior = objective.n_free, objective.prior.times(unit)
+    n_free, unit, prior = problem.n_free, problem.unit, problem.prior.times(problem.unit)
     recipe: dict[str, Any] = {"tmi_pseudocount": settings.pseudocount, "tmi_weights": "given"}
     if isinstance(settings.weights, str):
         is_rule = settings.weights in RULES
@@ -150,13 +136,13 @@ def _as_dataset(
                 ("component", "state"),
                 extensive[:n_free],
                 tmi_format=FORMAT,
-                tmi_family=objective.family.name,
+                tmi_family=problem.family.name,
                 **recipe,
             ),
-            "kl": variable("kl", ("sample",), settled.cost / objective.weight),
+            "kl": variable("kl", ("sample",), settled.cost / problem.weight),
             "loss": variable("loss", ("iteration",), unit * np.array(losses)),
-            "fit_weight": variable("fit_weight", ("sample",), unit * objective.weight),
-            "fit_total": variable("fit_total", ("sample",), objective.totals),
+            "fit_weight": variable("fit_weight", ("sample",), unit * problem.weight),
+            "fit_total": variable("fit_total", ("sample",), problem.totals),
             "ridge_factor": variable("ridge_factor", ("component", "ridge_axis"), prior.root),
         },
         {"iteration": np.arange(1, len(losses) + 1)},

@@ -1,7 +1,7 @@
-"""The arguments of a fit, and the objective that they make of a table."""
+"""The arguments of a fit, and the problem that they make of a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,13 @@ import xarray as xr
 from scipy.sparse.csgraph import laplacian
 
 from tmi_xr._errors import InputError
-from tmi_xr._fit.objective import Objective, sweep_of
+from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.weights import automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.families import FAMILIES, Family
+from tmi_xr._kernels.families import FAMILIES
 from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._samples.samples import Samples
-from tmi_xr._schema.arguments import non_negative, one_of, whole_number
+from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph
 
 _MOST_COMPONENTS = 1000
@@ -29,7 +28,7 @@ class Settings:
     """As `fit` documents them."""
 
     n_components: int
-    family_name: str
+    family: str
     weights: Any
     ridge: float | str
     pseudocount: float
@@ -41,14 +40,20 @@ class Settings:
     tol: float | None
     max_iter: int
     rng: Any
+    checkpoint: Any
     progress: bool | None
+
+    @classmethod
+    def of(cls, arguments: dict[str, Any]) -> "Settings":
+        """Pick the settings out of a method's arguments."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         self.n_components = whole_number("n_components", self.n_components)
         self.max_iter = whole_number("max_iter", self.max_iter)
         self.pseudocount = non_negative("pseudocount", self.pseudocount)
         self.smoothness = non_negative("smoothness", self.smoothness)
-        self.family: Family = FAMILIES[one_of("family", self.family_name, FAMILIES)]
+        self.likelihood = FAMILIES[one_of("family", self.family, FAMILIES)]
         if not (isinstance(self.ridge, str) and self.ridge == "auto"):
             self.ridge = non_negative("ridge, if not 'auto',", self.ridge)
         if self.tol is not None:
@@ -62,7 +67,7 @@ class Settings:
             )
 
     def check_size(self, n_samples: int, n_states: int) -> None:
-        free_states = n_states - self.family.normalised
+        free_states = n_states - self.likelihood.normalised
         if not free_states:
             raise InputError(
                 "With one state every distribution is the same, so no n_components can be fitted. "
@@ -75,46 +80,17 @@ class Settings:
                 f"and {n_states:,} states allows. Use {most} or fewer."
             )
 
-    def seed(self) -> int:
-        try:
-            return int(np.random.default_rng(self.rng).integers(2**62))
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"rng must be a whole number of 0 or more or a NumPy Generator, not {self.rng!r}."
-            ) from error
-
     def tolerance(self, cells: int) -> float:
         """By default a small table, where passes cost little, is fitted more closely."""
         return float(np.clip(2.5e-11 * cells, 1e-6, 5e-4)) if self.tol is None else self.tol
 
-    def objective(
-        self, samples: Samples, states: pd.Index, known: Array
-    ) -> tuple[Objective, float]:
-        """Return the objective, and the unit in which it counts."""
-        weight = sample_weights(self.weights, samples, self.family)
-        unit = float(self.family.mass(weight, samples.totals).mean())
-        ridge = automatic_ridge(samples, unit) if isinstance(self.ridge, str) else self.ridge
-        size = self.n_components + known.shape[1]
-        prior = Prior.even(self.n_components, ridge, self._laplacian(states, size))
-        sweep = sweep_of(samples, weight / unit, self.family, repeated=True)
-        keys = np.ones(len(states), np.uint64)
-        for _ in range(2):
-            common = samples.survey.smallest.min(), keys
-            sample_keys, keys = sweep.rows_and_total(refined_keys, lambda *p: sum(p), [], common)
-        objective = Objective(
-            sweep=sweep,
-            totals=samples.totals,
-            weight=weight / unit,
-            known=known,
-            n_states=samples.width,
-            n_entries=int(samples.survey.n_positive.sum()),
-            family=self.family,
-            prior=prior.times(1 / unit),
-            seed=self.seed(),
-            ranks=ranks_of(sample_keys, samples.labels),
-            state_ranks=ranks_of(keys, states),
-        )
-        return objective, unit
+    def problem(self, samples: Samples, known: Array) -> Problem:
+        family, size = self.likelihood, self.n_components + known.shape[1]
+        weight, ridge = sample_weights(self.weights, samples, family), self.ridge
+        if isinstance(ridge, str):
+            ridge = automatic_ridge(samples, family.mass(weight, samples.totals).mean())
+        prior = Prior.even(self.n_components, ridge, self._laplacian(samples.states, size))
+        return build_problem(samples, family, weight, known, prior, seed=seed_of(self.rng, 2**62))
 
     def _laplacian(self, states: pd.Index, size: int) -> Rows | None:
         graph = None if self.graph is None else as_graph(self.graph, states)

@@ -8,14 +8,11 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.known import columns_of, known_values
-from tmi_xr._fit.objective import sweep_of
+from tmi_xr._fit.problem import build_problem
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.counts import Counts, data_term
-from tmi_xr._kernels.fit.exact import ExactPass
 from tmi_xr._kernels.fit.gauge import conditioning
 from tmi_xr._kernels.fit.passes import Settled
-from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
@@ -33,7 +30,7 @@ def transform(obj: xr.Dataset | xr.DataArray, data: Any, weights: Any) -> xr.Dat
 def samples_for(model: Model, data: xr.DataArray) -> Samples:
     """Check a table, and put it on a model's states."""
     states = xr.Dataset(coords={"state": model.extensive["state"].variable})
-    return on_states(check_table(data, pseudocount_of(model)), states, "model").filled()
+    return on_states(check_table(data, model.pseudocount), states, "model").filled()
 
 
 def place(model: Model, samples: Samples, weights: Any) -> xr.Dataset:
@@ -62,10 +59,6 @@ def place(model: Model, samples: Samples, weights: Any) -> xr.Dataset:
     return result
 
 
-def pseudocount_of(model: Model) -> float:
-    return float(model.extensive.attrs.get("tmi_pseudocount", 0))
-
-
 def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
     """Weigh samples as the fit weighed its own, unless told otherwise."""
     if weights is None:
@@ -86,19 +79,14 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     change = conditioning(extensive)
     rows, columns = [change @ extensive, model.offset[None]], [np.ones((len(weight), 1))]
     if known.size:
-        rows.append(model.dataset["known_extensive"].transpose("known", ...).values[1:])
+        rows.append(model.known_extensive[1:])
         columns.append((known - model.dataset["known_mean"].values)[:, 1:])
     centre = model.intensive.values.reshape(-1, n_free)
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
-    everything = model.family.centred(np.vstack(rows))
-    plan = choose_plan(model.family, len(weight), np.arange(samples.width), n_free, 0, False, 0)
-    common = [ExactPass(everything, model.prior.in_gauge(change), plan)]
-    found = Settled.joined(sweep_of(samples, weight, model.family).gather(_place, [start], common))
-    return found._replace(intensive=found.intensive[:, :n_free] @ change)
-
-
-def _place(counts: Counts, start: Array, rough: ExactPass) -> Settled:
-    ranks, fine = np.arange(len(start)), rough._replace(plan=rough.plan._replace(dtype=np.float64))
-    found = fine.settle(counts, rough.settle(counts, start, ranks, 1e-7, 30)[0], ranks, 1e-16, 200)
-    return found._replace(cost=np.maximum(found.cost + data_term(counts, fine.plan.family), 0))
+    extensive, prior = model.family.centred(np.vstack(rows)), model.prior.in_gauge(change)
+    problem = build_problem(samples, model.family, weight, start[:, n_free:], prior)
+    # Most of the way in float32, and then in float64.
+    rough = problem.settle(start, extensive, double=False, gain=1e-7, max_steps=30).intensive
+    found = problem.settle(rough, extensive, double=True, gain=1e-16, max_steps=200)
+    return Settled(found.intensive[:, :n_free] @ change, found.cost * problem.unit, found.converged)

@@ -11,7 +11,7 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.geometry.fisher import independent_directions
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.model import Model, as_model, regauge
+from tmi_xr._schema.model import Model, as_model
 
 _UNRELATED = 1e-8  # the cosine of an angle between the spans that counts as a right angle
 
@@ -19,7 +19,7 @@ _UNRELATED = 1e-8  # the cosine of an angle between the spans that counts as a r
 def align(model: Model, reference: Any) -> xr.Dataset:
     """Regress the reference's Y on the model's (section V)."""
     target = _reference(model, reference)
-    states = model.extensive.indexes["state"]
+    states = model.states
     places = target.indexes["state"].get_indexer(states)
     own, wanted = model.extensive.values[:, places >= 0], target.values[:, places[places >= 0]]
     k, n_given = len(own), len(wanted)
@@ -47,7 +47,7 @@ def align(model: Model, reference: Any) -> xr.Dataset:
     rest = _simplest(directions[n_given:] @ basis) @ basis.T
     rest *= np.linalg.norm(from_wanted) / np.sqrt(n_given)
     change = np.vstack([from_wanted @ overlap, rest]) @ np.linalg.inv(to_basis)
-    result = regauge(model, change, _labels(target["component"].values, k))
+    result = model.regauged(change, _labels(target["component"].values, k))
     if model.family.normalised:
         # A constant in Y is part of the gauge too: take the reference's.
         shift = np.pad(wanted.mean(axis=1), (0, k - n_given)) - change @ own.mean(axis=1)
@@ -65,7 +65,7 @@ def rotate(model: Model) -> xr.Dataset:
     # Balance the factors as a fit does, as far as that keeps the change invertible.
     scales = np.sqrt(np.maximum(sizes, 1e-8 * sizes.max())) if sizes.any() else np.ones(len(basis))
     change = (scales[:, None] * turn)[np.argsort(-sizes, kind="stable")]
-    return regauge(model, change @ np.linalg.inv(to_basis))
+    return model.regauged(change @ np.linalg.inv(to_basis))
 
 
 def _simplest(basis: Array) -> Array:

@@ -25,7 +25,7 @@ def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
             f"so for the {model.family.name.title()} family it is infinite. Leave out dynamics=, "
             "or fit with family='gibbs'."
         )
-    rates = rates_on(dynamics, model.extensive.indexes["state"])
+    rates = rates_on(dynamics, model.states)
     return Friction(model.manifold, rates)
 
 

@@ -8,7 +8,6 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._errors import InputError
-from tmi_xr._fit.reconstruct import all_factors
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._schema.arguments import whole_number
@@ -31,14 +30,15 @@ class Loadings(NamedTuple):
 
 
 def loadings(model: Model) -> Loadings:
-    intensive, extensive = all_factors(model)
+    points, manifold = model.own_factors()
+    intensive, n_states = points.values.reshape(-1, points.shape[-1]), len(model.states)
     if not len(intensive):
         raise InputError("The model has no samples. Check the selection before this.")
-    most = max(_FEWEST_DRAWN, _MOST_CELLS // extensive.shape[1])
+    most = max(_FEWEST_DRAWN, _MOST_CELLS // n_states)
     if len(intensive) > most:
         intensive = np.random.default_rng(0).choice(intensive, most, replace=False)
-    held = shared(Manifold(extensive, np.zeros(extensive.shape[1]), model.family))
-    slices = row_slices(len(intensive), extensive.shape[1], 2**26)
+    held = shared(manifold)
+    slices = row_slices(len(intensive), n_states, 2**26)
     sums = compute(task(Manifold.summed, held, shared(intensive[rows])) for rows in slices)
     mean = np.sum(sums, axis=0) / len(intensive)
     return Loadings(model.family.centred(-model.extensive.values, mean), mean)

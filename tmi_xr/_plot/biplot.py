@@ -7,7 +7,6 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
-from tmi_xr._embed.inputs import model_points
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
@@ -31,7 +30,7 @@ def biplot(
     label: str | None,
 ) -> hv.Overlay:
     n, model = whole_number("n", n), as_model(obj)
-    points, score = model_points(model).compute(), loadings(model).score
+    points, score = model.listed_points().compute(), loadings(model).score
     if components is None:
         # Without a baseline the first component is mostly the mean profile, which all share.
         spread = points.values.var(axis=0) * (score**2).sum(axis=1)

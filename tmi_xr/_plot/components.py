@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._embed.inputs import model_points
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
@@ -80,7 +79,7 @@ def over_time(
     obj: xr.Dataset | xr.DataArray, time: Any, by: Any, components: Sequence[Any] | None
 ) -> hv.Layout:
     model = as_model(obj)
-    points = model_points(model).compute()
+    points = model.listed_points().compute()
     dim = str(points.dims[0])
     holder = model.dataset if dim in model.dataset.dims else points
     given = style.values_along(holder, time, dim, "time")

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._assess.score import all_factors, with_one_sample_dim
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.transform import pseudocount_of, transform
+from tmi_xr._fit.transform import transform
 from tmi_xr._plot import style
 from tmi_xr._plot.paper import printable
 from tmi_xr._plot.states import shortened, state_names
@@ -67,7 +66,7 @@ def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
 def observed_vs_fitted(
     obj: xr.Dataset | xr.DataArray, data: Any, sample: Any, label: str | None
 ) -> hv.Overlay:
-    model, data = with_one_sample_dim(as_model(obj)), as_data(data)
+    model, data = as_model(obj).with_one_sample_dim(), as_data(data)
     if isinstance(sample, xr.DataArray) and not sample.ndim:  # such as model.kl.idxmax()
         sample = sample.values[()]
     if np.ndim(sample) or (row := data.indexes["sample"].get_indexer([sample])[0]) < 0:
@@ -79,10 +78,11 @@ def observed_vs_fitted(
     placed = as_model(transform(model.dataset, data, None))  # which checks the sample, too
     if sample in (own := model.intensive.indexes.get("sample", pd.Index([]))):
         placed = as_model(model.dataset.isel(sample=[own.get_loc(sample)]))
-    states = model.extensive.indexes["state"]
+    states = model.states
     observed = data[0].to_series().reindex(states, fill_value=0).to_numpy(float)
-    observed = observed + pseudocount_of(model)
-    fitted = model.family.log_values(np.matmul(*all_factors(placed)))[0] / np.log(10)
+    observed = observed + model.pseudocount
+    point, manifold = placed.own_factors()
+    fitted = manifold.log_values(point.values)[0] / np.log(10)
     if model.family.normalised:
         fitted += np.log10(observed.sum())
 

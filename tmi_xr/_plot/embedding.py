@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._embed.inputs import model_points
 from tmi_xr._embed.modes import as_embedding
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
@@ -28,7 +27,7 @@ def _points(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str, dict[Any, 
     """Return what holds the coords, the dim of the points, and an axis for each mode's label."""
     if kind_of(obj) == "model" and "embedding" not in obj:
         assert isinstance(obj, xr.Dataset)
-        values = model_points(as_model(obj)).compute()
+        values = as_model(obj).listed_points().compute()
         dim = str(values.dims[0])
         holder = obj if dim in obj.dims else values.to_dataset(name="intensive")
         holder = holder.assign_coords({dim: values[dim].values})

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from tmi_xr._errors import InputError, name_some
 
 
@@ -24,3 +26,12 @@ def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {name_some(choices, 20)}, not {value!r}.")
     return value
+
+
+def seed_of(rng: Any, below: int = 2**63) -> int:
+    try:
+        return int(np.random.default_rng(rng).integers(below))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"rng must be a whole number of 0 or more, or a NumPy Generator, not {rng!r}."
+        ) from error

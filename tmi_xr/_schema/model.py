@@ -1,9 +1,10 @@
-"""Building and checking models."""
+"""A checked model, and what it knows of itself."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
@@ -11,14 +12,11 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import FAMILIES, Family, Manifold
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._schema.arguments import one_of
-from tmi_xr._schema.data import with_labels
+from tmi_xr._schema.data import expand_sample, with_labels
 from tmi_xr._schema.names import (
-    FORMAT,
     LONG_NAMES,
     check_format,
-    coords_over,
     kind_of,
-    variable,
 )
 
 # What says which manifold a model is, whatever points lie on it.
@@ -45,6 +43,83 @@ class Model:
         if "ridge_factor" not in self.dataset:
             return Prior.even(len(self.extensive), 0.0)
         return Prior(self.dataset["ridge_factor"].transpose("component", ...).values)
+
+    @property
+    def states(self) -> pd.Index:
+        return self.extensive.indexes["state"]
+
+    @property
+    def pseudocount(self) -> float:
+        return float(self.extensive.attrs.get("tmi_pseudocount", 0))
+
+    @property
+    def depths(self) -> Array | None:
+        """Each sample's total without the pseudocount, if the model records it."""
+        if "fit_total" not in self.dataset:
+            return None
+        totals = self.dataset["fit_total"].values
+        return np.maximum(totals - self.pseudocount * len(self.states), 1e-15 * totals)
+
+    @property
+    def known_extensive(self) -> Array:
+        return self.dataset["known_extensive"].transpose("known", ...).values
+
+    def own_factors(self) -> tuple[xr.Variable, Manifold]:
+        """Return points and a manifold on which each sample has its own covariates."""
+        ds, points = self.dataset, self.intensive.variable
+        if "known_extensive" not in ds:
+            return points, self.manifold
+        # The points of a path lie at the mean covariates.
+        known = (ds.get("known_intensive", ds["known_mean"]) - ds["known_mean"]).variable
+        known = known.set_dims(
+            {**dict(list(points.sizes.items())[:-1]), "known": known.sizes["known"]}
+        )
+        joined = xr.Variable.concat([points, xr.Variable(points.dims, known.data)], "component")
+        extensive = np.vstack([self.extensive.values, self.known_extensive])
+        return joined, Manifold(extensive, self.offset, self.family)
+
+    def with_one_sample_dim(self) -> "Model":
+        """Undo the selection of one sample."""
+        ds = self.dataset
+        if self.intensive.ndim == 1:
+            own = [name for name, v in ds.variables.items() if not v.ndim and name != "component"]
+            own += [name for name in ("intensive", "known_intensive") if name in ds]
+            widened = {name: ds[name].variable.set_dims(["sample", *ds[name].dims]) for name in own}
+            coords = {name: widened.pop(name) for name in own if name in ds.coords}
+            return as_model(ds.drop_vars(own).assign(widened).assign_coords(coords))
+        return self
+
+    def listed_points(self) -> xr.DataArray:
+        """Return λ over one labelled dim and `component`."""
+        points = self.intensive
+        if points.ndim == 1:
+            points = expand_sample(points)
+        if points.ndim > 2:
+            raise InputError(
+                f"The model's points lie over {points.dims[:-1]}, and an embedding needs one dim. "
+                f"Choose some with .isel, or join the dims with .stack(point={points.dims[:-1]})."
+            )
+        if not len(points):
+            raise InputError("The model has no samples. Check the selection before this.")
+        return with_labels(points, str(points.dims[0]))
+
+    def regauged(self, change: Array, components: Any = None) -> xr.Dataset:
+        """Return it with Y → change·Y and λ → λ·change⁻¹, which leaves q and `transform` alone.
+
+        `components` are new labels; by default 0, 1, ….
+        """
+        ds = self.dataset
+        labels = np.arange(len(change)) if components is None else np.asarray(components)
+        moved = self.intensive.data @ np.linalg.inv(change)
+        changed = {
+            "intensive": self.intensive.variable.copy(data=moved),
+            "extensive": self.extensive.variable.copy(data=change @ self.extensive.values),
+        }
+        if "ridge_factor" in ds:
+            factor = ds["ridge_factor"].variable.transpose("component", ...)
+            changed["ridge_factor"] = factor.copy(data=self.prior.in_gauge(change).root)
+        result = ds.drop_dims("component").assign(changed).assign_coords(component=labels)
+        return result[[name for name in ds.data_vars if name in result]]
 
     def points(self, at: xr.DataArray | None = None) -> xr.DataArray:
         """Return `at`, or else the model's own λ, with `component` last and in Y's order."""
@@ -140,87 +215,6 @@ def finite(array: xr.DataArray, subject: str) -> xr.DataArray:
             "with data that has more labels, merge with join='inner'."
         )
     return array
-
-
-def regauge(model: Model, change: Array, components: Any = None) -> xr.Dataset:
-    """Return the model with Y → change·Y and λ → λ·change⁻¹, which leaves q and `transform` alone.
-
-    `components` are new labels; by default 0, 1, ….
-    """
-    ds = model.dataset
-    labels = np.arange(len(change)) if components is None else np.asarray(components)
-    moved = model.intensive.data @ np.linalg.inv(change)
-    changed = {
-        "intensive": model.intensive.variable.copy(data=moved),
-        "extensive": model.extensive.variable.copy(data=change @ model.extensive.values),
-    }
-    if "ridge_factor" in ds:
-        factor = ds["ridge_factor"].variable.transpose("component", ...)
-        changed["ridge_factor"] = factor.copy(data=model.prior.in_gauge(change).root)
-    result = ds.drop_dims("component").assign(changed).assign_coords(component=labels)
-    return result[[name for name in ds.data_vars if name in result]]
-
-
-def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.Dataset:
-    """Make a model from known factors, which are kept as given.
-
-    Parameters
-    ----------
-    intensive
-        λ: an array of shape (N, K), or a DataArray over `sample` and `component`.
-    extensive
-        Y: an array of shape (K, d), or a DataArray over `component` and `state`.
-    family
-        `"gibbs"` for q = softmax(−λY), or `"poisson"` for q = exp(−λY).
-
-    Examples
-    --------
-    >>> import tmi_xr
-    >>> coin = tmi_xr.make_model([[0.0], [1.0]], [[-1.0, 1.0]])
-    >>> dict(coin.sizes)
-    {'sample': 2, 'component': 1, 'state': 2}
-    """
-    family = one_of("family", family, FAMILIES)
-    lam = as_factor(intensive, "intensive", ("sample", "component"))
-    y = as_factor(extensive, "extensive", ("component", "state"))
-    if lam.sizes["component"] != y.sizes["component"]:
-        raise InputError(
-            f"intensive has shape {lam.shape} and extensive has {y.shape}, but they must be (N, K) "
-            "and (K, d) with the same K. Is one of them transposed?"
-        )
-    if "component" in lam.indexes and "component" not in y.indexes:
-        y = y.assign_coords(component=lam["component"].values)
-    y = with_labels(with_labels(y, "component"), "state")
-    manifold = xr.Dataset(
-        {
-            "extensive": variable(
-                "extensive", ("component", "state"), y.data, tmi_format=FORMAT, tmi_family=family
-            )
-        },
-        coords_over(y, "component", "state"),
-    )
-    model = Model(
-        manifold, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), FAMILIES[family]
-    )
-    return model.at(model.points(with_labels(lam, "sample")))
-
-
-def as_factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
-    if isinstance(values, xr.DataArray):
-        if set(values.dims) != set(dims):
-            raise InputError(
-                f"{name} must have the dims {dims}, but it has {values.dims}. Use .rename."
-            )
-        array = values.transpose(*dims)
-    elif np.ndim(values) != 2:
-        raise InputError(
-            f"{name} must be 2-D, over {dims}, but its shape is {np.shape(values)}. Use .reshape."
-        )
-    else:
-        array = xr.DataArray(values, dims=dims)
-    if array.dtype.kind not in "biuf" or array.size == 0:
-        raise InputError(f"{name} must hold real numbers, not {array.size} of {array.dtype}.")
-    return array.astype(np.float64)
 
 
 def check_coord_names(data: xr.DataArray) -> None:

@@ -48,11 +48,10 @@ def descend(
     state: Descent,
     one_pass: Callable[[Descent], Outcome],
     regauge: Callable[[Array, Array], Array],
-    *,
     total_weight: float,
     tol: float,
     max_passes: int,
-    after_pass: Callable[[Descent], None] = lambda _: None,
+    after_pass: Callable[[Descent], None],
 ) -> str:
     """Improve `state` until it stops, and return why: "tol", "max_iter" or "stalled"."""
     while True:

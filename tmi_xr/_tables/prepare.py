@@ -17,7 +17,7 @@ from tmi_xr._kernels.tables import resample
 from tmi_xr._kernels.tables.canonical import wide_dtype
 from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._samples.samples import check_table
-from tmi_xr._schema.arguments import non_negative, whole_number
+from tmi_xr._schema.arguments import non_negative, seed_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
 from tmi_xr._tables.groups import group_states
@@ -102,7 +102,7 @@ def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
         depth = depth.item()
     if isinstance(depth, float) and depth.is_integer():
         depth = int(depth)
-    depth, seed = whole_number("depth", depth), _seed(rng)
+    depth, seed = whole_number("depth", depth), seed_of(rng)
     data, table, samples = _counts(obj, "rarefy", resample.MOST_TO_RAREFY)
     rows = _deep_enough(samples.totals, depth, "depth")
     if rows.size < table.shape[0]:
@@ -122,7 +122,7 @@ def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
             f"fraction is the share of counts kept for training, and must lie between 0 and 1, "
             f"not {fraction!r}. Try 0.8."
         )
-    seed = _seed(rng)
+    seed = seed_of(rng)
     data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
 
     def part(held_out: bool) -> Labelled:
@@ -130,15 +130,6 @@ def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
         return _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
 
     return part(held_out=False), part(held_out=True)
-
-
-def _seed(rng: Any) -> int:
-    try:
-        return int(np.random.default_rng(rng).integers(2**63))
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"rng must be a whole number of 0 or more, or a NumPy Generator, not {rng!r}."
-        ) from error
 
 
 def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, Survey]:

@@ -8,7 +8,6 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._embed import methods
-from tmi_xr._fit.transform import pseudocount_of
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
@@ -28,14 +27,6 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
-def _depths(model: Model) -> Array | None:
-    if "fit_total" not in model.dataset:
-        return None
-    totals = model.dataset["fit_total"].values
-    added = pseudocount_of(model) * model.extensive.sizes["state"]
-    return np.maximum(totals - added, 1e-15 * totals)
-
-
 def headline(model: Model) -> dict[str, str]:
     ds, (n_samples, n_components) = model.dataset, model.intensive.shape
     cards = {
@@ -43,7 +34,7 @@ def headline(model: Model) -> dict[str, str]:
         "states": f"{model.extensive.sizes['state']:,}",
         "components": str(n_components),
     }
-    if (depths := _depths(model)) is not None:
+    if (depths := model.depths) is not None:
         cards["median depth"] = _number(np.median(depths))
     if "kl" in ds:
         cards["median KL, nats"] = _number(np.median(ds["kl"].values))
@@ -55,7 +46,7 @@ def settings(model: Model) -> dict[str, str]:
     facts = {"Family": model.family.name.title()}
     if "tmi_weights" in recipe and model.family.normalised:
         facts["Weights"] = recipe["tmi_weights"].removeprefix("coord:")
-    numbers = {**ds.attrs, "pseudocount": pseudocount_of(model)}
+    numbers = {**ds.attrs, "pseudocount": model.pseudocount}
     for name in ("ridge", "pseudocount", "smoothness"):
         if name in numbers and (numbers[name] or name == "ridge"):
             facts[name.capitalize()] = _number(numbers[name])
@@ -94,7 +85,7 @@ def components(model: Model, label: str | None) -> list[dict[str, Any]]:
 
 def embedded(model: Model) -> tuple[xr.Dataset, str]:
     """Return an embedding that takes seconds, and what to call it."""
-    ds, n_samples, n_states = model.dataset, len(model.intensive), model.extensive.sizes["state"]
+    ds, n_samples, n_states = model.dataset, len(model.intensive), len(model.states)
     # Metadata stay behind, since their names could clash with an embedding's own.
     ds = ds.drop_vars([n for n, c in ds.coords.items() if c.dims == ("sample",) and n != "sample"])
     if n_samples <= _INPCA_SAMPLES and n_samples**2 * n_states <= _INPCA_PRODUCTS:
@@ -131,7 +122,7 @@ def telling_coord(model: Model, modes: xr.Dataset) -> Any:
 
 def depth_check(model: Model, modes: xr.Dataset) -> tuple[dict[str, Any] | None, Any]:
     """Return how the leading modes go with depth, and pictures of the worst and of the misfit."""
-    depths = _depths(model)
+    depths = model.depths
     if depths is None:
         return None, None
     if depths.max() < 1.01 * depths.min():
@@ -173,7 +164,7 @@ def worst_fitted(model: Model, color: xr.DataArray | None) -> list[dict[str, Any
     """Return a table of the worst samples, and one of the deep ones if shallow ones fill that."""
     if "kl" not in model.dataset:
         return []
-    order, depths = np.argsort(-model.dataset["kl"].values, kind="stable"), _depths(model)
+    order, depths = np.argsort(-model.dataset["kl"].values, kind="stable"), model.depths
     tables = [_sample_table(model, order[:_WORST], color)]
     if depths is not None and len(order) > 2 * _WORST:
         least = np.median(depths) / 2
@@ -189,7 +180,7 @@ def _sample_table(model: Model, rows: Array, color: xr.DataArray | None) -> dict
     if color is not None:
         texts.append((str(color.name or "color"), style.as_text(color.values[rows])))
     numbers = [("KL, nats", map(_number, model.dataset["kl"].values[rows]))]
-    if (depths := _depths(model)) is not None:
+    if (depths := model.depths) is not None:
         numbers.insert(0, ("Depth", map(_number, depths[rows])))
     headings, columns = zip(*texts, *numbers, strict=True)
     return {"headings": headings, "n_texts": len(texts), "rows": list(zip(*columns, strict=True))}

@@ -13,7 +13,6 @@ from bokeh.embed import components
 from bokeh.models import Toolbar
 from bokeh.resources import Resources
 
-from tmi_xr._assess.score import with_one_sample_dim
 from tmi_xr._errors import InputError
 from tmi_xr._plot import style
 from tmi_xr._plot.diagnostics import loss
@@ -34,7 +33,7 @@ def report(
     title: str | None,
     overwrite: bool,
 ) -> None:
-    model = with_one_sample_dim(as_model(obj))
+    model = as_model(obj).with_one_sample_dim()
     if model.intensive.dims != ("sample", "component") or not model.intensive.size:
         raise InputError(
             f"A report describes samples, and this model's λ lie over {dict(model.intensive.sizes)}"

@@ -1,5 +1,6 @@
-"""The objective of one table, and the passes that lower it."""
+"""A table as a problem for the solver, and the passes that lower its objective."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.sweep import Sweep, map_here, memory_load
-from tmi_xr._blocks.table import Block
+from tmi_xr._blocks.table import Block, picked
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
@@ -18,25 +19,26 @@ from tmi_xr._kernels.fit.gauge import cheapest_change
 from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._samples.samples import Samples
-from tmi_xr._solvers.alternating import Descent, Outcome
+from tmi_xr._solvers.alternating import Descent, Outcome, descend
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
 
 
 @dataclass(frozen=True)
-class Objective:
-    """Weights and penalties are divided by one constant, which keeps float32 in range.
+class Problem:
+    """Weights and penalties are divided by `unit`, which keeps float32 in range.
 
     λ and Y hold the free components first, and then the known ones.
     """
 
     sweep: Sweep  # of `Counts`
+    unit: float
     totals: Array
     weight: Array
     known: Array
-    n_states: int
     n_entries: int
     family: Family
     prior: Prior
@@ -47,6 +49,10 @@ class Objective:
     @property
     def n_free(self) -> int:
         return self.prior.n_free
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_ranks)
 
     @property
     def cells(self) -> int:
@@ -80,7 +86,7 @@ class Objective:
         extensive, dtype = state.extensive, np.float64 if state.double else np.float32
         each = state.intensive, self.ranks
         intensive, sums = self.sweep.rows_and_total(
-            _visit, Sums.joined, each, [self.pass_at(state)]
+            _visit, each, [self.pass_at(state)], Sums.joined
         )
         states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
         if self.prior.laplacian is None:
@@ -93,6 +99,17 @@ class Objective:
         # Centring the step keeps Y centred, where its penalty is lowest.
         return Outcome(max(value, 0.0), intensive, extensive, self.family.centred(step))
 
+    def descend(
+        self,
+        state: Descent,
+        tol: float,
+        max_passes: int,
+        after: Callable[..., None] = lambda _: None,
+    ) -> str:
+        return descend(
+            state, self.one_pass, self.regauge, self.sample_mass.sum(), tol, max_passes, after
+        )
+
     def regauge(self, intensive: Array, extensive: Array) -> Array:
         return cheapest_change(intensive, extensive, self.prior)
 
@@ -104,22 +121,16 @@ class Objective:
         found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
 
-    def thinned(self, stride: int) -> "Objective":
-        """Return the objective of every `stride`-th sample, with penalties in proportion."""
-        kept, blocks = self.ranks % stride == 0, []
-        before = np.concatenate([[0], np.cumsum(kept)]).tolist()
-        for block in self.sweep.blocks:
-            rows = slice(before[block.rows.start], before[block.rows.stop])
-            if rows.stop > rows.start:
-                own = shared(kept[block.rows])
-                blocks.append(Block(rows, task(Counts.take, block.data, own)))
+    def thinned(self, stride: int) -> "Problem":
+        """Return the problem of every `stride`-th sample, with penalties in proportion."""
+        kept = np.flatnonzero(self.ranks % stride == 0)
         return replace(
             self,
-            sweep=self.sweep.like(blocks, shrunk_by=stride),
+            sweep=self.sweep.like(picked(self.sweep.blocks, kept, Counts.take), shrunk_by=stride),
             totals=self.totals[kept],
             weight=self.weight[kept],
             known=self.known[kept],
-            n_entries=self.n_entries * before[-1] // len(kept),
+            n_entries=self.n_entries * len(kept) // len(self.ranks),
             prior=self.prior.times(stride**-0.5),
             ranks=self.ranks[kept] // stride,
         )
@@ -133,15 +144,35 @@ def _settle(counts: Counts, intensive: Array, ranks: Array, way: Pass, *limits: 
     return way.settle(counts, intensive, ranks, *limits)
 
 
-def sweep_of(samples: Samples, weight: Array, family: Family, *, repeated: bool = False) -> Sweep:
-    """Return blocks of `Counts`. With `repeated` they stay in memory if they fit."""
-    reader, scale = shared(samples.reader), weight / samples.totals if family.normalised else weight
+def build_problem(
+    samples: Samples,
+    family: Family,
+    weight: Array,
+    known: Array,
+    prior: Prior,
+    *,
+    seed: int | None = None,
+) -> Problem:
+    """Set up a fit, a placement or a score. Draws change only a fit, which gives a `seed`."""
+    totals, n_entries = samples.totals, int(samples.survey.n_positive.sum())
+    unit = float(family.mass(weight, totals).mean())
+    weight, reader = weight / unit, shared(samples.reader)
+    scale = weight / totals if family.normalised else weight
     blocks = [
         Block(rows, task(_counts, data, reader, shared((weight[rows], scale[rows]))))
         for rows, data in samples.stored_blocks()
     ]
-    n_entries = int(samples.survey.n_positive.sum())
-    return Sweep(blocks, memory_load(samples.table, n_entries) if repeated else np.inf)
+    sweep = Sweep(blocks, memory_load(samples.table, n_entries))
+    ranks = np.arange(len(samples)), np.arange(samples.width)
+    if seed is not None:
+        keys = np.ones(samples.width, np.uint64)
+        for _ in range(2):
+            sample_keys, keys = sweep.rows_and_total(
+                refined_keys, [], [samples.survey.smallest.min(), keys]
+            )
+        ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
+    prior = prior.times(1 / unit)
+    return Problem(sweep, unit, totals, weight, known, n_entries, family, prior, seed or 0, *ranks)
 
 
 def _counts(stored: Any, reader: Reader, factors: tuple[Array, Array]) -> Counts:
