@@ -130,7 +130,7 @@ def test_figures_for_a_paper_keep_their_labels(study):
 
 @pytest.mark.parametrize(("color", "shown"), [("site", "gut"), ("kl", "kl"), (None, "λ 0")])
 def test_a_raster_for_a_paper_keeps_its_key(study, monkeypatch, color, shown):
-    monkeypatch.setattr("tmi_xr._plot.style.RASTERISE_ABOVE", 10)
+    monkeypatch.setattr("tmi_xr._plot.points.RASTERISE_ABOVE", 10)
     plot = study[1].tmi.plot
     assert shown in in_matplotlib(lambda: plot.biplot(color=color))
     assert shown in in_matplotlib(lambda: plot.embedding(color=color))

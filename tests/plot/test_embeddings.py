@@ -14,6 +14,7 @@ from bokeh.models import ColorBar, GlyphRenderer, HoverTool, ImageRGBA, Line, Sc
 from tests.embed.tables import model, positive
 from tmi_xr import InputError
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import coloring
 
 ODD = ["<b>bold</b>", "$$x^2$$", "{a} @b", None, "&amp;"]
 ODD_NAME = "a/b {c} <i>"
@@ -72,7 +73,7 @@ def test_numbers_and_dates_get_a_colour_bar(embedding):
 
 
 def test_a_dataarray_of_colours_is_matched_by_label(embedding):
-    found = style.coloring(embedding, embedding["depth"][::-1])
+    found = coloring(embedding, embedding["depth"][::-1])
     np.testing.assert_array_equal(found.values, embedding["depth"])
 
 
@@ -133,7 +134,7 @@ def test_pairs_and_spectrum(embedding):
 
 
 def test_many_points_are_rasterised(embedding, monkeypatch):
-    monkeypatch.setattr(style, "RASTERISE_ABOVE", 20)
+    monkeypatch.setattr("tmi_xr._plot.points.RASTERISE_ABOVE", 20)
     figure = render(embedding.tmi.plot.embedding(color="body-site"))
     [image] = drawn(figure, ImageRGBA)
     assert np.count_nonzero(image["image"][0]) == 25

@@ -11,8 +11,16 @@ from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import coloring, hover_values
 from tmi_xr._plot.paper import printable
-from tmi_xr._plot.states import component_name, component_places, shortened, state_names
+from tmi_xr._plot.points import scatter
+from tmi_xr._plot.states import (
+    component_name,
+    component_places,
+    labelled_points,
+    shortened,
+    state_names,
+)
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 
@@ -30,10 +38,10 @@ def biplot(
     label: str | None,
 ) -> hv.Overlay:
     n, model = whole_number("n", n), as_model(obj)
-    points, score = model.listed_points().compute(), loadings(model).score
+    (points, dim, holder), score = labelled_points(model), loadings(model).score
     if components is None:
         # Without a baseline the first component is mostly the mean profile, which all share.
-        spread = points.values.var(axis=0) * (score**2).sum(axis=1)
+        spread = points.var(axis=0) * (score**2).sum(axis=1)
         places = np.sort(np.argsort(-spread, kind="stable")[:2])
     else:
         places = component_places(model, components)
@@ -42,14 +50,8 @@ def biplot(
             f"A biplot needs two components, and has {len(places)}. Pass components=(0, 1), or "
             "for a model of one component use plot.top_states()."
         )
-    dim = str(points.dims[0])
-    holder = model.dataset if dim in model.dataset.dims else points
-    shown = {dim: points[dim].values}
-    for what in [] if hover is None else hover if isinstance(hover, list | tuple) else [hover]:
-        values = style.values_along(holder, what, dim, "hover")
-        shown[str(values.name)] = values.values
-
-    cloud, arrows = points.values[:, places], score[places].T
+    shown = hover_values(holder, hover, dim)
+    cloud, arrows = points[:, places], score[places].T
     states = np.argsort(-np.hypot(*arrows.T), kind="stable")[:n]
     centre = cloud.mean(axis=0)
     reach = np.quantile(np.hypot(*(cloud - centre).T), 0.99) or 1.0
@@ -65,10 +67,8 @@ def biplot(
         "ylim": (middle[1] - half[1], middle[1] + half[1]),
     }
     labels, plain = [component_name(model, k) for k in places], [f"lambda_{k}" for k in places]
-    coloring = style.coloring(holder, color, dim)
-    parts = [
-        style.scatter(*cloud.T, labels=labels, names=plain, color=coloring, hover=shown, **frame)
-    ]
+    colors = coloring(holder, color, dim)
+    parts = [scatter(*cloud.T, labels=labels, names=plain, color=colors, hover=shown, **frame)]
     axes = [style.dimension(*pair) for pair in zip(plain, labels, strict=True)]
     parts += _arrows(centre, tips, names, unit, frame["ylim"], axes)
     return printable(style.styled(hv.Overlay(parts).collate(), legend_position="right", **frame))

@@ -8,6 +8,8 @@ import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import Coloring
+from tmi_xr._plot.points import scatter
 
 THINNEST = 0.4  # the shortest side of a plot, as a share of the longest
 
@@ -30,7 +32,7 @@ class Axis(NamedTuple):
 class Cloud(NamedTuple):
     """All about the points but where they lie."""
 
-    color: style.Coloring | None
+    color: Coloring | None
     hover: dict[str, Array]
     lines: list[Array]  # the positions along each trajectory
 
@@ -76,7 +78,7 @@ def plane(
         **options,
     }
     hidden = {} if key else {"show_legend": False, "colorbar": False}
-    points = style.scatter(
+    points = scatter(
         x.values,
         y.values,
         labels=(x.label, y.label),

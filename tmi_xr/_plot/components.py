@@ -12,8 +12,16 @@ from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import Coloring, coloring, values_along
 from tmi_xr._plot.paper import printable
-from tmi_xr._plot.states import component_name, component_places, shortened, state_names
+from tmi_xr._plot.points import RASTERISE_ABOVE, scatter
+from tmi_xr._plot.states import (
+    component_name,
+    component_places,
+    labelled_points,
+    shortened,
+    state_names,
+)
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 
@@ -79,10 +87,8 @@ def over_time(
     obj: xr.Dataset | xr.DataArray, time: Any, by: Any, components: Sequence[Any] | None
 ) -> hv.Layout:
     model = as_model(obj)
-    points = model.listed_points().compute()
-    dim = str(points.dims[0])
-    holder = model.dataset if dim in model.dataset.dims else points
-    given = style.values_along(holder, time, dim, "time")
+    points, dim, holder = labelled_points(model)
+    given = values_along(holder, time, dim, "time")
     if given.dtype.kind not in "iufmM" or given.isnull().all():
         raise InputError(
             f"time= must hold numbers or dates, and {given.name!r} holds {given.dtype} or nothing. "
@@ -93,25 +99,25 @@ def over_time(
         name, times = f"{name} (days)", times / np.timedelta64(1, "D")
     rows = np.flatnonzero(~pd.isna(times))
     rows = rows[np.argsort(times[rows], kind="stable")]
-    groups = None if by is None else style.values_along(holder, by, dim, "by")
+    groups = None if by is None else values_along(holder, by, dim, "by")
     if groups is not None:  # a number names a group here, and is no quantity
         groups = groups.copy(data=style.as_text(groups.values))
-    color = style.coloring(holder, groups, dim)
-    color, times, hover = color and color.take(rows), times[rows], {dim: points[dim].values[rows]}
-    many = len(rows) > style.RASTERISE_ABOVE
+    color = coloring(holder, groups, dim)
+    color, times, hover = color and color.take(rows), times[rows], {dim: holder[dim].values[rows]}
+    many = len(rows) > RASTERISE_ABOVE
     if many and times.dtype.kind == "M":  # an image has no axis of dates
         name = f"{name} (days from {np.datetime_as_string(times[0], 's')})"
         times = (times - times[0]) / np.timedelta64(1, "D")
 
     panels: list[Any] = []
     for place in component_places(model, components):
-        values = points.values[rows, place]
+        values = points[rows, place]
         labels, names = (name, component_name(model, place)), ("time", f"lambda_{place}")
         strip: dict[str, Any] = {**_STRIP, "show_legend": not panels}
         if color and color.has_legend and not panels:
             strip["frame_height"] = max(130, style.LEGEND_LINE * (len(color.palette) + 3))
         small = {} if many else {"size": 4 if len(rows) < 3000 else 2}
-        panel = style.scatter(
+        panel = scatter(
             times, values, labels=labels, names=names, color=color, hover=hover, **strip | small
         )
         if not many:
@@ -122,7 +128,7 @@ def over_time(
     return printable(hv.Layout(panels).cols(1), fig_inches=8, aspect_weight=1, vspace=0.5)
 
 
-def _lines(times: Array, values: Array, color: style.Coloring | None, axes: list[Any]) -> list[Any]:
+def _lines(times: Array, values: Array, color: Coloring | None, axes: list[Any]) -> list[Any]:
     """Return one curve for each colour, with a gap where it passes from group to group."""
     if color is None:
         return [style.styled(hv.Curve((times, values), *axes), color=style.BLUE, line_width=1)]

@@ -10,7 +10,9 @@ import xarray as xr
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.paper import printable
+from tmi_xr._plot.points import scatter
 from tmi_xr._plot.states import shortened, state_names
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model
@@ -91,7 +93,7 @@ def observed_vs_fitted(
     x = np.maximum(fitted, lowest - _DECADES)
     y = np.where(zero, lowest - 0.7, np.log10(np.where(zero, 1, observed)))
     palette = {"seen": style.BLUE, "zero": style.GREY}
-    color = style.Coloring("observed", observed, np.where(zero, "zero", "seen"), palette)
+    color = Coloring("observed", observed, np.where(zero, "zero", "seen"), palette)
     top = max(x.max(), y.max()) + 0.2
     frame = {
         "frame_width": style.FRAME,
@@ -105,7 +107,7 @@ def observed_vs_fitted(
     }
     hover = {"state": state_names(model, slice(None), label), "fitted": 10**fitted}
     names = ("fitted", "observed")
-    points = style.scatter(x, y, labels=names, names=names, color=color, hover=hover, **frame)
+    points = scatter(x, y, labels=names, names=names, color=color, hover=hover, **frame)
     diagonal = hv.Curve(([lowest - 0.3, top],) * 2, *names)
     overlay = hv.Overlay([points, style.styled(diagonal, color="black", line_width=1)]).collate()
     return printable(style.styled(overlay, title=style.title(shortened(str(sample), 50)), **frame))

@@ -14,7 +14,9 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.cloud import Axis, Cloud, plane
+from tmi_xr._plot.colors import coloring, hover_values, values_along
 from tmi_xr._plot.scene import scene
+from tmi_xr._plot.states import labelled_points
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import kind_of
@@ -26,13 +28,10 @@ _MOST_IN_GRID = 10
 def _points(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str, dict[Any, Axis]]:
     """Return what holds the coords, the dim of the points, and an axis for each mode's label."""
     if kind_of(obj) == "model" and "embedding" not in obj:
-        assert isinstance(obj, xr.Dataset)
-        values = as_model(obj).listed_points().compute()
-        dim = str(values.dims[0])
-        holder = obj if dim in obj.dims else values.to_dataset(name="intensive")
-        holder = holder.assign_coords({dim: values[dim].values})
-        labels = values["component"].values.tolist()
-        axes = [Axis(f"lambda_{i}", f"λ {k}", values.values[:, i]) for i, k in enumerate(labels)]
+        model = as_model(obj)
+        points, dim, holder = labelled_points(model)
+        labels = model.extensive["component"].values.tolist()
+        axes = [Axis(f"lambda_{i}", f"λ {k}", points[:, i]) for i, k in enumerate(labels)]
     else:
         holder, dim = as_embedding(obj)
         labels, time_like = holder["mode"].values.tolist(), _time_like(holder)
@@ -52,21 +51,18 @@ def _time_like(embedding: xr.Dataset) -> Array:
 
 
 def _cloud(holder: xr.Dataset, dim: str, color: Any, hover: Any, trajectory: Any) -> Cloud:
-    shown = {dim: holder[dim].values}
-    for what in [] if hover is None else hover if isinstance(hover, list | tuple) else [hover]:
-        values = style.values_along(holder, what, dim, "hover")
-        shown[str(values.name)] = values.values
+    shown = hover_values(holder, hover, dim)
     if trajectory is None:
         trajectory = dim == "step"
     lines: list[Array] = []
     if trajectory is True:
         lines = [np.arange(holder.sizes[dim])]
     elif trajectory is not False:
-        groups = style.values_along(holder, trajectory, dim, "trajectory")
+        groups = values_along(holder, trajectory, dim, "trajectory")
         shown[str(groups.name)] = groups.values
         named = pd.Series(groups.values)
         lines = [rows for key, rows in named.groupby(named).indices.items() if key != ""]
-    return Cloud(style.coloring(holder, color, dim), shown, lines)
+    return Cloud(coloring(holder, color, dim), shown, lines)
 
 
 def embedding(

@@ -4,35 +4,21 @@ from typing import Any
 
 import holoviews as hv
 import numpy as np
-import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.points import scatter
+from tmi_xr._plot.states import component_places
 from tmi_xr._schema.grid import grid_cells, image_coords, state_positions
 from tmi_xr._schema.model import Model
 
 _SIDE = 200  # pixels along an image's longer side
 
 
-def chosen_components(model: Model, components: Any) -> list[int]:
-    """Return the positions of the components that a plot's argument names; by default, all."""
-    index = model.extensive.indexes["component"]
-    if components is None:
-        return list(range(len(index)))
-    asked = np.atleast_1d(np.asarray(components, dtype=object)).tolist()
-    places = index.get_indexer(pd.Index(asked))
-    if not asked or (places < 0).any() or len(set(places)) < len(places):
-        raise InputError(
-            f"components= must list some of {name_some(index, 20)}, each once, but it is "
-            f"{name_some(asked) or 'empty'}."
-        )
-    return places.tolist()
-
-
 def components(model: Model, coords: Any, components: Any) -> Any:
     style.ready()
-    extensive = model.extensive.isel(component=chosen_components(model, components))
+    extensive = model.extensive.isel(component=component_places(model, components, None))
     states = extensive["state"]
     coords = image_coords(states) if coords is None else coords
     names = [coords] if isinstance(coords, str) else coords
@@ -53,7 +39,7 @@ def components(model: Model, coords: Any, components: Any) -> Any:
         if cells is not None:
             panel = _image(positions, cells, values, names, name)
         else:
-            panel = style.scatter(
+            panel = scatter(
                 positions[:, 0],
                 values,
                 labels=["state" if names is None else names[0], title],

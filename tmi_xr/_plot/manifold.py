@@ -13,7 +13,9 @@ from tmi_xr._geometry.geodesic import geodesic
 from tmi_xr._geometry.metric import log_volume_element
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
-from tmi_xr._plot.extensive import chosen_components
+from tmi_xr._plot.colors import coloring
+from tmi_xr._plot.points import scatter
+from tmi_xr._plot.states import component_places, labelled_points
 from tmi_xr._schema.model import Model, as_model
 
 _CELLS = 80  # along each axis
@@ -25,14 +27,11 @@ def manifold(
     model: Model, color: Any, geodesics: Any, components: Any, dynamics: Dynamics | None
 ) -> Any:
     style.ready()
-    shown = chosen_components(model, components)
+    shown = component_places(model, components, None).tolist()
     if components is not None and len(shown) != min(2, model.extensive.sizes["component"]):
         raise InputError(f"components= must name two components, not {name_some(components)}.")
     shown = shown[:2]
-    points = model.intensive if model.intensive.ndim > 1 else model.intensive.expand_dims("sample")
-    if points.ndim > 2 or not points.size:
-        raise InputError(f"λ must be one list of points, not {dict(points.sizes)}. Use .isel.")
-    points, dim = points.compute(), str(points.dims[0])
+    points, dim, holder = labelled_points(model)
     paths = [_path(model, one, dynamics) for one in _listed(geodesics)]
 
     def volume(at: Array) -> Array:
@@ -40,8 +39,8 @@ def manifold(
         values = log_volume_element(model, grid, dynamics).values
         return np.where(np.isfinite(values), values, np.nan)
 
-    ticks = [_ticks(values) for values in np.vstack([points.values, *paths]).T[shown]]
-    grid = np.tile(points.values.mean(axis=0), (*[_CELLS] * len(shown), 1))
+    ticks = [_ticks(values) for values in np.vstack([points, *paths]).T[shown]]
+    grid = np.tile(points.mean(axis=0), (*[_CELLS] * len(shown), 1))
     grid[..., shown] = np.stack(np.meshgrid(*ticks), axis=-1)
     labels = [f"λ {label}" for label in model.extensive["component"].values[shown]]
     names = [f"intensive_{place}" for place in shown]
@@ -59,12 +58,12 @@ def manifold(
     else:
         layers = [style.styled(hv.Curve(placed(grid), *axes), color=style.GREY)]
     layers.append(
-        style.scatter(
-            *placed(points.values).T,
+        scatter(
+            *placed(points).T,
             labels=labels,
             names=names,
-            color=style.coloring(model.dataset, color, dim),
-            hover={dim: points[dim].values},
+            color=coloring(holder, color, dim),
+            hover={dim: holder[dim].values},
         )
     )
     if paths and flat:

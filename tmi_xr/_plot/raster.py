@@ -9,15 +9,8 @@ import pandas as pd
 from bokeh.colors import RGB
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._plot.style import (
-    CMAP,
-    GREY,
-    Coloring,
-    dimension,
-    key_in_matplotlib,
-    order_legend,
-    styled,
-)
+from tmi_xr._plot.colors import Coloring, key_in_matplotlib, order_legend
+from tmi_xr._plot.style import CMAP, GREY, dimension, styled
 
 _FAINTEST = 0.45  # opacity of a pixel that holds one point
 

@@ -13,6 +13,7 @@ from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.cloud import Axis, Cloud, plane, visible_spans
+from tmi_xr._plot.points import scatter
 
 _MOST_POINTS = 200_000
 _AZIMUTH, _ELEVATION = np.radians([35, 22])
@@ -52,7 +53,7 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
     for backend, plots in hv.Store.registry.items():
         if Scene not in plots:
             hv.Store.register({Scene: plots.get(hv.Scatter3D, _StillPlot)}, backend)
-    points = style.scatter(
+    points = scatter(
         *(axis.values for axis in axes),
         labels=[axis.label for axis in axes],
         names=[axis.name for axis in axes],

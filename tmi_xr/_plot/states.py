@@ -1,14 +1,15 @@
 """Naming states, and choosing components, for a picture."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
+from tmi_xr._plot.colors import values_along
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import RANKS
 
@@ -20,7 +21,7 @@ def state_names(model: Model, places: Any, label: str | None) -> Array:
     states = model.extensive.isel(state=places)
     own = style.as_text(states["state"].values)
     if label is not None:
-        names = style.as_text(style.values_along(states, label, "state", "label").values)
+        names = style.as_text(values_along(states, label, "state", "label").values)
         return np.where(names == style.MISSING, own, names)
     found = np.full(len(own), "", dtype=object)
     for rank in (*RANKS[:-1], "gene_symbol"):
@@ -41,17 +42,26 @@ def shortened(text: str, limit: int = 42) -> str:
     return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
 
 
-def component_places(model: Model, components: Sequence[Any] | None) -> Array:
+def component_places(model: Model, components: Any, most: int | None = MOST_PANELS) -> Array:
+    """Return the positions of the components that `components=` names; by default the first."""
     labels = model.extensive.indexes["component"]
     if components is None:
-        return np.arange(min(len(labels), MOST_PANELS))
-    places = labels.get_indexer(pd.Index(np.ravel(components)))
+        return np.arange(len(labels))[:most]
+    places = labels.get_indexer(pd.Index(np.ravel(np.asarray(components, dtype=object)).tolist()))
     if not places.size or (places < 0).any() or len(set(places)) < places.size:
         raise InputError(
             f"components must be different ones of {name_some(labels, 10)}, but it is "
             f"{components!r}."
         )
     return places
+
+
+def labelled_points(model: Model) -> tuple[Array, str, xr.Dataset]:
+    """Return λ, the dim that it lies along, and all that the model has along that."""
+    points = model.listed_points().compute()
+    dim = str(points.dims[0])
+    holder = model.dataset if dim in model.dataset.dims else points.to_dataset(name="intensive")
+    return points.values, dim, holder.assign_coords({dim: points[dim].values})
 
 
 def component_name(model: Model, place: int) -> str:

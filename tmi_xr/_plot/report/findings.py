@@ -13,7 +13,12 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.components import both_ends
 from tmi_xr._plot.diagnostics import decade_ticks
-from tmi_xr._plot.states import component_name, shortened, state_names
+from tmi_xr._plot.points import scatter
+from tmi_xr._plot.states import (
+    component_name,
+    shortened,
+    state_names,
+)
 from tmi_xr._schema.model import Model
 
 _INPCA_SAMPLES, _INPCA_PRODUCTS = 5000, 2e11  # N and N²·d, up to which InPCA takes seconds
@@ -145,7 +150,7 @@ def depth_check(model: Model, modes: xr.Dataset) -> tuple[dict[str, Any] | None,
     if "kl" in model.dataset:
         against["KL, nats"] = model.dataset["kl"].values[rows]
     panels = [
-        style.scatter(
+        scatter(
             depth,
             values,
             labels=("depth", name),

@@ -14,7 +14,7 @@ from bokeh.models import Toolbar
 from bokeh.resources import Resources
 
 from tmi_xr._errors import InputError
-from tmi_xr._plot import style
+from tmi_xr._plot.colors import values_along
 from tmi_xr._plot.diagnostics import loss
 from tmi_xr._plot.embedding import embedding, spectrum
 from tmi_xr._plot.report import findings
@@ -45,7 +45,7 @@ def report(
     model = as_model(ds.compute())
     target = _checked(path, overwrite)
     state_names(model, [0], label)
-    given = None if color is None else style.values_along(model.dataset, color, "sample", "color")
+    given = None if color is None else values_along(model.dataset, color, "sample", "color")
 
     plots: dict[str, Any] = {}
     page: dict[str, Any] = {
