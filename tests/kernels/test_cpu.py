@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tmi_xr._kernels.cpu.compiled import draw_cells
-from tmi_xr._kernels.cpu.thin import as_right_operand, padded, product, scatter_matrices
+from tmi_xr._kernels.cpu.products import as_right_operand, padded, product, scatter_matrices
 from tmi_xr._kernels.fit.curvature import DrawnCells
 
 
@@ -48,23 +48,27 @@ def test_scatter_matrices(size, n_points):
 
 
 @given(st.integers(1, 300), st.sampled_from([1e-3, 0.1, 1.0, 1e6]))
-def test_a_cell_is_drawn_if_its_chance_beats_its_luck(columns, rate):
+def test_a_cell_is_drawn_if_its_chance_beats_its_threshold(columns, rate):
     rng = np.random.default_rng(columns)
-    cells, row_luck, column_luck = rng.random((5, columns)), rng.random(5), rng.random(columns)
+    cells, row_uniform, column_uniform = (
+        rng.random((5, columns)),
+        rng.random(5),
+        rng.random(columns),
+    )
     row_rate, column_rate = rate * rng.random(5), rng.random(columns)
     chance = cells * row_rate[:, None] * column_rate
     drawn = sparse.csr_array(
-        draw_cells(cells, row_rate, column_rate, row_luck, column_luck), cells.shape
+        draw_cells(cells, row_rate, column_rate, row_uniform, column_uniform), cells.shape
     ).toarray()
-    assert_array_equal(drawn > 0, chance > (row_luck[:, None] + column_luck) % 1)
+    assert_array_equal(drawn > 0, chance > (row_uniform[:, None] + column_uniform) % 1)
     assert_allclose(drawn[chance > 2], cells[chance > 2], rtol=1e-6)
 
 
 @pytest.mark.parametrize("chance", [0.01, 0.5, 0.9, 1.0, 1.2, 3.0])
-def test_a_drawn_cell_is_unbiased_and_continuous_in_its_luck(chance):
-    lucks, ones = (np.arange(20_000) + 0.5) / 20_000, np.ones(20_000)
-    drawn = draw_cells(7 * ones[None], np.array([chance / 7]), ones, np.zeros(1), lucks)
-    values = sparse.csr_array(drawn, (1, len(lucks))).toarray()[0]
+def test_a_drawn_cell_is_unbiased_and_continuous_in_its_threshold(chance):
+    thresholds, ones = (np.arange(20_000) + 0.5) / 20_000, np.ones(20_000)
+    drawn = draw_cells(7 * ones[None], np.array([chance / 7]), ones, np.zeros(1), thresholds)
+    values = sparse.csr_array(drawn, (1, len(thresholds))).toarray()[0]
     assert values.mean() == pytest.approx(7, rel=1e-3)
     assert np.abs(np.diff(values)).max() <= 0.03 * values.max()
 

@@ -75,28 +75,30 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     rows = np.full(len(labels), -1)
     if not refit and model.intensive.dims == ("sample", "component"):
         rows = model.intensive.indexes["sample"].get_indexer(labels)
-    known = rows >= 0
-    _tell_of_strangers(model, labels, known, refit)
-    kept = np.ones_like(known) if refit is None or refit else known
+    matched = rows >= 0
+    _tell_of_strangers(model, labels, matched, refit)
+    kept = np.ones_like(matched) if refit is None or refit else matched
 
     own, manifold = model.own_factors()
     intensive = np.zeros((len(labels), own.shape[-1]))
-    intensive[known] = own.values.reshape(-1, own.shape[-1])[rows[known]]
-    if (new := kept & ~known).any():
+    intensive[matched] = own.values.reshape(-1, own.shape[-1])[rows[matched]]
+    if (new := kept & ~matched).any():
         check_coord_names(data)
         placed = place(model, samples.take(np.flatnonzero(new)), None)
         intensive[new] = as_model(placed).own_factors()[0].values
 
     share = 1.0  # of the counts that the same samples had in the fit
-    if known.any() and "fit_total" in model.dataset:
-        share = samples.totals[known].sum() / model.dataset["fit_total"].values[rows[known]].sum()
+    if matched.any() and "fit_total" in model.dataset:
+        share = (
+            samples.totals[matched].sum() / model.dataset["fit_total"].values[rows[matched]].sum()
+        )
     # Rates are scaled by that share, and a normalised q is the same with it.
-    points = np.column_stack([intensive, -np.log(share) * known])
+    points = np.column_stack([intensive, -np.log(share) * matched])
     scaled = replace(manifold, extensive=np.vstack([manifold.extensive, np.ones(samples.width)]))
     found = misfit(scored_problem(samples, model.family), points, scaled, kept)
-    if refit is None and known.any():
+    if refit is None and matched.any():
         whole = samples.survey.whole and model.pseudocount.is_integer()
-        _check_identity(model, labels, rows[known], found, share if whole else 0)
+        _check_identity(model, labels, rows[matched], found, share if whole else 0)
     return xr.Dataset(
         {
             "kl": variable("kl", ("sample",), found.kl),
@@ -113,17 +115,19 @@ def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
     return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
 
 
-def _tell_of_strangers(model: Model, labels: pd.Index, known: Array, refit: bool | None) -> None:
-    if refit or known.all():
+def _tell_of_strangers(model: Model, labels: pd.Index, matched: Array, refit: bool | None) -> None:
+    if refit or matched.all():
         return
-    strangers = f"{(~known).sum():,} sample(s) that the model lacks ({name_some(labels[~known])})"
+    strangers = (
+        f"{(~matched).sum():,} sample(s) that the model lacks ({name_some(labels[~matched])})"
+    )
     if refit is None:
-        if known.any():
+        if matched.any():
             warn(
                 f"{strangers} get a λ fitted to these very counts, which flatters them; the others "
                 "keep theirs. Pass refit=False to leave them out, or refit=True to treat all alike."
             )
-    elif known.any():
+    elif matched.any():
         warn(f"{strangers} are left out of the result.")
     else:
         raise InputError(

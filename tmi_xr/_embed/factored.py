@@ -9,7 +9,7 @@ from tmi_xr._embed.modes import Modes
 from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, Metric
+from tmi_xr._kernels.embed.divergences import Divergence, FormMatrix
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._samples.samples import Samples
@@ -48,7 +48,7 @@ def triangle_of(features: Array) -> Array:
     return compute([tree(kernel.joined_triangle, parts)])[0]
 
 
-def modes_of_features(features: Array, metric: Metric, n_modes: int) -> Modes:
+def modes_of_features(features: Array, metric: FormMatrix, n_modes: int) -> Modes:
     """Embed a few features that are held in memory."""
     values, rest, projection, mean = kernel.factored_modes(triangle_of(features), metric, n_modes)
     points, shift = features @ projection, -mean @ projection

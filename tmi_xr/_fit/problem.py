@@ -121,7 +121,7 @@ class Problem:
         found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
 
-    def thinned(self, stride: int) -> "Problem":
+    def subset(self, stride: int) -> "Problem":
         """Return the problem of every `stride`-th sample, with penalties in proportion."""
         kept = np.flatnonzero(self.ranks % stride == 0)
         return replace(

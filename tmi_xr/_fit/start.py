@@ -35,7 +35,7 @@ def fresh_start(problem: Problem) -> Factors:
     if problem.cells < _LONG_TABLE_CELLS or stride < _LEAST_STRIDE:
         return _guess(problem)
     stride = max(stride, 7)
-    subset = problem.thinned(stride)
+    subset = problem.subset(stride)
     state = Descent(*_guess(subset), double=False)
     subset.descend(state, _SUBSET_TOL, _SUBSET_PASSES)
     assert state.best is not None

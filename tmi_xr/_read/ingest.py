@@ -14,7 +14,7 @@ from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.table import Table
 from tmi_xr._kernels.arrays import Rows
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Options, Piece
 from tmi_xr._read.metadata import label_coords, load_joins
 from tmi_xr._read.parse import Parse
@@ -73,7 +73,7 @@ def ingest(
     ...     ds["observed"].sel(state="elm").values
     array([0, 5])
     """
-    source, options = Source(path), Options(samples, vocabulary, layer, level)
+    source, options = InputFile(path), Options(samples, vocabulary, layer, level)
     stores.check_writable(store, overwrite=overwrite)
     if names_a_store(source, format, options):
         _copy_as_sparse(

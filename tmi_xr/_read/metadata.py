@@ -12,8 +12,8 @@ import xarray as xr
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._read.formats.annotations import Annotations
 from tmi_xr._read.formats.delimited import is_id_name
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.qza import artifact, is_zip
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import Labels
 from tmi_xr._read.taxonomy import RANKS, with_ranks
 from tmi_xr._schema.coords import storable
@@ -34,7 +34,7 @@ class Join:
         elif isinstance(given, pd.DataFrame):
             self._table = given
         elif isinstance(given, str | os.PathLike):
-            source = Source(given)
+            source = InputFile(given)
             self._origin = source.path
             if is_zip(source):
                 with artifact(source, "FeatureData[Taxonomy]") as payload:

@@ -8,8 +8,8 @@ from scipy import sparse
 
 from tmi_xr._errors import name_some
 from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.registry import choose_format
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import Labels, Options, Piece, check_shape, check_unique
 
 _LARGEST_EXACT = 2**53
@@ -22,7 +22,7 @@ class Parse:
     shape: tuple[int, int]
 
     def __init__(
-        self, source: Source, format: str | None, options: Options, *, for_store: bool = False
+        self, source: InputFile, format: str | None, options: Options, *, for_store: bool = False
     ) -> None:
         self._source, self._options = source, options
         self._format = choose_format(source, format, options)

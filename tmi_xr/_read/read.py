@@ -11,8 +11,8 @@ import xarray as xr
 from tmi_xr import _store as stores
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
 from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.registry import check_options
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import Options
 from tmi_xr._read.metadata import joined, label_coords, load_joins
 from tmi_xr._read.parse import Parse, compressed, concatenated
@@ -78,7 +78,7 @@ def read(
     >>> ds["observed"].sel(sample="002").values
     array([1, 4])
     """
-    source, options = Source(path), Options(samples, vocabulary, layer, level)
+    source, options = InputFile(path), Options(samples, vocabulary, layer, level)
     joins = load_joins(metadata, taxonomy)
     if names_a_store(source, format, options):
         return joined(stores.open_store(path), joins)
@@ -87,7 +87,7 @@ def read(
     return label_coords(parse.labels, joins).assign(observed=(("sample", "state"), observed))
 
 
-def names_a_store(source: Source, format: str | None, options: Options) -> bool:
+def names_a_store(source: InputFile, format: str | None, options: Options) -> bool:
     if format == "zarr" or (format is None and stores.is_store(source.path)):
         check_options(source, "zarr", options, ())
         return True

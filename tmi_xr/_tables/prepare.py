@@ -126,7 +126,7 @@ def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
     data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
 
     def part(held_out: bool) -> Labelled:
-        row_map = _drawn(partial(resample.thin, float(fraction), seed, held_out), data)
+        row_map = _drawn(partial(resample.deal, float(fraction), seed, held_out), data)
         return _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
 
     return part(held_out=False), part(held_out=True)

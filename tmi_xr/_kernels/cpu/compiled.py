@@ -76,12 +76,12 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
 
 @compiled(fastmath=True)
 def draw_cells(
-    cells: Array, row_rate: Array, column_rate: Array, row_luck: Array, column_luck: Array
+    cells: Array, row_rate: Array, column_rate: Array, row_uniform: Array, column_uniform: Array
 ) -> tuple[Array, Array, Array]:
     """Keep each cell with probability p = cell·row_rate·column_rate, weighted to be unbiased.
 
-    The lucks are uniform on [0, 1). A weight fades in as p passes the cell's luck, so that rounding
-    cannot make the result jump. Returns the values, indices and pointers of a CSR matrix.
+    A cell's threshold is the sum of its two uniforms, modulo 1. Its weight fades in as p passes
+    that, so rounding cannot make the result jump. Returns the three arrays of a CSR matrix.
     """
     n_rows, n_columns = cells.shape
     n_words = (n_columns + 63) // 64
@@ -89,10 +89,10 @@ def draw_cells(
     eights = np.zeros(8 * n_words, np.uint64)  # a byte for each cell of one row
     kept, pointers = eights.view(np.uint8), np.zeros(n_rows + 1, np.int32)
     for i in range(n_rows):
-        row, packed, rate, luck = cells[i], words[i].view(np.uint8), row_rate[i], row_luck[i]
+        row, packed, rate, luck = cells[i], words[i].view(np.uint8), row_rate[i], row_uniform[i]
         count = np.int32(0)
         for a in range(n_columns):
-            draw = column_luck[a] + luck
+            draw = column_uniform[a] + luck
             keep = row[a] * rate * column_rate[a] > draw - np.floor(draw)
             kept[a] = keep
             count = np.int32(count + keep)
@@ -116,7 +116,7 @@ def draw_cells(
                     break
         for cell in range(np.uint64(pointers[i]), place):
             column = np.uint32(indices[cell])
-            draw = column_luck[column] + row_luck[i]
+            draw = column_uniform[column] + row_uniform[i]
             p = min(row[column] * row_rate[i] * column_rate[column], _SURE)
             fade, beyond = _FADE * p, max(p - _F32(1), _F32(0))
             share = min(max(p - (draw - np.floor(draw)), _F32(0)), fade)

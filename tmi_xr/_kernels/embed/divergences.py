@@ -19,7 +19,7 @@ _DENSIFY_CELLS = 2**23
 _DENSIFY_ABOVE = 0.1  # share of non-zeros from which BLAS beats a sparse product
 
 # z ↦ Mz, for the M of a quadratic form Δf·M·Δf.
-Metric: TypeAlias = Callable[[Array], Array]
+FormMatrix: TypeAlias = Callable[[Array], Array]
 
 
 def log_probabilities(rows: Rows, reading: Reading) -> Array:
@@ -188,7 +188,7 @@ def paired(z: Array) -> Array:
     return np.roll(z, len(z) // 2, axis=0) / 2
 
 
-def quadratic_form(a: Rows, b: Rows, metric: Metric) -> Array:
+def quadratic_form(a: Rows, b: Rows, metric: FormMatrix) -> Array:
     """Return Δf·M·Δf between all rows of `a` and of `b`, for M `euclidean` or `paired`."""
     if not sparse.issparse(a) and not sparse.issparse(b):
         origin = a.mean(axis=0)  # far from the origin, the expanded square would cancel
@@ -212,7 +212,7 @@ class Divergence:
     replicas: float = 0.0
 
     @property
-    def metric(self) -> Metric:
+    def metric(self) -> FormMatrix:
         return paired if self.kind == "skl" else euclidean
 
     def features(self, rows: Rows, reading: Reading) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from tmi_xr._kernels.arrays import Array, Rows, dense
-from tmi_xr._kernels.embed.divergences import Metric, euclidean
+from tmi_xr._kernels.embed.divergences import FormMatrix, euclidean
 
 _ROUNDING = 1e-14  # an eigenvalue under this share of the largest is zero
 
@@ -112,7 +112,7 @@ def joined_triangle(*triangles: Array) -> Array:
     return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
 
 
-def factored_modes(r: Array, metric: Metric, n_modes: int) -> tuple[Array, float, Array, Array]:
+def factored_modes(r: Array, metric: FormMatrix, n_modes: int) -> tuple[Array, float, Array, Array]:
     """Solve W = F·M·Fᵀ, for centred F, from `triangle(F)`: an eigenproblem as small as F is wide.
 
     Returns the eigenvalues, the rest, and the A and mean with coordinates (F − mean)·A.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.cpu.thin import product
+from tmi_xr._kernels.cpu.products import product
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.curvature import DrawnCells, PairSums

@@ -5,7 +5,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import solve_positive
-from tmi_xr._kernels.cpu.thin import padded
+from tmi_xr._kernels.cpu.products import padded
 from tmi_xr._kernels.fit.passes import Sums
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import leverage

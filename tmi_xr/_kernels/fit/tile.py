@@ -7,7 +7,13 @@ import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.cpu.compiled import draw_cells
-from tmi_xr._kernels.cpu.thin import aligned, as_right_operand, padded, product, scatter_matrices
+from tmi_xr._kernels.cpu.products import (
+    aligned,
+    as_right_operand,
+    padded,
+    product,
+    scatter_matrices,
+)
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.plan import Plan
 
@@ -70,9 +76,9 @@ class Tiler:
         self, cells: Array, ranks: Array, row_rate: Array, column_rate: Array
     ) -> tuple[Array, Array, Array]:
         """Return CSR arrays of a random few of the cells, weighted so that sums are unbiased."""
-        row_luck = _GOLDEN * ranks % 1
+        row_uniform = _GOLDEN * ranks % 1
         row_rate = np.clip(row_rate, 1e-18, 1e18)
-        rest = (row_rate, column_rate, row_luck, self._column_luck)
+        rest = (row_rate, column_rate, row_uniform, self._column_uniform)
         return draw_cells(cells, *(part.astype(cells.dtype, copy=False) for part in rest))
 
     def _drawn_spread(self, tile: Tile, mean: Array, mean_leverage: Array, ranks: Array) -> Array:
@@ -84,9 +90,9 @@ class Tiler:
         return spread
 
     @cached_property
-    def _column_luck(self) -> Array:
-        luck = np.random.default_rng(self.plan.seed).random(len(self._free))
-        return luck[self.plan.state_ranks].astype(self.plan.dtype)
+    def _column_uniform(self) -> Array:
+        uniform = np.random.default_rng(self.plan.seed).random(len(self._free))
+        return uniform[self.plan.state_ranks].astype(self.plan.dtype)
 
     @cached_property
     def _leverage(self) -> Array:

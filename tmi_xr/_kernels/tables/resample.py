@@ -15,7 +15,7 @@ def add_states(membership: Rows, rows: Rows, number: int) -> Rows:
     return summed
 
 
-def thin(fraction: float, seed: int, held_out: bool, rows: Rows, number: int) -> Rows:
+def deal(fraction: float, seed: int, held_out: bool, rows: Rows, number: int) -> Rows:
     """Keep each count with probability `fraction`, or return the counts that this leaves."""
     counts, rng = _counts_and_rng(rows, seed, number)
     kept = rng.binomial(counts.data, fraction)

@@ -24,14 +24,14 @@ from tmi_xr._read.formats.delimited import (
     trimmed,
 )
 from tmi_xr._read.formats.headers import metadata_header
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import NUMBER
-from tmi_xr._read.formats.source import Source
 
 
 class Annotations:
     """The cells of a file as text, so that any column can serve as the ids."""
 
-    def __init__(self, source: Source, *, lineages: bool = False) -> None:
+    def __init__(self, source: InputFile, *, lineages: bool = False) -> None:
         self._source = source
         sheet = open_sheet(source, metadata_header)
         self._delimiter = sheet.delimiter

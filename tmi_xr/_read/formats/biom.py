@@ -10,7 +10,7 @@ import pandas as pd
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats import hdf5
 from tmi_xr._read.formats.columns import typed_column
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import (
     Labels,
     Options,
@@ -24,11 +24,11 @@ from tmi_xr._read.formats.stream import (
 MAX_JSON_CHARACTERS = 2**31
 
 
-def read_biom(source: Source, options: Options) -> Stream:
+def read_biom(source: InputFile, options: Options) -> Stream:
     return _read_hdf5(source) if hdf5.is_hdf5(source) else _read_json(source)
 
 
-def _read_hdf5(source: Source) -> Stream:
+def _read_hdf5(source: InputFile) -> Stream:
     with hdf5.open_hdf5(source) as file:
         if (shape := hdf5.attribute(file, "shape")) is not None:
             check_shape(source, *map(int, shape))
@@ -40,7 +40,7 @@ def _read_hdf5(source: Source) -> Stream:
     return Labels(samples, states)
 
 
-def _check_declared(source: Source, shape: Any, labels: Labels) -> None:
+def _check_declared(source: InputFile, shape: Any, labels: Labels) -> None:
     found = [len(labels.states), len(labels.samples)]
     if shape is not None and np.asarray(shape, dtype=object).tolist() != found:
         raise source.error(
@@ -50,7 +50,7 @@ def _check_declared(source: Source, shape: Any, labels: Labels) -> None:
     check_shape(source, *found)
 
 
-def _hdf5_axis(source: Source, group: Any) -> pd.DataFrame:
+def _hdf5_axis(source: InputFile, group: Any) -> pd.DataFrame:
     labels = hdf5.ids(source, group["ids"])
     metadata = group.get("metadata", {})
     if not hdf5.is_group(metadata):
@@ -94,7 +94,7 @@ def _frame(labels: list[str], records: list[Any]) -> pd.DataFrame:
     return labelled(labels, {n: _column([record.get(n) for record in records]) for n in names})
 
 
-def _read_json(source: Source) -> Stream:
+def _read_json(source: InputFile) -> Stream:
     table = _load_json(source)
     needed = ("rows", "columns", "data")
     if not isinstance(table, dict) or not all(isinstance(table.get(k), list) for k in needed):
@@ -110,7 +110,7 @@ def _read_json(source: Source) -> Stream:
     return labels
 
 
-def _load_json(source: Source) -> Any:
+def _load_json(source: InputFile) -> Any:
     chunks, size = [], 0
     for _, chunk in source.chunks():
         chunks.append(chunk)
@@ -125,7 +125,7 @@ def _load_json(source: Source) -> Any:
         raise source.error(f"the JSON is damaged or cut short ({error}).") from error
 
 
-def _json_axis(source: Source, table: dict[str, Any], key: str) -> pd.DataFrame:
+def _json_axis(source: InputFile, table: dict[str, Any], key: str) -> pd.DataFrame:
     for position, entry in enumerate(table[key], 1):
         if not isinstance(entry, dict) or not isinstance(entry.get("id"), str | int):
             raise source.error(f"entry {position} of {key!r} has no id. Export the table again.")
@@ -133,7 +133,7 @@ def _json_axis(source: Source, table: dict[str, Any], key: str) -> pd.DataFrame:
     return _frame([str(e["id"]) for e in entries], [e.get("metadata") for e in entries])
 
 
-def _numbers(source: Source, data: list[Any], width: int, labels: Any = None) -> Any:
+def _numbers(source: InputFile, data: list[Any], width: int, labels: Any = None) -> Any:
     """Return the lists of `data`, each of `width` numbers, as one array."""
     try:
         block = np.array(data) if data else np.empty((0, width))
@@ -152,7 +152,7 @@ def _numbers(source: Source, data: list[Any], width: int, labels: Any = None) ->
     raise source.error("'data' holds a whole number of more than 64 bits.")
 
 
-def _sparse_json(source: Source, data: list[Any], labels: Labels) -> Iterator[Piece]:
+def _sparse_json(source: InputFile, data: list[Any], labels: Labels) -> Iterator[Piece]:
     # biom-format writes an empty table as one empty entry.
     entries = _numbers(source, [] if data == [[]] else data, 3)
     cells, shape = entries[:, :2], (len(labels.states), len(labels.samples))
@@ -165,7 +165,7 @@ def _sparse_json(source: Source, data: list[Any], labels: Labels) -> Iterator[Pi
     yield Piece(cells[:, 1].astype(np.int64), cells[:, 0].astype(np.int64), entries[:, 2], 1.0)
 
 
-def _dense_json(source: Source, data: list[Any], labels: Labels) -> Iterator[Piece]:
+def _dense_json(source: InputFile, data: list[Any], labels: Labels) -> Iterator[Piece]:
     if len(data) != len(labels.states):
         raise source.error(f"'data' has {len(data):,} rows for {len(labels.states):,} ids.")
     yield dense_piece(_numbers(source, data, len(labels.samples), labels.states.index).T, 0, 1.0)

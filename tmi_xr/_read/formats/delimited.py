@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import NUMBER
-from tmi_xr._read.formats.source import Source
 
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 2**20
@@ -49,7 +49,7 @@ def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell.replace(",", ".")))
 
 
-def split_cells(source: Source, number: int, line: str, delimiter: str) -> list[str]:
+def split_cells(source: InputFile, number: int, line: str, delimiter: str) -> list[str]:
     """Split a line, and drop the padding of its cells and the empty cells at its end."""
     if '"' not in line:
         cells = line.split(None if delimiter == " " else delimiter)
@@ -68,7 +68,7 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
-def open_sheet(source: Source, pick_header: Callable[[Source, Head], int]) -> Sheet:
+def open_sheet(source: InputFile, pick_header: Callable[[InputFile, Head], int]) -> Sheet:
     """Read the first lines, and let `pick_header` say which of them is the header."""
     seen: list[tuple[int, str]] = []
     top: list[tuple[int, str]] = []

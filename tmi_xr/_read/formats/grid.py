@@ -10,8 +10,8 @@ from tmi_xr._errors import name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.columns import GAPS
 from tmi_xr._read.formats.delimited import split_cells, trimmed
+from tmi_xr._read.formats.input_file import CHUNK_CHARACTERS, InputFile
 from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
-from tmi_xr._read.formats.source import CHUNK_CHARACTERS, Source
 
 _BLOCK_ROWS = 2**14
 _GROUPED_CELL = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}(?![0-9.,eE])")
@@ -30,7 +30,7 @@ class Grid:
     """Rows that have a number for each of `names`, and cells of text on either side."""
 
     def __init__(
-        self, source: Source, delimiter: str, names: list[str], *, counts: bool = False
+        self, source: InputFile, delimiter: str, names: list[str], *, counts: bool = False
     ) -> None:
         self._source, self._delimiter, self._names = source, delimiter, names
         self._joint = "\t" if delimiter == " " else delimiter
@@ -142,7 +142,7 @@ class Totals:
 
     _NAME = re.compile(r"(?:grand |row |col(?:umn)? )?(?:totals?|sums?|summe|gesamt):?", re.I)
 
-    def __init__(self, source: Source, columns: list[str]) -> None:
+    def __init__(self, source: InputFile, columns: list[str]) -> None:
         self._source, self._columns = source, columns
         self._sums = self._last = np.zeros(len(columns))
         self._column_sums_up = len(columns) > 2 and bool(self._NAME.fullmatch(columns[-1]))

@@ -8,11 +8,11 @@ import pandas as pd
 from tmi_xr._errors import name_some, warn
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats import hdf5
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled
 
 
-def read_h5ad(source: Source, options: Options) -> Stream:
+def read_h5ad(source: InputFile, options: Options) -> Stream:
     with hdf5.open_hdf5(source) as file:
         matrix, var = _chosen(source, file, options.layer)
         labels = Labels(_frame(source, file, file["obs"]), _frame(source, file, var))
@@ -36,7 +36,7 @@ def read_h5ad(source: Source, options: Options) -> Stream:
     return labels
 
 
-def _chosen(source: Source, file: Any, layer: str | None) -> tuple[Any, Any]:
+def _chosen(source: InputFile, file: Any, layer: str | None) -> tuple[Any, Any]:
     """Return the matrix and the frame of its states."""
     layers = {name: (f"layers/{name}", "var") for name in file.get("layers", ())}
     for raw in ("raw/", "raw."):
@@ -51,7 +51,7 @@ def _chosen(source: Source, file: Any, layer: str | None) -> tuple[Any, Any]:
     raise source.error(f"it has {missing}. {fix}")
 
 
-def _frame(source: Source, file: Any, node: Any) -> pd.DataFrame:
+def _frame(source: InputFile, file: Any, node: Any) -> pd.DataFrame:
     if hdf5.is_group(node):
         index = _column(source, node[hdf5.text(hdf5.attribute(node, "_index"))])
         order = hdf5.attribute(node, "column-order")
@@ -72,7 +72,7 @@ def _frame(source: Source, file: Any, node: Any) -> pd.DataFrame:
     return labelled(map(str, index), {n: c for n, c in columns.items() if n not in odd})
 
 
-def _column(source: Source, node: Any) -> Any:
+def _column(source: InputFile, node: Any) -> Any:
     if not hdf5.is_group(node):
         values = hdf5.whole(source, node)
         if (reference := hdf5.attribute(node, "categories")) is None:

@@ -10,14 +10,14 @@ import numpy as np
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
 
 _HEAP_OBJECT = struct.Struct("<H6xQ")
 _MAX_COLUMN_BYTES = 2**33
 
 
-def is_hdf5(source: Source) -> bool:
+def is_hdf5(source: InputFile) -> bool:
     return source.head(4) == b"\x89HDF"
 
 
@@ -57,7 +57,7 @@ class _HeapChecker:
 
 
 @contextmanager
-def open_hdf5(source: Source) -> Iterator[Any]:
+def open_hdf5(source: InputFile) -> Iterator[Any]:
     import h5py
 
     with source.seekable() as raw:
@@ -78,7 +78,7 @@ def is_group(node: Any) -> bool:
     return hasattr(node, "keys")
 
 
-def dataset(source: Source, node: Any) -> Any:
+def dataset(source: InputFile, node: Any) -> Any:
     """Return a node that must be an array held in this file."""
     if not getattr(node, "shape", None):
         raise source.error(f"{node.name!r} should be an array. Export the file again.")
@@ -105,7 +105,7 @@ def _check_type(name: str, dtype: np.dtype[Any]) -> None:
         raise TypeError(f"{name!r} is neither numbers nor text")
 
 
-def whole(source: Source, node: Any) -> Array:
+def whole(source: InputFile, node: Any) -> Array:
     """Read all of an array of labels or metadata, with its bytes decoded."""
     node = dataset(source, node)
     if len(node) > MAX_LABELS + 1 or node.size * node.dtype.itemsize > _MAX_COLUMN_BYTES:
@@ -117,7 +117,7 @@ def whole(source: Source, node: Any) -> Array:
     return decoded(node[()])
 
 
-def _check_written(source: Source, node: Any) -> None:
+def _check_written(source: InputFile, node: Any) -> None:
     """Refuse a large array that is only declared, which HDF5 would fill with zeros."""
     if node.size > PIECE_CELLS and not node.id.get_storage_size():
         raise source.error(f"{node.name!r} declares {node.size:,} values but holds none.")
@@ -133,11 +133,11 @@ def text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def ids(source: Source, node: Any) -> list[str]:
+def ids(source: InputFile, node: Any) -> list[str]:
     return [str(label) for label in whole(source, node)]
 
 
-def compressed_pieces(source: Source, group: Any, major: Any, n_minor: int) -> Iterator[Piece]:
+def compressed_pieces(source: InputFile, group: Any, major: Any, n_minor: int) -> Iterator[Piece]:
     """Yield a CSR matrix whose rows have the labels `major`."""
     data, indices = dataset(source, group["data"]), dataset(source, group["indices"])
     pointers = whole(source, group["indptr"])
@@ -173,7 +173,7 @@ def compressed_pieces(source: Source, group: Any, major: Any, n_minor: int) -> I
         yield Piece(rows, columns, data[start:stop], stop / data.size)
 
 
-def dense_pieces(source: Source, node: Any, shape: tuple[int, int]) -> Iterator[Piece]:
+def dense_pieces(source: InputFile, node: Any, shape: tuple[int, int]) -> Iterator[Piece]:
     node = dataset(source, node)
     if node.shape != shape or node.dtype.kind not in "biuf":
         raise source.error(

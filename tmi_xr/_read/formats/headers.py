@@ -5,7 +5,7 @@ from collections import Counter
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.columns import GAPS
 from tmi_xr._read.formats.delimited import Head, is_comment, is_id_name, is_number
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 
 _FORMAT_CORNERS = ("#otu id", "#otuid", "clade_name", "#clade_name")
 
@@ -19,7 +19,7 @@ def is_mothur_row(cells: list[str]) -> bool:
     return len(cells) > 3 and cells[2] == str(len(cells) - 3)
 
 
-def mothur_header(source: Source, rows: Head) -> int:
+def mothur_header(source: InputFile, rows: Head) -> int:
     """Find the header or, in an old file that has none, the first row."""
     for at, (_, cells) in enumerate(rows):
         if is_mothur_header(cells) or is_mothur_row(cells):
@@ -31,7 +31,7 @@ def mothur_header(source: Source, rows: Head) -> int:
     )
 
 
-def table_header(source: Source, rows: Head) -> int:
+def table_header(source: InputFile, rows: Head) -> int:
     for at, (_, cells) in enumerate(rows):
         if is_mothur_header(cells) or (len(cells) > 1 and cells[0].lower() in _FORMAT_CORNERS):
             return at
@@ -91,7 +91,7 @@ def _is_title(cells: list[str], second: list[str], third: list[str]) -> bool:
     return _outranks(second, cells) or (narrower and words and any(map(is_number, third[1:])))
 
 
-def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:
+def _header_or_row(source: InputFile, rows: Head, at: int, width: int) -> int:
     """Decide whether a line of numbers is the header, or the first row under a line above."""
     if _opens_a_header(rows[at][1]):
         return at
@@ -110,7 +110,7 @@ def _header_or_row(source: Source, rows: Head, at: int, width: int) -> int:
     raise _doubt(source, number, above, width)
 
 
-def _doubt(source: Source, number: int, cells: list[str], width: int) -> Exception:
+def _doubt(source: InputFile, number: int, cells: list[str], width: int) -> Exception:
     return source.error(
         f"cannot tell whether this line, with {len(cells):,} cells above rows of {width:,}, is the "
         "header or a remark. Give the header a cell for every column, and take out other lines.",
@@ -118,7 +118,7 @@ def _doubt(source: Source, number: int, cells: list[str], width: int) -> Excepti
     )
 
 
-def metadata_header(source: Source, rows: Head) -> int:
+def metadata_header(source: InputFile, rows: Head) -> int:
     """Find the header of metadata, whose rows may stop short."""
     width = _usual_width(rows)
     for at, (_, cells) in enumerate(rows):

@@ -5,15 +5,15 @@ import re
 import numpy as np
 
 from tmi_xr._errors import name_some
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import MAX_LABELS, Labels, Options, Piece, Stream, numbered
 from tmi_xr._read.formats.vocabulary import find_vocabulary, states_named
 
 _TERM = re.compile(r"([0-9]{1,18}):(.*)")
 
 
-def read_ldac(source: Source, options: Options) -> Stream:
+def read_ldac(source: InputFile, options: Options) -> Stream:
     vocabulary = find_vocabulary(source, options.vocabulary)
     if vocabulary and not all(vocabulary[1]):
         raise source.error(
@@ -53,7 +53,7 @@ def _are_positions(values: np.ndarray, limit: int) -> bool:
     return bool(((values >= 0) & (values < limit) & (values == values.round())).all())
 
 
-def _bad_term(source: Source, first: int, chunk: str, limit: int, named: bool) -> Exception:
+def _bad_term(source: InputFile, first: int, chunk: str, limit: int, named: bool) -> Exception:
     for number, line in enumerate(chunk.split("\n"), first):
         for word in [] if line.lstrip().startswith("#") else line.split()[1:]:
             term = _TERM.fullmatch(word)

@@ -8,11 +8,11 @@ from tmi_xr._errors import name_some
 from tmi_xr._read.formats.delimited import is_blank, is_number, is_remark, open_sheet, split_cells
 from tmi_xr._read.formats.grid import Grid, Row
 from tmi_xr._read.formats.headers import is_mothur_row, mothur_header
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
 
 
-def read_mothur(source: Source, options: Options) -> Stream:
+def read_mothur(source: InputFile, options: Options) -> Stream:
     blocks = _Blocks(source, options.level)
     lines = blocks.chosen_lines()
     if (first := next(lines, None)) is None:
@@ -50,7 +50,7 @@ def read_mothur(source: Source, options: Options) -> Stream:
 class _Blocks:
     """Walks the file, and notes the labels and headers that pass."""
 
-    def __init__(self, source: Source, level: Any) -> None:
+    def __init__(self, source: InputFile, level: Any) -> None:
         self._source, self._level = source, level
         sheet = open_sheet(source, mothur_header)
         self._start, self.delimiter = sheet.header_line, sheet.delimiter

@@ -7,23 +7,23 @@ from contextlib import contextmanager
 
 from tmi_xr._errors import InputError
 from tmi_xr._read.formats.biom import read_biom
-from tmi_xr._read.formats.source import Member, Source
+from tmi_xr._read.formats.input_file import InputFile, Member
 from tmi_xr._read.formats.stream import Options, Stream
 
 _PAYLOADS = {"FeatureTable": "feature-table.biom", "FeatureData[Taxonomy]": "taxonomy.tsv"}
 
 
-def is_zip(source: Source) -> bool:
+def is_zip(source: InputFile) -> bool:
     return source.head(4) in (b"PK\x03\x04", b"PK\x05\x06")
 
 
-def read_qza(source: Source, options: Options) -> Stream:
+def read_qza(source: InputFile, options: Options) -> Stream:
     with artifact(source, "FeatureTable") as table:
         return (yield from read_biom(table, options))
 
 
 @contextmanager
-def artifact(source: Source, wanted: str) -> Iterator[Source]:
+def artifact(source: InputFile, wanted: str) -> Iterator[InputFile]:
     """Open the payload of an artifact whose semantic type starts with `wanted`."""
     with source.seekable() as raw:
         try:
@@ -38,7 +38,7 @@ def artifact(source: Source, wanted: str) -> Iterator[Source]:
             ) from error
 
 
-def _payload(source: Source, archive: zipfile.ZipFile, wanted: str) -> Source:
+def _payload(source: InputFile, archive: zipfile.ZipFile, wanted: str) -> InputFile:
     # The root folder is the artifact's UUID. Provenance holds more metadata.yaml, further down.
     entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
     if "metadata.yaml" not in entries:

@@ -12,10 +12,10 @@ from tmi_xr._read.formats.biom import read_biom
 from tmi_xr._read.formats.delimited import open_sheet
 from tmi_xr._read.formats.h5ad import read_h5ad
 from tmi_xr._read.formats.headers import is_mothur_header, table_header
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.ldac import read_ldac
 from tmi_xr._read.formats.mothur import read_mothur
 from tmi_xr._read.formats.qza import is_zip, read_qza
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import Options, Stream
 from tmi_xr._read.formats.tables import has_nested_clades, read_biom_tsv, read_csv, read_metaphlan
 from tmi_xr._read.formats.tenx import matrix_groups, read_10x
@@ -30,7 +30,7 @@ class Format(NamedTuple):
     easily edit them.
     """
 
-    parse: Callable[[Source, Options], Stream]
+    parse: Callable[[InputFile, Options], Stream]
     samples: str | None
     options: tuple[str, ...] = ()
     unique_labels: bool = True
@@ -57,7 +57,7 @@ _OTHER_ARCHIVES = re.compile(
 )
 
 
-def choose_format(source: Source, name: str | None, options: Options) -> Format:
+def choose_format(source: InputFile, name: str | None, options: Options) -> Format:
     if options.samples is not None:
         one_of("samples", options.samples, ("rows", "columns"))
     name = _detect(source) if name is None else one_of("format", name, [*FORMATS, "zarr"])
@@ -71,13 +71,13 @@ def choose_format(source: Source, name: str | None, options: Options) -> Format:
     return chosen
 
 
-def check_options(source: Source, name: str, options: Options, allowed: tuple[str, ...]) -> None:
+def check_options(source: InputFile, name: str, options: Options, allowed: tuple[str, ...]) -> None:
     for field in fields(options):
         if getattr(options, field.name) is not None and field.name not in allowed:
             raise source.error(f"{field.name}= does not apply to the {name} format. Leave it out.")
 
 
-def _detect(source: Source) -> str:
+def _detect(source: InputFile) -> str:
     if source.is_folder():
         return "10x"
     if is_zip(source):
@@ -101,7 +101,7 @@ def _detect(source: Source) -> str:
     return _detect_table(source)
 
 
-def _detect_hdf5(source: Source) -> str:
+def _detect_hdf5(source: InputFile) -> str:
     with hdf5.open_hdf5(source) as file:
         if "observation" in file or "sample" in file:
             return "biom"
@@ -115,7 +115,7 @@ def _detect_hdf5(source: Source) -> str:
         )
 
 
-def _detect_table(source: Source) -> str:
+def _detect_table(source: InputFile) -> str:
     name = source.name.lower().removesuffix(".gz")
     if name.endswith((".qza", ".h5ad")):
         raise source.error("the content is not what the name says. Copy or download it again.")

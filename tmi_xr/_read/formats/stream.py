@@ -9,7 +9,7 @@ import pandas as pd
 
 from tmi_xr._errors import name_some, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 
 MAX_LABELS = 10**8
 MAX_CELLS = 10**13
@@ -69,7 +69,7 @@ def numbered(size: int, first: int) -> pd.DataFrame:
     return pd.DataFrame(index=pd.RangeIndex(first, first + size))
 
 
-def check_shape(source: Source, rows: int, columns: int) -> None:
+def check_shape(source: InputFile, rows: int, columns: int) -> None:
     if max(rows, columns) > MAX_LABELS or rows * columns > MAX_CELLS:
         raise source.error(
             f"a table of {rows:,} × {columns:,} is past the limit of {MAX_LABELS:,} "
@@ -78,7 +78,7 @@ def check_shape(source: Source, rows: int, columns: int) -> None:
         )
 
 
-def check_unique(source: Source, labels: pd.Index, dim: str, *, refuse: bool) -> None:
+def check_unique(source: InputFile, labels: pd.Index, dim: str, *, refuse: bool) -> None:
     if labels.is_unique:
         return
     found = f"these {dim} labels are repeated: {name_some(labels[labels.duplicated()].unique())}."

@@ -17,7 +17,7 @@ from tmi_xr._read.formats.delimited import (
 )
 from tmi_xr._read.formats.grid import Grid, Row, Totals
 from tmi_xr._read.formats.headers import table_header
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import (
     Labels,
     Options,
@@ -36,7 +36,7 @@ _NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.I
 _DIGITS = re.compile(r"[0-9]+")
 
 
-def read_csv(source: Source, options: Options) -> Stream:
+def read_csv(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
     if options.samples is None:
         raise source.error(
@@ -49,7 +49,7 @@ def read_csv(source: Source, options: Options) -> Stream:
     return transposed(_table(source, sheet, describes=_describes_a_state))
 
 
-def read_biom_tsv(source: Source, options: Options) -> Stream:
+def read_biom_tsv(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
 
     # `biom convert --header-key` puts any one kind of metadata last.
@@ -63,7 +63,7 @@ def read_biom_tsv(source: Source, options: Options) -> Stream:
     return transposed(_table(source, sheet, describes))
 
 
-def read_metaphlan(source: Source, options: Options) -> Stream:
+def read_metaphlan(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
     if "relative_abundance" in sheet.header:
         raise source.error(
@@ -109,7 +109,7 @@ def _cells_at(sheet: Sheet, at: int) -> list[str]:
     return [cells[at] for cells in rows if cells[at] not in GAPS]
 
 
-def _full_header(source: Source, sheet: Sheet) -> list[str]:
+def _full_header(source: InputFile, sheet: Sheet) -> list[str]:
     header = sheet.header
     widths = Counter(len(cells) for cells in sheet.head if not is_comment(cells[0]))
     wider = widths[len(header) + 1] > widths[len(header)]
@@ -125,7 +125,7 @@ def _full_header(source: Source, sheet: Sheet) -> list[str]:
     return header
 
 
-def _check_both_sides_labelled(source: Source, sheet: Sheet) -> None:
+def _check_both_sides_labelled(source: InputFile, sheet: Sheet) -> None:
     """Refuse a table whose first row or column would be lost to labels that are really data."""
     corner, *names = sheet.header
     labels = [cells[0] for cells in sheet.head]
@@ -171,7 +171,7 @@ def _ascending(numbers: list[str]) -> bool:
 
 
 def _table(
-    source: Source,
+    source: InputFile,
     sheet: Sheet,
     describes: Callable[[str, int], bool],
     keep: Callable[[Row], bool] | None = None,
@@ -227,7 +227,7 @@ def _table(
     return Labels(labelled(labels, columns), labelled(names))
 
 
-def _add_texts(source: Source, row: Row, names: list[str], texts: list[list[str]]) -> None:
+def _add_texts(source: InputFile, row: Row, names: list[str], texts: list[list[str]]) -> None:
     cells = row.before[1:] + row.after
     cells += [""] * (len(names) - len(cells))
     for name, cell, column in zip(names, cells, texts, strict=True):

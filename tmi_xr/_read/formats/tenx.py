@@ -8,18 +8,18 @@ import pandas as pd
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats import hdf5
 from tmi_xr._read.formats.delimited import is_blank, split_cells
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Labels, Options, Stream, labelled, transposed
 from tmi_xr._read.formats.triplets import matrix_market
 
 
-def read_10x(source: Source, options: Options) -> Stream:
+def read_10x(source: InputFile, options: Options) -> Stream:
     if source.is_folder():
         return _read_files(_matrix_in(source))
     return _read_hdf5(source) if hdf5.is_hdf5(source) else _read_files(source)
 
 
-def _matrix_in(folder: Source) -> Source:
+def _matrix_in(folder: InputFile) -> InputFile:
     names = [name for name in folder.names_inside() if not name.startswith(".")]
     matrices = [name for name in names if name.endswith(("matrix.mtx", "matrix.mtx.gz"))]
     if len({name.removesuffix(".gz") for name in matrices}) > 1:
@@ -38,7 +38,7 @@ def _matrix_in(folder: Source) -> Source:
     )
 
 
-def _read_files(matrix: Source) -> Stream:
+def _read_files(matrix: InputFile) -> Stream:
     # GEO puts a sample's name before each file's.
     prefix = matrix.name.rpartition("matrix.mtx")[0]
     barcodes, cells = _label_file(matrix, [f"{prefix}barcodes.tsv"], ())
@@ -59,8 +59,8 @@ def _read_files(matrix: Source) -> Stream:
 
 
 def _label_file(
-    matrix: Source, names: list[str], columns: tuple[str, ...]
-) -> tuple[Source, pd.DataFrame]:
+    matrix: InputFile, names: list[str], columns: tuple[str, ...]
+) -> tuple[InputFile, pd.DataFrame]:
     if (source := matrix.beside(*names)) is None:
         raise matrix.error(
             f"there is no {' or '.join(names)} beside it. To read the matrix without labels, "
@@ -80,7 +80,7 @@ def matrix_groups(file: Any) -> list[str]:
     return [name for name, node in file.items() if hdf5.is_group(node) and "barcodes" in node]
 
 
-def _read_hdf5(source: Source) -> Stream:
+def _read_hdf5(source: InputFile) -> Stream:
     with hdf5.open_hdf5(source) as file:
         if len(names := matrix_groups(file)) != 1:
             raise source.error(

@@ -9,8 +9,8 @@ import numpy as np
 
 from tmi_xr._errors import name_some
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
-from tmi_xr._read.formats.source import Source
 from tmi_xr._read.formats.stream import (
     Labels,
     Options,
@@ -31,7 +31,7 @@ _COMMENT = re.compile(r"^[ \t]*[%#].*", re.MULTILINE)
 _SIZE = re.compile(r"[0-9]{1,19}")
 
 
-def read_uci(source: Source, options: Options) -> Stream:
+def read_uci(source: InputFile, options: Options) -> Stream:
     (documents, words, entries), chunks = _sizes(source, 3, "documents, words and entries")
     check_shape(source, documents, words)
     states = states_named(source, find_vocabulary(source, options.vocabulary), words, first=1)
@@ -39,7 +39,7 @@ def read_uci(source: Source, options: Options) -> Stream:
     return Labels(numbered(documents, 1), states)
 
 
-def read_matrix_market(source: Source, options: Options) -> Stream:
+def read_matrix_market(source: InputFile, options: Options) -> Stream:
     if options.samples is None:
         raise source.error(
             "Matrix Market does not say which side holds the samples. Pass samples='rows' (as "
@@ -52,7 +52,7 @@ def read_matrix_market(source: Source, options: Options) -> Stream:
     return labels._replace(states=states_named(source, vocabulary, len(labels.states), first=1))
 
 
-def matrix_market(source: Source) -> Stream:
+def matrix_market(source: InputFile) -> Stream:
     """Stream a Matrix Market file, taking its rows for samples."""
     line, first = next(((n, text) for n, text in source.lines() if text.strip()), (1, ""))
     if not (banner := _BANNER.fullmatch(first)):
@@ -82,7 +82,9 @@ def matrix_market(source: Source) -> Stream:
     return Labels(numbered(rows, 1), numbered(columns, 1))
 
 
-def _sizes(source: Source, count: int, names: str) -> tuple[list[int], Iterator[tuple[int, str]]]:
+def _sizes(
+    source: InputFile, count: int, names: str
+) -> tuple[list[int], Iterator[tuple[int, str]]]:
     """Return the whole numbers that head the file, and the chunks after them."""
     sizes: list[int] = []
     chunks = source.chunks()
@@ -106,7 +108,7 @@ def _entry_lines(first: int, chunk: str) -> list[tuple[int, str]]:
 
 
 def _blocks(
-    source: Source, chunks: Iterator[tuple[int, str]], width: int, declared: int
+    source: InputFile, chunks: Iterator[tuple[int, str]], width: int, declared: int
 ) -> Iterator[tuple[Array, int, str]]:
     """Yield each chunk as `width` columns of numbers, and check that all have arrived."""
     count = 0
@@ -129,7 +131,7 @@ def _blocks(
         )
 
 
-def _bad_line(source: Source, first: int, chunk: str, width: int) -> Exception:
+def _bad_line(source: InputFile, first: int, chunk: str, width: int) -> Exception:
     for number, line in _entry_lines(first, chunk):
         words = line.split()
         if len(words) != width or not all(map(is_finite_number, words)):
@@ -142,7 +144,7 @@ def _bad_line(source: Source, first: int, chunk: str, width: int) -> Exception:
 
 
 def _coordinate_pieces(
-    source: Source,
+    source: InputFile,
     chunks: Iterator[tuple[int, str]],
     shape: tuple[int, int],
     declared: int,
@@ -173,7 +175,7 @@ def _coordinate_pieces(
 
 
 def _array_pieces(
-    source: Source, chunks: Iterator[tuple[int, str]], shape: tuple[int, int], lower: bool
+    source: InputFile, chunks: Iterator[tuple[int, str]], shape: tuple[int, int], lower: bool
 ) -> Iterator[Piece]:
     """Yield values that are listed column by column, from the diagonal down if `lower`."""
     heights = shape[0] - np.arange(shape[1]) * lower

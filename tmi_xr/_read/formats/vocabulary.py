@@ -7,14 +7,14 @@ from typing import Any
 import pandas as pd
 
 from tmi_xr._errors import InputError
-from tmi_xr._read.formats.source import Source
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import labelled, numbered
 
 
-def find_vocabulary(corpus: Source, given: Any) -> tuple[str, list[str]] | None:
+def find_vocabulary(corpus: InputFile, given: Any) -> tuple[str, list[str]] | None:
     """Return where the words came from and the words, or None if there are none."""
     if isinstance(given, str | os.PathLike):
-        source: Source | None = Source(given)
+        source: InputFile | None = InputFile(given)
     elif given is None:
         source = corpus.beside(*_usual_names(corpus.name.removesuffix(".gz")))
     elif pd.api.types.is_list_like(given, allow_sets=False) and not isinstance(
@@ -44,7 +44,7 @@ def _usual_names(name: str) -> list[str]:
 
 
 def states_named(
-    corpus: Source, vocabulary: tuple[str, list[str]] | None, size: int, first: int
+    corpus: InputFile, vocabulary: tuple[str, list[str]] | None, size: int, first: int
 ) -> pd.DataFrame:
     """Label `size` states with their words, or else with their numbers from `first`."""
     if vocabulary is None:

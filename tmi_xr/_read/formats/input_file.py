@@ -24,7 +24,7 @@ class MissingFileError(InputError, FileNotFoundError):
     """There is no such file."""
 
 
-class Source:
+class InputFile:
     """A local path or an fsspec URL, gzipped or not."""
 
     def __init__(self, path: Any) -> None:
@@ -53,13 +53,13 @@ class Source:
         entries = self._files.ls(self._key, detail=False)
         return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
 
-    def inside(self, name: str) -> "Source":
-        return Source(f"{self.path.rstrip('/')}/{name}")
+    def inside(self, name: str) -> "InputFile":
+        return InputFile(f"{self.path.rstrip('/')}/{name}")
 
-    def beside(self, *names: str) -> "Source | None":
+    def beside(self, *names: str) -> "InputFile | None":
         """Return the first of these neighbours that exists, gzipped or not."""
         folder = self.path.removesuffix(self.name)
-        found = (Source(folder + name + suffix) for name in names for suffix in ("", ".gz"))
+        found = (InputFile(folder + name + suffix) for name in names for suffix in ("", ".gz"))
         return next((source for source in found if source.is_file()), None)
 
     def error(self, message: str, line: int | None = None) -> InputError:
@@ -155,10 +155,10 @@ class Source:
             )
 
 
-class Member(Source):
+class Member(InputFile):
     """A file inside an open zip archive."""
 
-    def __init__(self, parent: Source, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
+    def __init__(self, parent: InputFile, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
         self._archive, self._entry = archive, entry
         self.name = entry.filename.rpartition("/")[2]
         self.path = f"{parent.path} ({self.name})"
