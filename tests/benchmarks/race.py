@@ -1,6 +1,6 @@
 """Race a default fit against its peers, after warm-up.
 
-python -m tests.benchmarks.race [nips] [hmp] [newsgroups] [lda] [glmpca]
+python -m tests.benchmarks.race [nips] [hmp] [newsgroups] [lda] [glmpca] [best]
 
 `glmpca` needs the PyPI packages glmpca and fastglmpca; a peer that is not installed is skipped.
 """
@@ -27,7 +27,8 @@ from tests.benchmarks.common import (
 )
 from tmi_xr._blocks.table import Table
 
-BEST_KNOWN = {"nips": 1.2596, "hmp": 0.4109}
+# Objective per count at K = 10: the lowest that `best` finds.
+BEST_KNOWN = {"nips": 1.2595, "hmp": 0.4061}
 
 
 def hmp_table():
@@ -60,6 +61,13 @@ def against_nmf(name):
         f"{peer_seconds:.2f} s, KL {kl_per_count(counts, log_product(*nmf)):.3f}; "
         f"ratio {seconds / peer_seconds:.3f}"
     )
+
+
+def best_known(name):
+    """Run long fits from several starts."""
+    counts = nips_table() if name == "nips" else hmp_table()
+    fits = (tmi_xr.from_table(counts).tmi.fit(10, tol=1e-6, rng=seed) for seed in range(5))
+    print(name, *(f"{float(model['loss'][-1]) / counts.sum():.5f}" for model in fits))
 
 
 def perplexity(held_out, log_rates, unigram=None):
@@ -147,6 +155,8 @@ def main(chosen):
     for name in BEST_KNOWN:
         if name in chosen:
             against_nmf(name)
+        if "best" in chosen:
+            best_known(name)
     if "newsgroups" in chosen:
         newsgroups("lda" in chosen)
     if "glmpca" in chosen:

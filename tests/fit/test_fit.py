@@ -12,6 +12,7 @@ from tests.fit.tables import factors, fitted, labelled, planted
 from tests.reference import objective as literal
 from tmi_xr._fit import start
 from tmi_xr._kernels.fit import plan
+from tmi_xr._kernels.fit.extensive import StateProblem
 
 COUNTS = planted()[0]
 FAMILIES = ["gibbs", "poisson"]
@@ -58,12 +59,15 @@ def test_the_papers_cost_ends_at_equations_7_and_8():
 
 
 @pytest.mark.parametrize("shape", [(30, 20), (300, 256)], ids=["float64", "float32 first"])
-def test_an_exponential_family_is_recovered_exactly(shape):
+@pytest.mark.parametrize("guess", ["plain", "soft"])
+def test_an_exponential_family_is_recovered_exactly(shape, guess, monkeypatch):
+    if guess == "soft":  # the start from ln x is the answer already, and leaves the solver no work
+        monkeypatch.setattr(start, "_plain_guess", start._soft_guess)
     rng = np.random.default_rng(3)
     truth = 1.5 * rng.normal(size=(2, shape[1]))
     q = literal.model(rng.normal(size=(shape[0], 2)), truth)
-    q[np.unravel_index(q.argmin(), shape)] *= q.min() > 1e-9  # denies the start from ln x
     model = labelled(q).tmi.fit(2, ridge=0)
+    assert (model["loss"][0] > 1e-3) == (guess == "soft")
     truth -= truth.mean(axis=1, keepdims=True)
     assert subspace_angles(model["extensive"].values.T, truth.T).max() < 1e-5
     assert (np.diff(model["loss"]) <= 0).all()
@@ -172,6 +176,17 @@ def test_stopping_early_says_why(max_iter):
     with pytest.warns(tmi_xr.ConvergenceWarning, match="max_iter"):
         model = labelled(COUNTS).tmi.fit(3, max_iter=max_iter)
     assert (model.converged, model.stop_reason, model.n_iter) == (0, "max_iter", max_iter)
+
+
+@pytest.mark.parametrize("shape", [(40, 25), (300, 240)], ids=["float64", "float32 first"])
+def test_steps_that_only_climb_end_as_stalled_at_the_best_point(shape, monkeypatch):
+    table, step = planted(*shape)[0], StateProblem.step
+    monkeypatch.setattr(StateProblem, "step", lambda *args: -1e3 * step(*args))
+    with pytest.warns(tmi_xr.ConvergenceWarning, match="stalled.*No step lowers"):
+        model = labelled(table).tmi.fit(3, tol=1e-9)
+    assert (model.converged, model.stop_reason) == (0, "stalled")
+    assert (np.diff(model["loss"]) <= 0).all()
+    assert literal.objective(table, table.sum(axis=1), 3, *factors(model)) <= model["loss"][0]
 
 
 @pytest.mark.parametrize("baseline", [False, True])

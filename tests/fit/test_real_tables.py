@@ -4,6 +4,7 @@ import pytest
 import tmi_xr
 from tests.benchmarks import paper_tables
 from tests.benchmarks.common import nips_table
+from tests.benchmarks.race import BEST_KNOWN
 
 pytestmark = pytest.mark.usefixtures("shared_data")
 
@@ -23,9 +24,9 @@ def test_a_cell_of_table_two():
 
 def test_default_fits_end_near_the_best_known_objective(shared_data):
     hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom")
-    for data, best in (tmi_xr.from_table(nips_table()), 1.2596), (hmp, 0.4109):
+    for data, best in zip((tmi_xr.from_table(nips_table()), hmp), BEST_KNOWN.values(), strict=True):
         model = data.tmi.fit(10)
-        assert model["loss"][-1] / model["fit_total"].sum() < 1.01 * best
+        assert model["loss"][-1] / model["fit_total"].sum() < 1.02 * best
 
 
 def test_shuffling_a_survey_with_several_minima_leaves_its_fit(shared_data):

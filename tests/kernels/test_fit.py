@@ -148,7 +148,14 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
         assert sums.curvature.cells.nnz < 0.4 * q.size
 
 
-def test_wide_fits_never_hold_a_matrix_for_each_state():
-    plan = choose_plan(GIBBS, 200, np.arange(100_000), 100, 0, False, 0)
-    assert plan.draws_per_state
-    assert plan.draws_per_sample
+def test_a_wide_pass_with_many_components_keeps_far_less_than_a_matrix_for_each_state():
+    n_samples, n_states, size = 400, 7000, 100
+    rng, ones = np.random.default_rng(0), np.ones(n_samples)
+    table = rng.poisson(0.05, (n_samples, n_states))
+    counts = Counts(sparse.csr_array(table), table.sum(axis=1) * ones, ones, 0.0)
+    intensive, extensive = (0.2 * rng.normal(size=s) for s in ((n_samples, size), (size, n_states)))
+    plan = choose_plan(GIBBS, n_samples, np.arange(n_states), size, 0, False, 0)
+    rates = DrawRates.of(intensive, table.sum(axis=0), 3.0, plan.draws_per_state)
+    way = ExactPass(extensive, Prior.even(size, 3.0), plan, rates)
+    cells = way.visit(counts, intensive, np.arange(n_samples))[1].curvature.cells
+    assert 0 < cells.data.nbytes + cells.indices.nbytes < 0.2 * n_states * 4 * size * size / 2

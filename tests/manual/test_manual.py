@@ -27,7 +27,11 @@ assert (found.values == later["group"].values).mean() > 0.8
 assert (folder / "report.html").exists()
 """,
     "text": """
-assert choice.attrs["best_n_components"] == 12
+import numpy as np
+curve = np.append(choice["null_perplexity"], choice["perplexity"])
+assert (curve[1:] < 0.95 * curve[:-1]).all()
+assert model.attrs["converged"] and len(nearest) == 5
+assert all("filter" in documents.loc[name, "text"] for name in nearest.index)
 assert all(name.startswith("signal.") for name in nearest.index)
 assert (folder / "report.html").exists()
 """,

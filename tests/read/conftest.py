@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture
 def tiny_pieces(monkeypatch):
     """Cut even a small file into many chunks, pieces, runs and blocks."""
-    monkeypatch.setattr("tmi_xr._read.formats.source.CHUNK_CHARACTERS", 16)
+    monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 16)
     monkeypatch.setattr("tmi_xr._read.formats.grid.CHUNK_CHARACTERS", 16)
     monkeypatch.setattr("tmi_xr._read.formats.hdf5.PIECE_CELLS", 3)
     monkeypatch.setattr("tmi_xr._read.spill.BLOCK_ENTRIES", 5)

@@ -59,9 +59,8 @@ def misfit(problem: Problem, intensive: Array, manifold: Manifold, kept: Array) 
     terms, pooled = problem.sweep.rows_and_total(likelihood_terms, [intensive, kept], [manifold])
     cost, counts, surprise, own = terms[kept].T
     null_cost = own.sum() - xlogy(pooled, pooled / pooled.sum()).sum()
-    return Misfit(
-        cost / problem.weight[kept], surprise, counts, problem.unit * cost.sum(), null_cost
-    )
+    kl = cost / problem.weight[kept]
+    return Misfit(kl, surprise, counts, problem.unit * cost.sum(), null_cost)
 
 
 def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.Dataset:
@@ -75,30 +74,28 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     rows = np.full(len(labels), -1)
     if not refit and model.intensive.dims == ("sample", "component"):
         rows = model.intensive.indexes["sample"].get_indexer(labels)
-    matched = rows >= 0
-    _tell_of_strangers(model, labels, matched, refit)
-    kept = np.ones_like(matched) if refit is None or refit else matched
+    seen = rows >= 0
+    _tell_of_strangers(model, labels, seen, refit)
+    kept = np.ones_like(seen) if refit is None or refit else seen
 
     own, manifold = model.own_factors()
     intensive = np.zeros((len(labels), own.shape[-1]))
-    intensive[matched] = own.values.reshape(-1, own.shape[-1])[rows[matched]]
-    if (new := kept & ~matched).any():
+    intensive[seen] = own.values.reshape(-1, own.shape[-1])[rows[seen]]
+    if (new := kept & ~seen).any():
         check_coord_names(data)
         placed = place(model, samples.take(np.flatnonzero(new)), None)
         intensive[new] = as_model(placed).own_factors()[0].values
 
     share = 1.0  # of the counts that the same samples had in the fit
-    if matched.any() and "fit_total" in model.dataset:
-        share = (
-            samples.totals[matched].sum() / model.dataset["fit_total"].values[rows[matched]].sum()
-        )
+    if seen.any() and "fit_total" in model.dataset:
+        share = samples.totals[seen].sum() / model.dataset["fit_total"].values[rows[seen]].sum()
     # Rates are scaled by that share, and a normalised q is the same with it.
-    points = np.column_stack([intensive, -np.log(share) * matched])
+    points = np.column_stack([intensive, -np.log(share) * seen])
     scaled = replace(manifold, extensive=np.vstack([manifold.extensive, np.ones(samples.width)]))
     found = misfit(scored_problem(samples, model.family), points, scaled, kept)
-    if refit is None and matched.any():
+    if refit is None and seen.any():
         whole = samples.survey.whole and model.pseudocount.is_integer()
-        _check_identity(model, labels, rows[matched], found, share if whole else 0)
+        _check_identity(model, labels, rows[seen], found, share if whole else 0)
     return xr.Dataset(
         {
             "kl": variable("kl", ("sample",), found.kl),
@@ -115,19 +112,17 @@ def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
     return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
 
 
-def _tell_of_strangers(model: Model, labels: pd.Index, matched: Array, refit: bool | None) -> None:
-    if refit or matched.all():
+def _tell_of_strangers(model: Model, labels: pd.Index, seen: Array, refit: bool | None) -> None:
+    if refit or seen.all():
         return
-    strangers = (
-        f"{(~matched).sum():,} sample(s) that the model lacks ({name_some(labels[~matched])})"
-    )
+    strangers = f"{(~seen).sum():,} sample(s) that the model lacks ({name_some(labels[~seen])})"
     if refit is None:
-        if matched.any():
+        if seen.any():
             warn(
                 f"{strangers} get a λ fitted to these very counts, which flatters them; the others "
                 "keep theirs. Pass refit=False to leave them out, or refit=True to treat all alike."
             )
-    elif matched.any():
+    elif seen.any():
         warn(f"{strangers} are left out of the result.")
     else:
         raise InputError(

@@ -47,7 +47,19 @@ def as_samples(
         raise InputError(f"Leave out {given}: Euclidean distances take the values as they are.")
     if log and pseudocount:
         raise InputError("A pseudocount cannot be added to logs. Leave out one of the two.")
-    return _from_data(obj, pseudocount, independent, bool(log), real, quiet)
+    factor_dims = () if independent is None else (independent,)
+    if factor_dims and (not isinstance(independent, str) or independent in ("sample", "state")):
+        raise InputError(
+            f"independent must name one dim other than 'sample' and 'state', not {independent!r}. "
+            "Join several into one with .stack(factor=[...])."
+        )
+    data = as_data(obj, extra_dims=factor_dims)
+    if independent is not None:
+        data = with_labels(data, independent)
+        if not data.sizes[independent]:
+            raise InputError(f"The dim {independent!r} is empty. Check the selection before this.")
+    samples = check_table(data, pseudocount, log=bool(log), allow_negative=real)
+    return samples if real else as_distributions(samples, quiet=quiet)
 
 
 def _from_model(model: Model) -> Samples:
@@ -75,29 +87,6 @@ def _from_model(model: Model) -> Samples:
 
 def _overflows(log_rates: Array, reading: Reading) -> Array:
     return log_rates.max(axis=1) > _LARGEST_LOG_RATE
-
-
-def _from_data(
-    obj: xr.Dataset | xr.DataArray,
-    pseudocount: float,
-    independent: str | None,
-    log: bool,
-    real: bool,
-    quiet: bool,
-) -> Samples:
-    factor_dims = () if independent is None else (independent,)
-    if factor_dims and (not isinstance(independent, str) or independent in ("sample", "state")):
-        raise InputError(
-            f"independent must name one dim other than 'sample' and 'state', not {independent!r}. "
-            "Join several into one with .stack(factor=[...])."
-        )
-    data = as_data(obj, extra_dims=factor_dims)
-    if independent is not None:
-        data = with_labels(data, independent)
-        if not data.sizes[independent]:
-            raise InputError(f"The dim {independent!r} is empty. Check the selection before this.")
-    samples = check_table(data, pseudocount, log=log, allow_negative=real)
-    return samples if real else as_distributions(samples, quiet=quiet)
 
 
 def as_distributions(samples: Samples, *, quiet: bool = False) -> Samples:

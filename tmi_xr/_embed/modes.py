@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._errors import InputError, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.embed.spectrum import explained_stress, fixed_signs, signature
+from tmi_xr._kernels.arrays import Array, fixed_signs
+from tmi_xr._kernels.embed.spectrum import explained_stress, signature
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.names import FORMAT, check_format
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.embed.spectrum import fixed_signs
+from tmi_xr._kernels.arrays import fixed_signs
 from tmi_xr._schema.names import coords_over
 
 

@@ -12,7 +12,7 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
-from tmi_xr._kernels.fit.counts import row_digests
+from tmi_xr._kernels.fit.ranks import row_digests
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format

@@ -28,7 +28,7 @@ from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import FORMAT, variable
-from tmi_xr._solvers.alternating import Descent
+from tmi_xr._solvers.alternating import Descent, descend
 
 _DOUBLE_BELOW_CELLS = 2**16  # so small that float64 costs nothing
 _ADVICE = {
@@ -70,7 +70,7 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
                 checkpoint.save_if_due(state)
 
         tol = settings.tolerance(problem.cells)
-        reason = problem.descend(state, tol, settings.max_iter - 1, after_pass)  # and a last pass
+        reason = descend(problem, state, tol, settings.max_iter - 1, after_pass)  # and a last pass
         if checkpoint:
             checkpoint.save(state)
         settled, extensive = _last_pass(problem, state)

@@ -1,6 +1,5 @@
 """A table as a problem for the solver, and the passes that lower its objective."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +21,7 @@ from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._samples.samples import Samples
-from tmi_xr._solvers.alternating import Descent, Outcome, descend
+from tmi_xr._solvers.alternating import Descent, Outcome
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
 
@@ -75,19 +74,16 @@ class Problem:
     def pass_at(self, state: Descent) -> Pass:
         """Choose how the next pass is computed."""
         sizes, seed = (self.n_free, self.known.shape[1]), self.seed + len(state.losses)
-        plan = choose_plan(
-            self.family, len(self.weight), self.state_ranks, *sizes, state.double, seed
-        )
+        double = state.double
+        plan = choose_plan(self.family, len(self.ranks), self.state_ranks, *sizes, double, seed)
         draws, ridge = plan.draws_per_state, self.prior.ridge
         rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
         return ExactPass(state.extensive, self.prior, plan, rates)
 
     def one_pass(self, state: Descent) -> Outcome:
         extensive, dtype = state.extensive, np.float64 if state.double else np.float32
-        each = state.intensive, self.ranks
-        intensive, sums = self.sweep.rows_and_total(
-            _visit, each, [self.pass_at(state)], Sums.joined
-        )
+        each, way = (state.intensive, self.ranks), self.pass_at(state)
+        intensive, sums = self.sweep.rows_and_total(_visit, each, [way], Sums.joined)
         states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
         if self.prior.laplacian is None:
             size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
@@ -98,17 +94,6 @@ class Problem:
         value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
         return Outcome(max(value, 0.0), intensive, extensive, self.family.centred(step))
-
-    def descend(
-        self,
-        state: Descent,
-        tol: float,
-        max_passes: int,
-        after: Callable[..., None] = lambda _: None,
-    ) -> str:
-        return descend(
-            state, self.one_pass, self.regauge, self.sample_mass.sum(), tol, max_passes, after
-        )
 
     def regauge(self, intensive: Array, extensive: Array) -> Array:
         return cheapest_change(intensive, extensive, self.prior)
@@ -165,11 +150,9 @@ def build_problem(
     sweep = Sweep(blocks, memory_load(samples.table, n_entries))
     ranks = np.arange(len(samples)), np.arange(samples.width)
     if seed is not None:
-        keys = np.ones(samples.width, np.uint64)
+        keys, least = np.ones(samples.width, np.uint64), samples.survey.smallest.min()
         for _ in range(2):
-            sample_keys, keys = sweep.rows_and_total(
-                refined_keys, [], [samples.survey.smallest.min(), keys]
-            )
+            sample_keys, keys = sweep.rows_and_total(refined_keys, [], [least, keys])
         ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
     prior = prior.times(1 / unit)
     return Problem(sweep, unit, totals, weight, known, n_entries, family, prior, seed or 0, *ranks)

@@ -10,7 +10,7 @@ from tmi_xr._fit.problem import Problem
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit import start as kernels
 from tmi_xr._schema.model import Model
-from tmi_xr._solvers.alternating import Descent
+from tmi_xr._solvers.alternating import Descent, descend
 
 _SPARE_MODES = 10
 _POWER_STEPS = 3
@@ -37,7 +37,7 @@ def fresh_start(problem: Problem) -> Factors:
     stride = max(stride, 7)
     subset = problem.subset(stride)
     state = Descent(*_guess(subset), double=False)
-    subset.descend(state, _SUBSET_TOL, _SUBSET_PASSES)
+    descend(subset, state, _SUBSET_TOL, _SUBSET_PASSES)
     assert state.best is not None
     # The balance between the factors moves with the number of samples.
     free = np.arange(size) < problem.n_free

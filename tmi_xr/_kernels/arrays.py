@@ -1,7 +1,9 @@
-"""The array types that the layers pass around."""
+"""The array types that the layers pass around, and small helpers for them."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -12,3 +14,24 @@ Rows: TypeAlias = Any
 
 def dense(rows: Rows) -> Array:
     return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def pair_products(factors: Array) -> Array:
+    """Return the product of each pair of rows i ≤ j."""
+    first, second = np.triu_indices(len(factors))
+    return factors[first] * factors[second]
+
+
+@cache
+def pair_of(size: int) -> Array:
+    """Return the square matrix of positions in `pair_products`."""
+    first, second = np.triu_indices(size)
+    positions = np.empty((size, size), np.intp)
+    positions[first, second] = positions[second, first] = np.arange(first.size)
+    return positions
+
+
+def fixed_signs(points: Array) -> Array:
+    """Return the signs that make each column's farthest point positive; of a tie, the first."""
+    farthest = [np.argmax(size >= (1 - 1e-6) * size.max()) for size in map(np.abs, points.T)]
+    return np.where(points[farthest, np.arange(points.shape[1])] < 0, -1, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,16 +44,24 @@ class Descent:
         self.losses.append(objective)
 
 
+class Objective(Protocol):
+    @property
+    def sample_mass(self) -> Array: ...
+
+    def one_pass(self, state: Descent) -> Outcome: ...
+
+    def regauge(self, intensive: Array, extensive: Array) -> Array: ...
+
+
 def descend(
+    problem: Objective,
     state: Descent,
-    one_pass: Callable[[Descent], Outcome],
-    regauge: Callable[[Array, Array], Array],
-    total_weight: float,
     tol: float,
     max_passes: int,
-    after_pass: Callable[[Descent], None],
+    after_pass: Any = lambda _: None,
 ) -> str:
     """Improve `state` until it stops, and return why: "tol", "max_iter" or "stalled"."""
+    total_weight = problem.sample_mass.sum()
     while True:
         noise = (_DOUBLE_NOISE if state.double else _SINGLE_NOISE) * total_weight
         if state.best is not None and len(state.falls) >= 2:
@@ -69,9 +77,9 @@ def descend(
                 return "stalled"
             _switch_to_double(state)
 
-        found = one_pass(state)
+        found = problem.one_pass(state)
         if state.best is None or found.objective <= state.best.objective:
-            _accept(state, found, regauge)
+            _accept(state, found, problem.regauge)
         else:
             _reject(state, level=found.objective <= state.best.objective + noise)
         assert state.best is not None

@@ -56,12 +56,6 @@ def explained_stress(values: Array, rest: float) -> Array:
     return 1 - np.sqrt(left[1:] / left[0]) if left[0] else np.ones(len(values))
 
 
-def fixed_signs(points: Array) -> Array:
-    """Return the signs that make each mode's farthest point positive; of a tie, the first."""
-    farthest = [np.argmax(size >= (1 - 1e-6) * size.max()) for size in map(np.abs, points.T)]
-    return signature(points[farthest, np.arange(points.shape[1])])
-
-
 class Distances:
     """A symmetric D, held as bands of rows that run from the diagonal to the right edge."""
 

@@ -48,15 +48,3 @@ def data_term(counts: Counts, family: Family) -> Array:
     else:
         sums = family.data_terms((rows.astype(np.float64) + extra) * unit[:, None]).sum(axis=1)
     return counts.weight * sums
-
-
-def row_digests(counts: Counts) -> Array:
-    """Return a number for each row that changes with its values, however they are stored."""
-    rows = sparse.csr_array(counts.rows, dtype=np.float64)
-    odd = np.uint64(0x9E3779B97F4A7C15)
-    mixed = rows.data.view(np.uint64) + rows.indices.astype(np.uint64) * odd
-    for _ in range(2):
-        mixed = (mixed ^ (mixed >> np.uint64(31))) * odd
-    mixed[rows.data == 0] = 0
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed)])
-    return np.diff(running[rows.indptr])

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.arrays import Array, Rows, pair_of
 from tmi_xr._kernels.cpu.compiled import append_columns
 from tmi_xr._kernels.cpu.products import padded, scatter_matrices
-from tmi_xr._kernels.fit.tile import pair_of
 
 
 class PairSums(NamedTuple):

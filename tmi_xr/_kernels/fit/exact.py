@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, pair_products
 from tmi_xr._kernels.cpu.products import product
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
@@ -14,7 +14,7 @@ from tmi_xr._kernels.fit.intensive import RowProblem, newton_step, settle_tile
 from tmi_xr._kernels.fit.passes import Settled, Sums
 from tmi_xr._kernels.fit.plan import Plan
 from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.tile import Tiler, leverage, pair_products, whitening
+from tmi_xr._kernels.fit.tile import Tiler, leverage, whitening
 
 _MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
 

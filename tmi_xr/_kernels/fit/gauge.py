@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_sylvester
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, fixed_signs
 from tmi_xr._kernels.fit.prior import KNOWN_SHARE, Prior
 
 
@@ -63,7 +63,4 @@ def conventional_change(intensive: Array, extensive: Array) -> Array:
     moved, back = intensive @ change, np.linalg.solve(change, extensive)
     change = change @ balancing(moved.T @ moved, back @ back.T)
     # The sign rule looks at λ, so the order of the states has no say in it.
-    moved = intensive @ change
-    size = np.abs(moved)
-    largest = np.argmax(size >= (1 - 1e-6) * size.max(axis=0), axis=0)
-    return change * np.where(moved[largest, np.arange(len(change))] < 0, -1.0, 1.0)
+    return change * fixed_signs(intensive @ change)

@@ -40,6 +40,15 @@ def refined_keys(counts: Counts, unit: float, state_keys: Array) -> tuple[Array,
     return sample_keys, mixed(sample_keys) @ cells
 
 
+def row_digests(counts: Counts) -> Array:
+    """Return a number for each row that changes with its cells. Checkpoints store their digest."""
+    rows = sparse.csr_array(counts.rows, dtype=np.float64)
+    cells = mixed(rows.data.view(np.uint64) + rows.indices.astype(np.uint64) * _ODD) * (
+        rows.data != 0
+    )
+    return np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(cells)])[rows.indptr])
+
+
 def ranks_of(keys: Array, labels: pd.Index) -> Array:
     """Return each key's place in order. Labels settle ties, which are between twins."""
     tied, second = pd.Index(keys).duplicated(keep=False), np.zeros_like(keys)

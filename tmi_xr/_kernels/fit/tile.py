@@ -1,11 +1,11 @@
 """The model on a cache-sized tile of rows: its cost, and its derivatives in λ."""
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, pair_of, pair_products
 from tmi_xr._kernels.cpu.compiled import draw_cells
 from tmi_xr._kernels.cpu.products import (
     aligned,
@@ -110,21 +110,6 @@ class Tiler:
     @cached_property
     def _with_pairs(self) -> Array:
         return as_right_operand(np.hstack([self._free, pair_products(self._free.T).T]))
-
-
-def pair_products(factors: Array) -> Array:
-    """Return the product of each pair of rows i ≤ j."""
-    first, second = np.triu_indices(len(factors))
-    return factors[first] * factors[second]
-
-
-@cache
-def pair_of(size: int) -> Array:
-    """Return the square matrix of positions in `pair_products`."""
-    first, second = np.triu_indices(size)
-    positions = np.empty((size, size), np.intp)
-    positions[first, second] = positions[second, first] = np.arange(first.size)
-    return positions
 
 
 def whitening(points: Array) -> Array:

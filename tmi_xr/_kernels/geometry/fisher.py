@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, pair_of, pair_products
 from tmi_xr._kernels.families import GIBBS, Family, Manifold
 
 _TILE_CELLS = 2**17  # of q, so that a tile stays in cache
@@ -19,26 +19,17 @@ class SecondMoments:
     """Σ_a w_a·Y_a·Y_aᵀ for many rows of weights w, as one matrix product."""
 
     def __init__(self, extensive: Array) -> None:
-        k, d = extensive.shape
-        self._extensive = extensive
-        self._upper = np.triu_indices(k)
-        self.place = np.empty((k, k), np.intp)
-        self.place[self._upper] = self.place[self._upper[::-1]] = np.arange(k * (k + 1) // 2)
-        width = max(1, _PRODUCT_CELLS // self._upper[0].size)
+        (k, d), self._extensive = extensive.shape, extensive
+        width = max(1, 2 * _PRODUCT_CELLS // (k * (k + 1)))
         self._bands = [slice(start, start + width) for start in range(0, d, width)]
-        self._kept = self.products(self._bands[0]) if len(self._bands) == 1 else None
-
-    def products(self, states: slice) -> Array:
-        band = self._extensive[:, states]
-        return band[self._upper[0]] * band[self._upper[1]]
+        self._kept = [pair_products(extensive)] if len(self._bands) == 1 else None
 
     def __call__(self, weights: Array) -> Array:
-        if self._kept is not None:
-            return (weights @ self._kept.T)[:, self.place]
-        packed = np.zeros((len(weights), self._upper[0].size))
-        for states in self._bands:
-            packed += weights[:, states] @ self.products(states).T
-        return packed[:, self.place]
+        products = self._kept or (pair_products(self._extensive[:, band]) for band in self._bands)
+        parts = (
+            weights[:, band] @ each.T for band, each in zip(self._bands, products, strict=True)
+        )
+        return np.asarray(sum(parts))[:, pair_of(len(self._extensive))]
 
 
 def deviations(extensive: Array, q: Array) -> Array:

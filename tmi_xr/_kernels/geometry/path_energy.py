@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, pair_of, pair_products
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.geometry.fisher import SecondMoments, deviations, outer
 from tmi_xr._kernels.geometry.friction import Rates
@@ -96,10 +96,10 @@ class QuickFisherEnergy:
         from tmi_xr._kernels.geometry import fisher_newton
 
         extensive, offset = manifold.extensive, manifold.offset
-        moments = SecondMoments(extensive)
         self._kernels, self._normalised = fisher_newton, manifold.family.normalised
-        self._table = np.vstack([np.ones(offset.size), extensive, moments.products(slice(None))])
-        self._place, self._offset = moments.place + 1 + len(extensive), np.array(offset, float)
+        self._table = np.vstack([np.ones(offset.size), extensive, pair_products(extensive)])
+        self._place = pair_of(len(extensive)) + 1 + len(extensive)
+        self._offset = np.array(offset, float)
 
     def squares(self, nodes: Array) -> Array:
         if nodes.ndim > 2:
