@@ -25,6 +25,7 @@ class AnalysisMethods(Methods):
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
+        method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
         rng: int | np.random.Generator | None = 0,
@@ -41,7 +42,9 @@ class AnalysisMethods(Methods):
             The values of K to try.
         fraction
             The probability that a count goes to training, as in `split`.
-        family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness, tol, max_iter
+        family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness
+            As for `fit`.
+        method, tol, max_iter
             As for `fit`.
         init
             A model that starts the first fit.

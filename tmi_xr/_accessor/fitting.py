@@ -24,6 +24,7 @@ class FittingMethods(Methods):
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
+        method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
         rng: int | np.random.Generator | None = 0,
@@ -60,13 +61,16 @@ class FittingMethods(Methods):
             symmetric d×d matrix.
         init
             A model to continue from, matched by label. It may have fewer components.
+        method
+            `"exact"` visits every cell in each pass. `"sampled"` visits the non-zeros and a draw of
+            the others, which is far faster on a wide, sparse table. `"auto"` chooses by the table.
         tol
             The relative fall of the objective per pass at which the fit stops. The default runs
             from 1e-6 for small tables to 5e-4 for those of 20 million cells or more.
         max_iter
             The most passes over the data.
         rng
-            Seeds the start, and the curvature of large fits.
+            Seeds the start, and the draws of large fits.
         checkpoint
             A path where progress is saved. The same call resumes from it.
         progress

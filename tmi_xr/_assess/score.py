@@ -10,6 +10,7 @@ from scipy.special import xlogy
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.problem import Problem, build_problem
+from tmi_xr._fit.settings import KINDS
 from tmi_xr._fit.transform import place, samples_for
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
@@ -49,14 +50,16 @@ class Misfit(NamedTuple):
         return 1 - self.cost / self.null_cost if differ else np.nan
 
 
-def scored_problem(samples: Samples, family: Family) -> Problem:
+def scored_problem(samples: Samples, family: Family, method: str) -> Problem:
     """Return the plain likelihood of a table: no penalty, and samples weighed by their totals."""
     weight, known = sample_weights("total", samples, family), np.ones((len(samples), 0))
-    return build_problem(samples, family, weight, known, Prior.even(0, 0.0))
+    return build_problem(samples, family, weight, known, Prior.even(0, 0.0), kind=KINDS[method])
 
 
 def misfit(problem: Problem, intensive: Array, manifold: Manifold, kept: Array) -> Misfit:
-    terms, pooled = problem.sweep.rows_and_total(likelihood_terms, [intensive, kept], [manifold])
+    terms, pooled = problem.sweep.rows_and_total(
+        likelihood_terms, [intensive, kept], [manifold, not problem.has_double]
+    )
     cost, counts, surprise, own = terms[kept].T
     null_cost = own.sum() - xlogy(pooled, pooled / pooled.sum()).sum()
     kl = cost / problem.weight[kept]
@@ -92,7 +95,7 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
     # Rates are scaled by that share, and a normalised q is the same with it.
     points = np.column_stack([intensive, -np.log(share) * seen])
     scaled = replace(manifold, extensive=np.vstack([manifold.extensive, np.ones(samples.width)]))
-    found = misfit(scored_problem(samples, model.family), points, scaled, kept)
+    found = misfit(scored_problem(samples, model.family, model.method), points, scaled, kept)
     if refit is None and seen.any():
         whole = samples.survey.whole and model.pseudocount.is_integer()
         _check_identity(model, labels, rows[seen], found, share if whole else 0)

@@ -66,7 +66,8 @@ def select(
     rows = _matched(whole, seen, unseen)
     settings.check_size(len(seen), seen.width)
     seen = replace(seen, reader=Reader(Reading(pseudocount=settings.pseudocount)))
-    problem, kept = scored_problem(unseen, GIBBS), rows >= 0
+    method = settings.kind(len(seen), seen.width, seen.n_entries).method
+    problem, kept = scored_problem(unseen, GIBBS, method), rows >= 0
 
     profile = Manifold(np.ones((0, seen.width)), -np.log(seen.survey.column_sums[0] + 0.5), GIBBS)
     null = misfit(problem, np.ones((len(rows), 0)), profile, kept)

@@ -49,7 +49,7 @@ class Table:
 
     def blocks(self, most_cells: int | None = None) -> list[Block]:
         """Return lazy blocks. Pass `most_cells` if the work on a block is going to be dense."""
-        slices = row_slices(*self.shape, most_cells or self._block_cells())
+        slices = row_slices(*self.shape, most_cells or self.block_cells())
         if self.view is not None:
             parts = (self.view.select(rows).detached() for rows in slices)
             tasks = [task(SparseView.read, shared(part)) for part in parts]
@@ -59,12 +59,14 @@ class Table:
             tasks = [task(_compact, shared(self.array[rows])) for rows in slices]
         return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
 
-    def _block_cells(self) -> int:
+    def block_cells(self, by_entries: bool = False) -> int:
+        """Return the size of a block. Work that goes `by_entries` alone can take more cells."""
         if self.view is None:
             return _DENSE_BLOCK_CELLS
         entries = int(self.view.row_sizes().sum())
         cells_per_entry = self.shape[0] * self.shape[1] // max(1, entries)
-        return min(_SPARSE_BLOCK_CELLS, _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry))
+        cells = _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry)
+        return cells if by_entries else min(cells, _SPARSE_BLOCK_CELLS)
 
 
 def picked(blocks: list[Block], positions: Array, take: Any = getitem) -> list[Block]:

@@ -16,7 +16,7 @@ from tmi_xr._cli.describe import describe, size, table_names
 _READ = ("format", "samples", "metadata", "taxonomy", "vocabulary", "layer", "level")
 _FILTER = ("min_depth", "min_count", "min_prevalence")
 _FIT = ("family", "weights", "ridge", "pseudocount", "baseline", "covariates", "smoothness")
-_SOLVER = ("tol", "max_iter", "rng", "checkpoint")
+_SOLVER = ("method", "tol", "max_iter", "rng", "checkpoint")
 _EMBED = {
     "inpca": ("n_modes", "pseudocount", "replicas", "landmarks"),
     "iskl": ("n_modes", "pseudocount"),

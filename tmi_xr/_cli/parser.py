@@ -108,6 +108,11 @@ def _fitting(parser: ArgumentParser) -> None:
     add("--epsilon", type=float, metavar="X", help="squared distance over which neighbours fade")
     add = parser.add_argument_group("the solver").add_argument
     add("--init", metavar="STORE", help="a model to continue from; it may have fewer components")
+    add(
+        "--method",
+        choices=("auto", "exact", "sampled"),
+        help="sampled follows the non-zeros of a wide table (default: auto)",
+    )
     add("--tol", type=float, metavar="X", help="stop at this relative fall of the objective a pass")
     add("--max-iter", type=_positive, metavar="N", help="the most passes (default: 1000)")
     add("--rng", type=int, metavar="SEED", help="seeds all that is random (default: 0)")

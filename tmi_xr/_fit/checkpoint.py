@@ -19,6 +19,7 @@ from tmi_xr._schema.names import FORMAT, check_format
 from tmi_xr._solvers.alternating import Descent, Outcome
 from tmi_xr._store import check_writable, is_store, open_store, save
 
+_SOLVER_FIELDS = ("double", "streak", "step_length", "falls", "stage")
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
 
 
@@ -43,7 +44,14 @@ def fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[
         "graph": "" if graph is None else _digest(graph.indices, graph.data.astype(np.float32)),
         "init": "" if init is None else _digest(init),
         "rng": str(problem.seed),
+        "method": "" if problem.method == "exact" else problem.method,
     }
+
+
+def stored_method(path: Any) -> str:
+    """Return the method that a checkpoint was begun with, or "auto" if there is none."""
+    described = open_store(path).attrs.get("tmi_checkpoint") if is_store(path) else None
+    return json.loads(described).get("method") or "exact" if described else "auto"
 
 
 def _digest(*arrays: Any) -> str:
@@ -95,7 +103,7 @@ class Checkpoint:
             return
         began = time.monotonic()
         rows, columns = ("row", "factor"), ("factor", "column")
-        solver = {key: getattr(state, key) for key in ("double", "streak", "step_length", "falls")}
+        solver = {key: getattr(state, key) for key in _SOLVER_FIELDS}
         variables = {
             "next_intensive": (rows, state.intensive),
             "next_extensive": (columns, state.extensive),

@@ -1,8 +1,9 @@
 """A table as a problem for the solver, and the passes that lower its objective."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
 from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._samples.samples import Samples
-from tmi_xr._solvers.alternating import Descent, Outcome
+from tmi_xr._solvers.alternating import Descent, Outcome, Stage
 
 _STEP_ENTRIES = 2**18  # of curvature, solved at a time
 
@@ -44,6 +45,12 @@ class Problem:
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
     state_ranks: Array
+    method: ClassVar[str] = "exact"
+    has_double: ClassVar[bool] = True  # whether passes can run in float64
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return [Stage()]
 
     @property
     def n_free(self) -> int:
@@ -85,15 +92,19 @@ class Problem:
         each, way = (state.intensive, self.ranks), self.pass_at(state)
         intensive, sums = self.sweep.rows_and_total(_visit, each, [way], Sums.joined)
         states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
-        if self.prior.laplacian is None:
-            size = max(16, _STEP_ENTRIES // len(extensive) ** 2)
-            parts = [slice(start, start + size) for start in range(0, self.n_states, size)]
-            step = np.hstack(map_here(states.step, parts))
-        else:
-            step = states.joint_step()
+        step = self.step_of(states)
         value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
         return Outcome(max(value, 0.0), intensive, extensive, self.family.centred(step))
+
+    def step_of(self, states: StateProblem) -> Array:
+        if self.prior.laplacian is not None:
+            return states.joint_step()
+        return self.in_parts(states.step, _STEP_ENTRIES // (self.n_free + self.known.shape[1]) ** 2)
+
+    def in_parts(self, step: Callable[[slice], Array], size: int) -> Array:
+        starts = range(0, self.n_states, max(16, size))
+        return np.hstack(map_here(step, [slice(start, start + starts.step) for start in starts]))
 
     def regauge(self, intensive: Array, extensive: Array) -> Array:
         return cheapest_change(intensive, extensive, self.prior)
@@ -105,6 +116,14 @@ class Problem:
         common = self.pass_at(Descent(intensive, extensive, double)), gain, max_steps
         found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
+
+    def objective(self, settled: Settled, extensive: Array) -> float:
+        penalty = self.prior.of_samples(settled.intensive).sum() + self.prior.of_states(extensive)
+        return settled.cost.sum() + penalty
+
+    def approach(self, intensive: Array, extensive: Array, gain: float) -> Array:
+        """Return λ that are near the best for this Y."""
+        return self.settle(intensive, extensive, double=False, gain=gain, max_steps=30).intensive
 
     def subset(self, stride: int) -> "Problem":
         """Return the problem of every `stride`-th sample, with penalties in proportion."""
@@ -137,15 +156,24 @@ def build_problem(
     prior: Prior,
     *,
     seed: int | None = None,
+    kind: type[Problem] = Problem,
 ) -> Problem:
     """Set up a fit, a placement or a score. Draws change only a fit, which gives a `seed`."""
-    totals, n_entries = samples.totals, int(samples.survey.n_positive.sum())
+    totals, n_entries = samples.totals, samples.n_entries
     unit = float(family.mass(weight, totals).mean())
     weight, reader = weight / unit, shared(samples.reader)
     scale = weight / totals if family.normalised else weight
     blocks = [
-        Block(rows, task(_counts, data, reader, shared((weight[rows], scale[rows]))))
-        for rows, data in samples.stored_blocks()
+        Block(
+            rows,
+            task(
+                _counts,
+                data,
+                reader,
+                shared((weight[rows], scale[rows], (scale[rows] * totals[rows]))),
+            ),
+        )
+        for rows, data in samples.stored_blocks(by_entries=kind is not Problem)
     ]
     sweep = Sweep(blocks, memory_load(samples.table, n_entries))
     ranks = np.arange(len(samples)), np.arange(samples.width)
@@ -155,8 +183,8 @@ def build_problem(
             sample_keys, keys = sweep.rows_and_total(refined_keys, [], [least, keys])
         ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
     prior = prior.times(1 / unit)
-    return Problem(sweep, unit, totals, weight, known, n_entries, family, prior, seed or 0, *ranks)
+    return kind(sweep, unit, totals, weight, known, n_entries, family, prior, seed or 0, *ranks)
 
 
-def _counts(stored: Any, reader: Reader, factors: tuple[Array, Array]) -> Counts:
+def _counts(stored: Any, reader: Reader, factors: tuple[Array, Array, Array]) -> Counts:
     return Counts(reader.rows(stored), *factors, reader.reading.pseudocount)

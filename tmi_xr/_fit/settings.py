@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import laplacian
 
 from tmi_xr._errors import InputError
 from tmi_xr._fit.problem import Problem, build_problem
-from tmi_xr._fit.weights import automatic_ridge, sample_weights
+from tmi_xr._fit.sampled import SampledProblem, sampling_pays
+from tmi_xr._fit.weights import RULES, automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.families import FAMILIES
 from tmi_xr._kernels.fit.prior import Prior
@@ -19,6 +20,8 @@ from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph
 
+KINDS = {kind.method: kind for kind in (Problem, SampledProblem)}
+_LEAST_SAMPLED_TOL, _LEAST_SAMPLED_RIDGE = 1e-4, 0.3  # the second as a share of the automatic one
 _MOST_COMPONENTS = 1000
 _MOST_SMOOTH_ENTRIES = 2**27  # d·K², which a smoothness term holds at once
 
@@ -37,6 +40,7 @@ class Settings:
     graph: Any
     smoothness: float
     init: xr.Dataset | None
+    method: str
     tol: float | None
     max_iter: int
     rng: Any
@@ -58,6 +62,10 @@ class Settings:
             self.ridge = non_negative("ridge, if not 'auto',", self.ridge)
         if self.tol is not None:
             self.tol = non_negative("tol", self.tol)
+        one_of("method", self.method, ("auto", *KINDS))
+        if self.method == "sampled" and (self.smoothness or not self.likelihood.log_linear):
+            clash = "smoothness" if self.smoothness else f"family={self.family!r}"
+            raise InputError(f"method='sampled' cannot be used with {clash}. Use method='exact'.")
         if self.smoothness and self.graph is None:
             raise InputError("smoothness needs a graph: pass graph=tmi_xr.state_graph(ds, ...).")
         if self.smoothness and self.ridge == 0:
@@ -84,13 +92,39 @@ class Settings:
         """By default a small table, where passes cost little, is fitted more closely."""
         return float(np.clip(2.5e-11 * cells, 1e-6, 5e-4)) if self.tol is None else self.tol
 
+    def recipe(self, mean_weight: float) -> dict[str, Any]:
+        """Return the attrs by which a model treats new samples as it did its own."""
+        recipe = {"tmi_pseudocount": self.pseudocount}
+        if not isinstance(self.weights, str):
+            return {**recipe, "tmi_weights": "given", "tmi_mean_weight": mean_weight}
+        rule = self.weights if self.weights in RULES else f"coord:{self.weights}"
+        return {**recipe, "tmi_weights": rule}
+
     def problem(self, samples: Samples, known: Array) -> Problem:
         family, size = self.likelihood, self.n_components + known.shape[1]
-        weight, ridge = sample_weights(self.weights, samples, family), self.ridge
-        if isinstance(ridge, str):
-            ridge = automatic_ridge(samples, family.mass(weight, samples.totals).mean())
+        weight = sample_weights(self.weights, samples, family)
+        automatic = automatic_ridge(samples, family.mass(weight, samples.totals).mean())
+        ridge = automatic if isinstance(self.ridge, str) else self.ridge
         prior = Prior.even(self.n_components, ridge, self._laplacian(samples.states, size))
-        return build_problem(samples, family, weight, known, prior, seed=seed_of(self.rng, 2**62))
+        kind = self.kind(len(samples), samples.width, samples.n_entries, ridge / automatic)
+        seed = seed_of(self.rng, 2**62)
+        return build_problem(samples, family, weight, known, prior, seed=seed, kind=kind)
+
+    def kind(
+        self, n_samples: int, n_states: int, n_entries: int, ridge_share: float = 1
+    ) -> type[Problem]:
+        """Draws are too noisy for a fine `tol`, and for the wild logits of a weak ridge."""
+        if self.method != "auto":
+            return KINDS[self.method]
+        suits = (
+            self.likelihood.log_linear
+            and not (self.smoothness or self.pseudocount)
+            and ridge_share >= _LEAST_SAMPLED_RIDGE
+            and (self.tol is None or self.tol >= _LEAST_SAMPLED_TOL)
+        )
+        return (
+            SampledProblem if suits and sampling_pays(n_samples, n_states, n_entries) else Problem
+        )
 
     def _laplacian(self, states: pd.Index, size: int) -> Rows | None:
         graph = None if self.graph is None else as_graph(self.graph, states)

@@ -49,8 +49,7 @@ def fresh_start(problem: Problem) -> Factors:
 
 def _placed(problem: Problem, intensive: Array, extensive: Array) -> Factors:
     """Move λ roughly to where this Y wants them, before they get a say in Y."""
-    found = problem.settle(intensive, extensive, double=False, gain=3e-2, max_steps=10)
-    return Factors(found.intensive, extensive)
+    return Factors(problem.approach(intensive, extensive, 3e-2), extensive)
 
 
 def _guess(problem: Problem) -> Factors:

@@ -9,6 +9,7 @@ from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.problem import build_problem
+from tmi_xr._fit.settings import KINDS
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.gauge import conditioning
@@ -85,8 +86,8 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     extensive, prior = model.family.centred(np.vstack(rows)), model.prior.in_gauge(change)
-    problem = build_problem(samples, model.family, weight, start[:, n_free:], prior)
-    # Most of the way in float32, and then in float64.
-    rough = problem.settle(start, extensive, double=False, gain=1e-7, max_steps=30).intensive
+    kind = KINDS[model.method]
+    problem = build_problem(samples, model.family, weight, start[:, n_free:], prior, kind=kind)
+    rough = problem.approach(start, extensive, 1e-7)
     found = problem.settle(rough, extensive, double=True, gain=1e-16, max_steps=200)
     return Settled(found.intensive[:, :n_free] @ change, found.cost * problem.unit, found.converged)

@@ -35,3 +35,7 @@ def fixed_signs(points: Array) -> Array:
     """Return the signs that make each column's farthest point positive; of a tie, the first."""
     farthest = [np.argmax(size >= (1 - 1e-6) * size.max()) for size in map(np.abs, points.T)]
     return np.where(points[farthest, np.arange(points.shape[1])] < 0, -1, 1)
+
+
+def row_dots(left: Array, right: Array) -> Array:
+    return np.einsum("nk,nk->n", left, right)

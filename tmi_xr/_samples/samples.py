@@ -56,6 +56,10 @@ class Samples:
         return len(self.states) * self.reading.n_factors
 
     @property
+    def n_entries(self) -> int:
+        return int(self.survey.n_positive.sum())
+
+    @property
     def totals(self) -> Array:
         """With the pseudocount."""
         return self.survey.totals + self.width * self.reading.pseudocount
@@ -91,9 +95,11 @@ class Samples:
             warn(f"{len(empty):,} empty sample(s) are left out of the result: {name_some(empty)}.")
         return self.take(np.flatnonzero(filled))
 
-    def stored_blocks(self, most_cells: int | None = None) -> list[Block]:
+    def stored_blocks(
+        self, most_cells: int | None = None, *, by_entries: bool = False
+    ) -> list[Block]:
         """Return the rows in use as they are stored. `reader` makes the wanted rows of them."""
-        whole = self.table.blocks(most_cells)
+        whole = self.table.blocks(most_cells or self.table.block_cells(by_entries))
         # A few rows from each of many blocks are gathered, or the tiles would be slivers.
         return gathered(picked(whole, self.rows), max(b.rows.stop - b.rows.start for b in whole))
 

@@ -53,6 +53,10 @@ class Model:
         return float(self.extensive.attrs.get("tmi_pseudocount", 0))
 
     @property
+    def method(self) -> str:
+        return self.extensive.attrs.get("tmi_method", "exact")
+
+    @property
     def depths(self) -> Array | None:
         """Each sample's total without the pseudocount, if the model records it."""
         if "fit_total" not in self.dataset:

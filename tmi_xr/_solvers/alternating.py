@@ -1,18 +1,30 @@
 """Alternating Newton steps with momentum, given a function that makes one pass."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 
-_MOST_MOMENTUM = 0.9
 _WINDOW = 3  # passes over which the fall is averaged, since momentum makes it uneven
 _SHORTEST_STEP = 1e-4
+_DRAW_NOISE = 2e-3  # a rise of an estimated objective by this share is put down to the draws
 # Rounding error of the objective, as a share of the total weight.
 _SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 4e-15
+
+
+class Stage(NamedTuple):
+    """Passes of one kind, which go on until the objective falls by less than `haste`·tol a pass.
+
+    Noise can end a stage early, but the next has less, and must find no more to gain either.
+    """
+
+    share: float = 1.0  # of the table's cells that a pass visits; below 1 it gives estimates
+    scale: float = 1.0  # of the steps; shorter ones average the noise of more passes
+    most_momentum: float = 0.9
+    haste: float = 1.0
 
 
 class Outcome(NamedTuple):
@@ -34,6 +46,7 @@ class Descent:
     best: Outcome | None = None
     streak: int = 0  # passes accepted since momentum was dropped
     step_length: float = 1.0
+    stage: int = 0
     losses: list[float] = field(default_factory=list)  # the best objective after each pass
     falls: list[float] = field(default_factory=list)  # of the latest accepted passes
 
@@ -45,6 +58,11 @@ class Descent:
 
 
 class Objective(Protocol):
+    has_double: ClassVar[bool]
+
+    @property
+    def stages(self) -> Sequence[Stage]: ...
+
     @property
     def sample_mass(self) -> Array: ...
 
@@ -64,27 +82,43 @@ def descend(
     total_weight = problem.sample_mass.sum()
     while True:
         noise = (_DOUBLE_NOISE if state.double else _SINGLE_NOISE) * total_weight
+        estimated = problem.stages[state.stage].share < 1
         if state.best is not None and len(state.falls) >= 2:
-            fall, wanted = np.mean(state.falls), tol * state.best.objective
-            if not state.double and wanted < noise and fall < 10 * noise:
+            fall = np.mean(state.falls[-2:] if estimated else state.falls)
+            wanted = tol * problem.stages[state.stage].haste * state.best.objective
+            if problem.has_double and not state.double and wanted < noise and fall < 10 * noise:
                 _switch_to_double(state)
             elif fall <= max(wanted, noise):
-                return "tol"
+                if state.stage == len(problem.stages) - 1:
+                    return "tol"
+                _next_stage(state, problem.stages)
         if len(state.losses) >= max_passes:
             return "max_iter"
         if state.step_length < _SHORTEST_STEP:
-            if state.double:
+            if state.double or not problem.has_double:
                 return "stalled"
             _switch_to_double(state)
 
         found = problem.one_pass(state)
-        if state.best is None or found.objective <= state.best.objective:
-            _accept(state, found, problem.regauge)
+        found = found._replace(step=problem.stages[state.stage].scale * found.step)
+        if state.best is None or found.objective <= state.best.objective * (
+            1 + estimated * _DRAW_NOISE
+        ):
+            _accept(state, found, problem)
         else:
-            _reject(state, level=found.objective <= state.best.objective + noise)
+            _reject(state, level=estimated or found.objective <= state.best.objective + noise)
         assert state.best is not None
         state.record(state.best.objective, total_weight)
         after_pass(state)
+
+
+def _next_stage(state: Descent, stages: Sequence[Stage]) -> None:
+    """Drop the momentum, which holds the noise of the stage that ends."""
+    assert state.best is not None
+    step = state.best.step * (stages[state.stage + 1].scale / stages[state.stage].scale)
+    state.intensive, state.extensive = state.best.intensive, state.best.extensive + step
+    state.stage, state.falls, state.streak, state.step_length = state.stage + 1, [], 1, 1.0
+    state.best = state.best._replace(step=step)
 
 
 def _switch_to_double(state: Descent) -> None:
@@ -94,17 +128,17 @@ def _switch_to_double(state: Descent) -> None:
     state.double, state.best, state.falls, state.streak, state.step_length = True, None, [], 0, 1.0
 
 
-def _accept(state: Descent, found: Outcome, regauge: Callable[[Array, Array], Array]) -> None:
+def _accept(state: Descent, found: Outcome, problem: Objective) -> None:
     previous = state.best
     state.step_length = min(1.0, 2 * state.step_length)
     intensive, extensive = found.intensive, found.extensive + state.step_length * found.step
     if previous is not None:
         state.falls = [*state.falls, previous.objective - found.objective][-_WINDOW:]
-        momentum = min(_MOST_MOMENTUM, state.streak / (state.streak + 3))
+        momentum = min(problem.stages[state.stage].most_momentum, state.streak / (state.streak + 3))
         intensive = intensive + momentum * (intensive - previous.intensive)
         extensive += momentum * (found.extensive + found.step - previous.extensive - previous.step)
     state.streak += 1
-    change = regauge(found.intensive, found.extensive)
+    change = problem.regauge(found.intensive, found.extensive)
     back = np.linalg.inv(change)
     state.best = Outcome(
         found.objective, found.intensive @ change, back @ found.extensive, back @ found.step

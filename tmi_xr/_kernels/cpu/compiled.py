@@ -44,6 +44,23 @@ def _smaller(_context: Any, _left: Any, _right: Any) -> Any:
     return types.float32(types.float32, types.float32), build
 
 
+@compiled(forceinline=True, fastmath=True)
+def exponential(x: float) -> float:
+    """exp(x) in float32 as 2ⁿ·2ᶠ, with |f| ≤ ½. The floor keeps later products normal."""
+    y = _F32(x) * _F32(1.4426950408889634)
+    y = y if y > _F32(-72) else _F32(-72)
+    n = np.floor(y + _F32(0.5))
+    f = y - n
+    # Chebyshev interpolant of 2ᶠ; its error is far below float32's rounding.
+    p = _F32(1.5461444697e-04) * f + _F32(1.3400428177e-03)
+    p = p * f + _F32(9.6180566785e-03)
+    p = p * f + _F32(5.5503272267e-02)
+    p = p * f + _F32(2.4022650922e-01)
+    p = p * f + _F32(6.9314720670e-01)
+    p = p * f + _F32(1.0)
+    return p * _bits_as_float(np.int32((np.int32(n) + 127) << 23))  # type: ignore[call-arg]
+
+
 @compiled(fastmath=True)
 def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
     """Turn float32 energies into exp(lowest − energy) in place, and fill each row's two numbers."""
@@ -54,20 +71,7 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
             low = _smaller(row[a], low)  # type: ignore[call-arg]
         total = _F32(0)
         for a in range(row.size):
-            # exp(x) = 2ⁿ·2ᶠ with |f| ≤ ½. The floor keeps later products from going subnormal.
-            x = (low - row[a]) * _F32(1.4426950408889634)
-            x = x if x > _F32(-72) else _F32(-72)
-            n = np.floor(x + _F32(0.5))
-            f = x - n
-            # Chebyshev interpolant of 2ᶠ; its error is far below float32's rounding.
-            p = _F32(1.5461444697e-04) * f + _F32(1.3400428177e-03)
-            p = p * f + _F32(9.6180566785e-03)
-            p = p * f + _F32(5.5503272267e-02)
-            p = p * f + _F32(2.4022650922e-01)
-            p = p * f + _F32(6.9314720670e-01)
-            p = p * f + _F32(1.0)
-            bits = np.int32((np.int32(n) + 127) << 23)
-            value = p * _bits_as_float(bits)  # type: ignore[call-arg]
+            value = exponential(low - row[a])
             row[a] = value
             total += value
         lowest[i] = low

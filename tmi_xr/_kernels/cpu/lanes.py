@@ -67,8 +67,30 @@ def _add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
     return _Lanes()(total, types.float32, lanes), build
 
 
+@intrinsic
+def _add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        product = builder.fmul(args[1], args[2], flags=["contract"])
+        return builder.fadd(args[0], product, flags=["contract"])
+
+    return _Lanes()(total, left, right), build
+
+
+@intrinsic
+def _lane_sum(_context: Any, lanes: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [ir.FloatType()(0), args[0]], fastmath=["reassoc", "nsz"])
+
+    return types.float32(lanes), build
+
+
 # Callers leave out the context, which type checkers cannot know. No bounds are checked.
 load: Any = _load  # matrix[row, column : column + WIDTH]
 store: Any = _store  # the reverse
 zeros: Any = _zeros
 add_multiple: Any = _add_multiple  # total + factor·lanes
+add_product: Any = _add_product  # total + left·right, lane by lane
+lane_sum: Any = _lane_sum

@@ -42,9 +42,9 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
     return spare[-spare.ctypes.data % _LINE :][:size].view(dtype).reshape(shape)
 
 
-def padded(matrix: Array) -> Array:
+def padded(matrix: Array, spare: int = 0) -> Array:
     """Return a matrix in float32, with columns of zeros added up to a whole number of lanes."""
-    result = aligned((len(matrix), -(-matrix.shape[1] // WIDTH) * WIDTH))
+    result = aligned((len(matrix), -(-(matrix.shape[1] + spare) // WIDTH) * WIDTH))
     result[:, : matrix.shape[1]], result[:, matrix.shape[1] :] = matrix, 0
     return result
 
@@ -56,8 +56,17 @@ def as_right_operand(matrix: Array) -> Array:
     return np.ascontiguousarray(matrix)
 
 
+@compiled()
+def on_a_line(n_rows: int, width: int) -> Array:
+    """`aligned` for compiled code, in float32 and filled with zeros."""
+    spare = np.zeros(n_rows * width + _LINE, np.float32)
+    return spare[-np.intp(spare.ctypes.data) % _LINE // 4 :][: n_rows * width].reshape(
+        n_rows, width
+    )
+
+
 @compiled(forceinline=True)
-def _six_rows(
+def six_rows(
     left: Array, right: Array, out: Array, row: int, column: int, terms: tuple[int, int], add: bool
 ) -> None:
     """Set one strip of `out` to the range `terms` of its sums, or add that to it."""
@@ -95,7 +104,7 @@ def _product(left: Array, right: Array, out: Array, n_columns: int) -> None:
             terms = first, min(first + _DEPTH, depth)
             for row in range(0, len(left), _ROWS):
                 for column in range(start, min(start + span, n_columns), WIDTH):
-                    _six_rows(left, right, out, row, column, terms, first > 0)
+                    six_rows(left, right, out, row, column, terms, first > 0)
 
 
 @compiled(fastmath=True)
@@ -109,8 +118,7 @@ def scatter_matrices(
     width = points.shape[1]
     result = np.zeros((len(centres), size, size))
     depth = max(32, _CACHED // 2 // width)
-    spare = np.empty(depth * width + _LINE, np.float32)
-    offsets = spare[-np.intp(spare.ctypes.data) % _LINE // 4 :][: depth * width].reshape(-1, width)
+    offsets = on_a_line(depth, width)
     transposed, lower = offsets.T, np.empty((width, width), np.float32)
     for i in range(len(centres)):
         start, stop = pointers[i], pointers[i + 1]
@@ -124,7 +132,7 @@ def scatter_matrices(
                     store(offsets, j, k, add_multiple(zeros(), root, offset))
             for row in range(0, size, _ROWS):
                 for column in range(0, min(row + _ROWS, size), WIDTH):
-                    _six_rows(transposed, offsets, lower, row, column, (0, count), first > start)
+                    six_rows(transposed, offsets, lower, row, column, (0, count), first > start)
         for j in range(size):
             for k in range(j + 1):
                 result[i, j, k] = result[i, k, j] = lower[j, k]

@@ -41,6 +41,8 @@ class Family(ABC):
     # Whether q sums to 1. Then x is a sample over its total, a constant in a row of Y is part of
     # the gauge, and the metric is taken about ⟨Y⟩.
     normalised: bool
+    # Whether q ∝ exp(−λY) and the free energy depends on Z alone, so that an estimate of Z serves.
+    log_linear = False
 
     @abstractmethod
     def log_values(self, energy: Array) -> Array:

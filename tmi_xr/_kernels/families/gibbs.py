@@ -8,7 +8,7 @@ from tmi_xr._kernels.families.base import Family, Tile, boltzmann
 
 
 class Gibbs(Family):
-    name, normalised = "gibbs", True
+    name, normalised, log_linear = "gibbs", True, True
 
     def log_values(self, energy: Array) -> Array:
         """Equation 1."""

@@ -8,7 +8,7 @@ from tmi_xr._kernels.families.base import LOG_RANGE, Family, Tile, boltzmann
 
 
 class Poisson(Family):
-    name, normalised = "poisson", False
+    name, normalised, log_linear = "poisson", False, True
 
     def log_values(self, energy: Array) -> Array:
         """Equation B2."""

@@ -15,6 +15,7 @@ class Counts(NamedTuple):
     rows: Rows
     weight: Array
     scale: Array
+    mass: Array  # Σₐ w·x
     pseudocount: float
 
     def times(self, extensive: Array) -> Array:
@@ -28,7 +29,8 @@ class Counts(NamedTuple):
         return (self.rows.T @ scaled + self.pseudocount * scaled.sum(axis=0)).T
 
     def take(self, keep: Array | slice) -> "Counts":
-        return Counts(self.rows[keep], self.weight[keep], self.scale[keep], self.pseudocount)
+        rows, weight, scale, mass = (part[keep] for part in self[:4])
+        return self._replace(rows=rows, weight=weight, scale=scale, mass=mass)
 
 
 def state_sums(counts: Counts) -> Array:

@@ -1,13 +1,16 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.cpu.compiled import solve_positive
 from tmi_xr._kernels.cpu.products import padded
 from tmi_xr._kernels.fit.passes import Sums
 from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._kernels.fit.spread import Spread
 from tmi_xr._kernels.fit.tile import leverage
 
 _PROBES = 128
@@ -26,7 +29,7 @@ class StateProblem:
         dtype: type,
     ) -> None:
         self._sums, self._prior = sums, prior
-        self._points = padded(intensive)
+        self._intensive = intensive
         # Equation 11, and the penalty's part.
         self.gradient = (
             sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
@@ -37,8 +40,13 @@ class StateProblem:
         self._damping = prior.ridge * prior.shares(len(extensive)) + floor
         self._probes = _probes(intensive, ranks).astype(np.float32)
 
+    @cached_property
+    def _points(self) -> Array:
+        return padded(self._intensive)
+
     def hessians(self, states: slice) -> Array:
         """Return the curvature of some states, with the ridge."""
+        assert self._sums.curvature is not None
         matrices = self._sums.curvature.matrices(
             states, self._sums.moments[:, states], self._points
         )
@@ -51,6 +59,21 @@ class StateProblem:
         """Return the step of some states, of shape (K, states), where no graph joins them."""
         gradient = np.ascontiguousarray(self.gradient[states])
         return self._shortened(-solve_positive(self.hessians(states), gradient).T)
+
+    def spread(self, sample_mass: Array) -> Spread:
+        usual = sample_mass * (self._sums.moments[0].mean() / sample_mass.mean())
+        return Spread.of(self._intensive, usual, np.diag(self._damping))
+
+    def step_from_entries(self, entries: Rows, spread: Spread, states: slice) -> Array:
+        """The same, with the curvature that `entries`, over (state, sample), suggest."""
+        mass = np.clip(self._sums.moments[0, states], 1e-30, 1e15)
+        mean, rows = (
+            (self._sums.moments[1:, states] / mass).T,
+            np.arange(len(self.gradient))[states],
+        )
+        return self._shortened(
+            spread.solve(entries, rows, mass, mean, self.gradient[states], centred=False).T
+        )
 
     def joint_step(self) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
@@ -93,5 +116,5 @@ class StateProblem:
 
 def _probes(intensive: Array, ranks: Array) -> Array:
     """Return the outermost λ and a spread of the others, at which a step is tried."""
-    outermost = np.argsort(-leverage(intensive))[:_PROBES]
+    outermost = np.argpartition(-leverage(intensive), min(_PROBES, len(ranks)) - 1)[:_PROBES]
     return np.vstack([intensive[outermost], intensive[ranks < _PROBES]])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.arrays import Array, row_dots
 from tmi_xr._kernels.cpu.compiled import solve_positive
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.passes import Settled
@@ -30,8 +30,16 @@ class RowProblem(NamedTuple):
             target=self.target[rows], weight=self.weight[rows], ranks=self.ranks[rows]
         )
 
+    def evaluate(self, intensive: Array, *, scratch: bool = True) -> Tile:
+        return self.tiler.evaluate(intensive, self.weight, scratch=scratch)
+
+    def step(self, tile: Tile, moments: Array, gradient: Array) -> Array:
+        return -solve_positive(self.hessian(tile, moments), gradient)
+
     def cost(self, intensive: Array, tile: Tile) -> Array:
-        return tile.free_energy + _dot(intensive, self.target) + self.prior.of_samples(intensive)
+        return (
+            tile.free_energy + row_dots(intensive, self.target) + self.prior.of_samples(intensive)
+        )
 
     def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
         """Equation 10, and the penalty's part."""
@@ -47,26 +55,26 @@ class RowProblem(NamedTuple):
 
 def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
     """Take one step on each λ of a tile, and return the new λ, their tile and their costs."""
-    tile = problem.tiler.evaluate(intensive, problem.weight)
+    tile = problem.evaluate(intensive)
     moments = problem.tiler.moments(tile)
     gradient = problem.gradient(intensive, tile, moments)
-    step = -solve_positive(problem.hessian(tile, moments), gradient)
-    return _backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
+    step = problem.step(tile, moments, gradient)
+    return backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
 
 
-def _backtrack(
+def backtrack(
     problem: RowProblem, start: Array, start_cost: Array, noise: Array, gradient: Array, step: Array
 ) -> tuple[Array, Tile, Array]:
     """Move along `step`, and shorten it for just the rows that got worse."""
-    tiler, n_free = problem.tiler, step.shape[1]
-    length = tiler.reach * np.linalg.norm(step, axis=1)
+    n_free = step.shape[1]
+    length = problem.tiler.reach * np.linalg.norm(step, axis=1)
     step = step / np.maximum(1, length / _LONGEST_STEP)[:, None]
     moved = start.copy()
     moved[:, :n_free] += step
-    tile = tiler.evaluate(moved, problem.weight)
+    tile = problem.evaluate(moved)
     cost = problem.cost(moved, tile)
     for tries_left in reversed(range(_MOST_BACKTRACKS)):
-        slope = np.minimum(_dot(gradient, step), 0)
+        slope = np.minimum(row_dots(gradient, step), 0)
         worse = np.flatnonzero(~(cost <= start_cost + 1e-2 * slope + noise))
         if not worse.size:
             break
@@ -75,7 +83,7 @@ def _backtrack(
         shorter = np.fmin(np.fmax(-0.5 * slope[worse] / bend, 0.1), 0.5)
         step[worse] *= shorter[:, None] if tries_left else 0
         moved[worse, :n_free] = start[worse, :n_free] + step[worse]
-        again = tiler.evaluate(moved[worse], problem.weight[worse], scratch=False)
+        again = problem.take(worse).evaluate(moved[worse], scratch=False)
         tile.put(worse, again)
         cost[worse] = problem.take(worse).cost(moved[worse], again)
     return moved, tile, cost
@@ -86,7 +94,7 @@ def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: i
     tiler, n_free = problem.tiler, problem.prior.n_free
     result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
     rows = np.arange(len(intensive))
-    tile = tiler.evaluate(intensive, problem.weight)
+    tile = problem.evaluate(intensive)
     cost = problem.cost(intensive, tile)
     hessian = np.empty((rows.size, n_free, n_free))
     stale = np.ones(rows.size, bool)
@@ -100,7 +108,7 @@ def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: i
         if stale.any():
             hessian[stale] = problem.take(stale).hessian(tile.take(stale), moments[stale])
         step = -solve_positive(hessian, gradient)
-        predicted = -0.5 * _dot(gradient, step)
+        predicted = -0.5 * row_dots(gradient, step)
         done = predicted <= gain * tile.mass
 
         # The last step is too small to need checking, unless the minimum lies at infinity.
@@ -116,7 +124,7 @@ def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: i
         problem, go = problem.take(~done), ~done
         rows, start, gradient, hessian = rows[go], intensive[go], gradient[go], hessian[go]
         stale = stale[go]
-        intensive, tile, cost = _backtrack(
+        intensive, tile, cost = backtrack(
             problem, start, cost[go], tile.noise[go], gradient, step[go]
         )
         taken = (intensive - start)[:, :n_free]
@@ -126,13 +134,9 @@ def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: i
 def _bfgs(hessian: Array, step: Array, change: Array) -> Array:
     """Correct each Hessian by the `change` of gradient that its `step` brought."""
     expected = np.einsum("nij,nj->ni", hessian, step)
-    old, new = _dot(expected, step), _dot(change, step)
+    old, new = row_dots(expected, step), row_dots(change, step)
     trusted = (old > 1e-200) & (new > 0.01 * old)
     for vector, size, sign in ((change, new, 1), (expected, old, -1)):
         scaled = vector * np.divide(sign, size, out=np.zeros_like(size), where=trusted)[:, None]
         hessian += scaled[:, :, None] * vector[:, None, :]
     return hessian
-
-
-def _dot(left: Array, right: Array) -> Array:
-    return np.einsum("nk,nk->n", left, right)

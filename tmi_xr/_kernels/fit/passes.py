@@ -26,13 +26,13 @@ class Sums(NamedTuple):
     cost: float
     moments: Array  # Σ w·q, and then Σ w·q·λ for each component
     data_moments: Array  # Σ w·x·λ
-    curvature: Curvature
+    curvature: Curvature | None  # a sampled pass gathers none
 
     @classmethod
     def joined(cls, *parts: "Sums") -> "Sums":
         *added, curvature = zip(*parts, strict=True)
         cost, moments, data_moments = (sum(each[1:], each[0]) for each in added)
-        return cls(cost, moments, data_moments, curvature[0].joined(curvature))
+        return cls(cost, moments, data_moments, curvature[0] and curvature[0].joined(curvature))
 
 
 class Settled(NamedTuple):

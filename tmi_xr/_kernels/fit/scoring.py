@@ -6,18 +6,25 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import GIBBS, Manifold
 from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._kernels.fit.wide import WideManifold
 from tmi_xr._kernels.geometry.fisher import Fisher
 
 
 def likelihood_terms(
-    counts: Counts, intensive: Array, kept: Array, manifold: Manifold
+    counts: Counts, intensive: Array, kept: Array, manifold: Manifold, wide: bool
 ) -> tuple[Array, Array]:
     """Return four sums for each sample, and the total of each state over the samples kept.
 
     They are the loss; the real counts, and their −Σ x·ln q under the normalised q; and Σ x·ln(x/n).
+    With `wide`, Z is summed in float32.
     """
     points = np.column_stack([intensive, np.ones(len(intensive))])
-    free_energy, log_z = np.hstack([(t.free_energy, t.log_z) for t in manifold.tiles(intensive)])
+    tiles = manifold.tiles(intensive)
+    if wide:
+        tiles = iter(
+            [WideManifold(manifold.rows, manifold.family).sums(points, np.ones(len(points)))]
+        )
+    free_energy, log_z = np.hstack([(tile.free_energy, tile.log_z) for tile in tiles])
     energy = np.einsum("nk,nk->n", counts.times(manifold.rows), points)
     loss = counts.weight * free_energy + energy + data_term(counts, manifold.family)
 

@@ -1,0 +1,149 @@
+"""Race fits of wide vocabularies against their peers, after warm-up.
+
+python -m tests.benchmarks.wide TABLE [K] [exact] [nmf] [tomotopy] [gensim] [transform] [update]
+
+TABLE is `gcide`, `newsgroups`, or the path of a text file with a document on each line.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+import tmi_xr
+from tests.benchmarks.common import DATA, kl_nmf, machine, peak_gigabytes, timed
+
+
+def counts_of(name):
+    if name in ("gcide", "newsgroups"):
+        return sparse.csr_array(sparse.load_npz(DATA / "corpora" / f"{name}.npz"), dtype=int)
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    with open(name, encoding="utf-8") as lines:
+        counts = CountVectorizer(stop_words="english", min_df=3).fit_transform(lines)
+    return sparse.csr_array(counts)
+
+
+def split(counts):
+    train = counts.copy()
+    train.data = np.random.default_rng(0).binomial(counts.data, 0.8)
+    filled = train.sum(axis=1) > 0
+    parts = train[filled].astype(float), (counts - train)[filled]
+    for part in parts:
+        part.eliminate_zeros()
+    return parts
+
+
+def our_perplexity(model, held_out):
+    data = tmi_xr.from_table(held_out) if sparse.issparse(held_out) else held_out
+    return float(model.tmi.score(data, refit=False)["perplexity"])
+
+
+def mixture_perplexity(left, right, train, held_out):
+    """Peers get the best of four mixtures with the unigram, since their zeros would ruin them."""
+    cells, unigram = (
+        held_out.tocoo(),
+        (train.sum(axis=0) + 0.5) / (train.sum() + train.shape[1] / 2),
+    )
+    q = np.einsum("nk,kn->n", left[cells.row], right[:, cells.col])
+    q /= np.maximum(left @ right.sum(axis=1), 1e-300)[cells.row]
+    mixed = ((1 - share) * q + share * unigram[cells.col] for share in (0.001, 0.01, 0.1, 0.3))
+    return np.exp(min(-cells.data @ np.log(each) for each in mixed) / cells.data.sum())
+
+
+def nmf(train, size):
+    model = kl_nmf(size)
+    seconds, left = timed(lambda: model.fit_transform(train))
+    return seconds, left, model.components_
+
+
+def tomotopy(train, size):
+    from tomotopy import LDAModel
+
+    model = LDAModel(k=size, seed=0)
+    for row in np.split(
+        np.repeat(train.indices, train.data.astype(int)),
+        np.cumsum(train.sum(axis=1), dtype=int)[:-1],
+    ):
+        model.add_doc(list(map(str, row)))
+    seconds, _ = timed(lambda: model.train(200, workers=2))
+    right = np.zeros((size, train.shape[1]))
+    right[:, list(map(int, model.used_vocabs))] = [
+        model.get_topic_word_dist(k) for k in range(size)
+    ]
+    return seconds, np.array([document.get_topic_dist() for document in model.docs]), right
+
+
+def gensim(train, size):
+    from gensim.matutils import Sparse2Corpus
+    from gensim.models import LdaModel
+
+    corpus = list(Sparse2Corpus(sparse.csr_matrix(train), documents_columns=False))
+    words = {a: str(a) for a in range(train.shape[1])}
+    seconds, model = timed(lambda: LdaModel(corpus, size, words, eval_every=None, random_state=0))
+    return seconds, model.inference(corpus)[0], model.get_topics()
+
+
+def updates(train, held_out, size):
+    """Four random batches: the last one placed by a model of the others, added, or fitted jointly."""
+    data, unseen = tmi_xr.from_table(train), tmi_xr.from_table(held_out)
+    batches = [
+        np.sort(b) for b in np.array_split(np.random.default_rng(0).permutation(train.shape[0]), 4)
+    ]
+    model = data.isel(sample=batches[0]).tmi.fit(size, baseline=True)
+    for batch in batches[1:]:
+        before, new = model, data.isel(sample=batch)
+        seconds, model = timed(lambda before=before, new=new: before.tmi.update(new))
+    joint_seconds, joint = timed(lambda: data.tmi.fit(size, baseline=True))
+    placed, updated, best = (
+        our_perplexity(each, unseen.isel(sample=batch))
+        for each in (before.tmi.transform(new), model, joint)
+    )
+    print(
+        f"last batch: transform {placed:.0f}, update {updated:.0f} in {seconds:.1f} s, joint fit "
+        f"{best:.0f} in {joint_seconds:.1f} s; {(placed - updated) / (placed - best):.0%} of the gap"
+    )
+
+
+def main(name, *chosen):
+    warnings.simplefilter("ignore")
+    size = next((int(word) for word in chosen if word.isdecimal()), 20)
+    train, held_out = split(counts_of(name))
+    print(machine(), f"\n{train.shape}, {train.nnz:,} non-zeros, K = {size}")
+    data = tmi_xr.from_table(train)
+    for method in ("sampled", "exact"):
+        data.isel(sample=slice(600)).tmi.fit(size, max_iter=2, method=method)
+    if "update" in chosen:
+        return updates(train, held_out, size)
+    for method in ["auto", "exact"][: 1 + ("exact" in chosen)]:
+        seconds, model = timed(
+            lambda method=method: data.tmi.fit(size, baseline=True, method=method)
+        )
+        peak = peak_gigabytes()
+        scoring, found = timed(lambda model=model: our_perplexity(model, held_out))
+        print(
+            f"{model.method}: {seconds:.1f} s, {model.n_iter} passes, {peak:.2f} GB, objective "
+            f"{float(model.loss[-1]) / train.sum():.4f}, perplexity {found:.0f} (scored in {scoring:.1f} s)",
+            flush=True,
+        )
+        if "transform" in chosen:
+            seconds, placed = timed(lambda model=model: model.tmi.transform(data))
+            few = [
+                each.isel(sample=slice(1000)).tmi.reconstruct().values for each in (model, placed)
+            ]
+            kl = (few[0] * np.log(few[0] / few[1])).sum(axis=1)
+            print(
+                f"  transform {seconds:.1f} s; KL from the fit's q: mean {kl.mean():.1e}, most {kl.max():.1e}"
+            )
+    for peer in (nmf, tomotopy, gensim):
+        if peer.__name__ in chosen:
+            seconds, *factors = peer(train, size)
+            print(
+                f"{peer.__name__}: {seconds:.1f} s, perplexity {mixture_perplexity(*factors, train, held_out):.0f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,127 @@
+"""Z and its first moments over chosen states, fused so that no cell leaves the nearest caches.
+
+A tile is `WIDTH` samples, one in each lane. Dense operands are float32, and `padded`.
+"""
+
+import numpy as np
+
+from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.cpu.compiled import exponential
+from tmi_xr._kernels.cpu.entries import Pattern, add, dot
+from tmi_xr._kernels.cpu.jit import compiled
+from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, load, store, zeros
+from tmi_xr._kernels.cpu.products import on_a_line, six_rows
+
+_F32 = np.float32
+_BAND = 120  # states at a time
+_HIGHEST, _OVERFLOWED = _F32(60), 1e26  # a logit's cap, and just under its exponential
+_MOST_SHIFTS = 50
+
+
+@compiled(fastmath=True)
+def partition_sums(
+    logits: Array,
+    rows: Array,
+    points: Array,
+    drawn: tuple[Array, Array, Array],
+    pattern: Pattern,
+    size: int,
+    sums: Array,
+    n_means: int,
+    by_state: tuple[Array, Array, bool],
+) -> None:
+    """Sum exp(logits·point) over the `drawn` states, weighted. A row's entries count once.
+
+    A row of `logits` is −λ, a shift and 1, and a row of `points` is Y, 1 and 0; Y has `size`
+    numbers. The shift is lowered if need be. `sums` gets Z·⟨Y⟩ for `n_means` components, and at
+    `size` Z itself, both times exp(shift).
+
+    `by_state` is an array over the states, the rows' w, and whether q is normalised. Unless that
+    array is empty, Σ w·q·(λ, 1) is added to it.
+    """
+    (states, weights, log_weights), (pointers, indices), (moments, row_weights, normalised) = (
+        drawn,
+        pattern,
+        by_state,
+    )
+    width, keep = points.shape[1], len(moments) > 0
+    padded_count = -(-len(states) // 6) * 6
+    left, gathered = on_a_line(padded_count, width), on_a_line(padded_count * keep, width)
+    own_share = np.ones(len(points), _F32)  # of an entry, beyond what its being drawn gives it
+    for j in range(len(states)):
+        add(left, j, 1, points, states[j])
+        left[j, size + 1] = log_weights[j]
+        own_share[states[j]] -= weights[j]
+    left[len(states) :, size + 1] = -1e30
+
+    right, powers, means = (
+        on_a_line(size + 2, WIDTH),
+        on_a_line(WIDTH, width),
+        on_a_line(max(n_means, 1), WIDTH),
+    )
+    cells = on_a_line(padded_count if keep else _BAND, WIDTH)
+    partial, totals = on_a_line(1, WIDTH), np.empty(WIDTH)
+    for first in range(0, len(rows), WIDTH):
+        tile = rows[first : first + WIDTH]
+        for _ in range(_MOST_SHIFTS):
+            for i in range(len(tile)):
+                for k in range(size + 2):
+                    right[k, i] = logits[tile[i], k]
+            totals[:] = 0
+            for start in range(0, padded_count, _BAND):
+                band = left[start : start + _BAND]
+                out = cells[start * keep :][: len(band)]
+                for j in range(0, len(band), 6):
+                    six_rows(band, right, out, j, 0, (0, size + 2), False)
+                flat = out.reshape(-1)
+                for j in range(flat.size):
+                    flat[j] = exponential(flat[j] if flat[j] < _HIGHEST else _HIGHEST)
+                lanes = zeros()
+                for j in range(len(band)):
+                    lanes = add_multiple(lanes, 1, load(out, j, 0))
+                store(partial, 0, 0, lanes)
+                for i in range(WIDTH):
+                    totals[i] += partial[0, i]
+                for k in range(0, n_means, 6):
+                    six_rows(band.T[:n_means], out, means, k, 0, (0, len(band)), start > 0)
+            overflowed = False
+            for i in range(len(tile)):
+                if totals[i] > _OVERFLOWED:
+                    logits[tile[i], size] -= _HIGHEST
+                    overflowed = True
+            if not overflowed:
+                break
+
+        for i in range(len(tile)):
+            row, total = tile[i], totals[i]
+            entries = indices[pointers[row] : pointers[row + 1]]
+            for k in range(n_means):
+                sums[row, k] = means[k, i]
+            for state in entries:
+                if own_share[state]:
+                    cell = own_share[state] * exponential(
+                        min(dot(logits, row, points, state), _HIGHEST)
+                    )
+                    total += cell
+                    if n_means:
+                        add(sums, row, cell, points, state)
+            sums[row, size] = total = max(total, 1e-6 * totals[i])
+            if keep:
+                factor = row_weights[row] * (
+                    1 / total if normalised else np.exp(-np.float64(logits[row, size]))
+                )
+                factor = min(factor, 1e25 / total)  # only a pass that will be rejected gets there
+                for k in range(size):
+                    powers[i, k] = -factor * logits[row, k]
+                powers[i, size] = factor
+                for state in entries:
+                    if own_share[state]:
+                        cell = own_share[state] * exponential(
+                            min(dot(logits, row, points, state), _HIGHEST)
+                        )
+                        add(moments, state, cell, powers, i)
+        for j in range(0, padded_count * keep, 6):
+            for k in range(0, size + 1, WIDTH):
+                six_rows(cells, powers, gathered, j, k, (0, len(tile)), True)
+    for j in range(len(states) * keep):
+        add(moments, states[j], 1, gathered, j)

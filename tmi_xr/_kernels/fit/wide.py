@@ -1,0 +1,55 @@
+"""Sums over very many states, or over a draw of them, in float32."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.cpu.partition import partition_sums
+from tmi_xr._kernels.cpu.products import padded
+from tmi_xr._kernels.families import Family, Tile
+from tmi_xr._kernels.fit.staircase import Drawn
+
+
+class WideManifold:
+    """A fixed Y, laid out for `partition_sums`."""
+
+    def __init__(self, extensive: Array, family: Family) -> None:
+        self.family, self.size, self._centre = family, len(extensive), extensive.mean(axis=1)
+        self.points = padded(extensive.T, spare=2)
+        self.points[:, self.size] = 1
+
+    def sums(
+        self,
+        intensive: Array,
+        weight: Array,
+        n_means: int = 0,
+        draws: tuple[Iterable[Drawn], Rows] | None = None,
+        moments: Array | None = None,
+    ) -> Tile:
+        """Return the rows' tile, with ⟨Y⟩ for `n_means` components in place of its cells.
+
+        `draws` are the groups and the rows' entries; without them every state counts. Each state's
+        Σ w·q·(λ, 1) is added to `moments`, if given.
+        """
+        (n_states, width), count = self.points.shape, len(intensive)
+        groups, entries = draws or (
+            [Drawn(np.arange(count), np.arange(n_states), np.ones(n_states, np.float32))],
+            sparse.csr_array((count, n_states)),
+        )
+        logits = padded(-intensive, spare=2)
+        logits[:, self.size], logits[:, self.size + 1] = intensive @ self._centre, 1
+        sums, pattern = np.zeros((count, width), np.float32), (entries.indptr, entries.indices)
+        by_state = sums[:0] if moments is None else moments, weight, self.family.normalised
+        for rows, states, weights in groups:
+            drawn = states, weights, np.log(weights)
+            partition_sums(
+                logits, rows, self.points, drawn, pattern, self.size, sums, n_means, by_state
+            )
+        z = sums[:, self.size]
+        # All states act as one, whose energy is −ln Z.
+        tile = self.family.tile(
+            (logits[:, self.size] - np.log(z, dtype=np.float64))[:, None], weight
+        )
+        return tile._replace(cells=sums[:, :n_means] / z[:, None])
