@@ -86,7 +86,7 @@ def gensim(train, size):
 
 
 def updates(train, held_out, size):
-    """Four random batches: the last one placed by a model of the others, added, or fitted jointly."""
+    """The last of four random batches: placed, added, or fitted jointly with the others."""
     data, unseen = tmi_xr.from_table(train), tmi_xr.from_table(held_out)
     batches = [
         np.sort(b) for b in np.array_split(np.random.default_rng(0).permutation(train.shape[0]), 4)
@@ -102,7 +102,7 @@ def updates(train, held_out, size):
     )
     print(
         f"last batch: transform {placed:.0f}, update {updated:.0f} in {seconds:.1f} s, joint fit "
-        f"{best:.0f} in {joint_seconds:.1f} s; {(placed - updated) / (placed - best):.0%} of the gap"
+        f"{best:.0f} in {joint_seconds:.1f} s; closed {(placed - updated) / (placed - best):.0%}"
     )
 
 
@@ -124,7 +124,8 @@ def main(name, *chosen):
         scoring, found = timed(lambda model=model: our_perplexity(model, held_out))
         print(
             f"{model.method}: {seconds:.1f} s, {model.n_iter} passes, {peak:.2f} GB, objective "
-            f"{float(model.loss[-1]) / train.sum():.4f}, perplexity {found:.0f} (scored in {scoring:.1f} s)",
+            f"{float(model.loss[-1]) / train.sum():.4f}, perplexity {found:.0f} "
+            f"(scored in {scoring:.1f} s)",
             flush=True,
         )
         if "transform" in chosen:
@@ -133,14 +134,13 @@ def main(name, *chosen):
                 each.isel(sample=slice(1000)).tmi.reconstruct().values for each in (model, placed)
             ]
             kl = (few[0] * np.log(few[0] / few[1])).sum(axis=1)
-            print(
-                f"  transform {seconds:.1f} s; KL from the fit's q: mean {kl.mean():.1e}, most {kl.max():.1e}"
-            )
+            print(f"transform {seconds:.1f} s; KL to it {kl.mean():.1e}, at most {kl.max():.1e}")
     for peer in (nmf, tomotopy, gensim):
         if peer.__name__ in chosen:
             seconds, *factors = peer(train, size)
+            found = mixture_perplexity(*factors, train, held_out)
             print(
-                f"{peer.__name__}: {seconds:.1f} s, perplexity {mixture_perplexity(*factors, train, held_out):.0f}",
+                f"{peer.__name__}: {seconds:.1f} s, perplexity {found:.0f}",
                 flush=True,
             )
 

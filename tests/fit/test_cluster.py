@@ -93,3 +93,13 @@ def test_a_killed_worker_changes_nothing(client, stored, monkeypatch):
     xr.testing.assert_identical(stored.tmi.fit(**OPTIONS), undisturbed)
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
+
+
+def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
+    def model():
+        first = stored.isel(sample=slice(80)).tmi.fit(3, method="sampled", tol=1e-3)
+        return first.tmi.update(stored.isel(sample=slice(80, None)), method="sampled", tol=1e-3)
+
+    with dask.config.set(scheduler="threads"):
+        expected = fitted(model())
+    assert_allclose(fitted(model()), expected, atol=1e-5)

@@ -36,7 +36,9 @@ class Case:
         self.family, self.table = family, raw + PSEUDOCOUNT
         self.weight = rng.uniform(1, 5, shape[0])
         scale = self.weight if family == "poisson" else self.weight / self.table.sum(axis=1)
-        self.counts = Counts(store(raw), self.weight, scale, PSEUDOCOUNT)
+        self.counts = Counts(
+            store(raw), self.weight, scale, scale * self.table.sum(axis=1), PSEUDOCOUNT
+        )
         self.intensive = 0.5 * rng.normal(size=(shape[0], 3))
         self.extensive = 0.5 * rng.normal(size=(3, shape[1]))
         self.plan = Plan(FAMILIES[family], 3, dtype, draws, draws, 0, np.arange(shape[1]))
@@ -152,7 +154,7 @@ def test_a_wide_pass_with_many_components_keeps_far_less_than_a_matrix_for_each_
     n_samples, n_states, size = 400, 7000, 100
     rng, ones = np.random.default_rng(0), np.ones(n_samples)
     table = rng.poisson(0.05, (n_samples, n_states))
-    counts = Counts(sparse.csr_array(table), table.sum(axis=1) * ones, ones, 0.0)
+    counts = Counts(sparse.csr_array(table), table.sum(axis=1) * ones, ones, table.sum(axis=1), 0.0)
     intensive, extensive = (0.2 * rng.normal(size=s) for s in ((n_samples, size), (size, n_states)))
     plan = choose_plan(GIBBS, n_samples, np.arange(n_states), size, 0, False, 0)
     rates = DrawRates.of(intensive, table.sum(axis=0), 3.0, plan.draws_per_state)

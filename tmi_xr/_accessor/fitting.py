@@ -60,7 +60,8 @@ class FittingMethods(Methods):
             Adds (smoothness/2)·Σ n_ab‖Y_a − Y_b‖² over the edges of a `state_graph`, or of a
             symmetric d×d matrix.
         init
-            A model to continue from, matched by label. It may have fewer components.
+            A model to start from, matched by label. It may have fewer components. The fit forgets
+            the data behind it; to add to those, use `update`.
         method
             `"exact"` visits every cell in each pass. `"sampled"` visits the non-zeros and a draw of
             the others, which is far faster on a wide, sparse table. `"auto"` chooses by the table.
@@ -121,6 +122,51 @@ class FittingMethods(Methods):
         from tmi_xr._fit.transform import transform
 
         return transform(self._obj, data, weights)
+
+    def update(
+        self,
+        data: xr.Dataset | xr.DataArray,
+        *,
+        weights: str | xr.DataArray | None = None,
+        method: Literal["auto", "exact", "sampled"] = "auto",
+        tol: float | None = None,
+        max_iter: int = 1000,
+        rng: int | np.random.Generator | None = 0,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Add new samples, and any new states that they have, without the old data.
+
+        Y is fitted again, to the new counts and to what the model holds of the old ones. The old
+        samples' λ move only with the gauge.
+
+        Parameters
+        ----------
+        data
+            A table of samples that the model lacks. A category that is a covariate may have new
+            levels.
+        weights
+            As for `transform`.
+        method, tol, max_iter, rng, progress
+            As for `fit`.
+
+        Returns
+        -------
+        xarray.Dataset
+            A model of the old samples and then the new, over the old states and then the new, in
+            the old gauge as nearly as a rotation allows. `kl` is NaN for the old samples.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> model = tmi_xr.from_table([[90, 10], [20, 80]], state=["a", "b"]).tmi.fit(1)
+        >>> later = tmi_xr.from_table([[40, 60]], sample=[2], state=["b", "c"])
+        >>> model.tmi.update(later)["state"].values.tolist()
+        ['a', 'b', 'c']
+        """
+        from tmi_xr._fit.update import update
+
+        solver = {"method": method, "tol": tol, "max_iter": max_iter, "rng": rng}
+        return update(self._obj, data, weights, solver | {"progress": progress})
 
     def reconstruct(self, *, at: xr.DataArray | None = None) -> xr.DataArray:
         """Return the model's distributions q, lazily.

@@ -109,6 +109,17 @@ def transform(args: Namespace) -> None:
     show(describe(placed))
 
 
+def update(args: Namespace) -> None:
+    outputs.check_store(args)
+    model = _read_model(args.model)
+    with scheduler(args):
+        ds = _read_table(args)
+        with step(args, f"Adding {size(ds)}"):
+            model = model.tmi.update(ds, **_given(args, "weights", *_SOLVER), progress=_bars(args))
+    outputs.save(model, args)
+    show(describe(model))
+
+
 def embed(args: Namespace) -> None:
     if args.output is None and args.ordination is None:
         raise InputError("Say where the embedding goes, with -o STORE or --ordination FILE.")

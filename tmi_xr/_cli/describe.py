@@ -67,6 +67,8 @@ def _model(ds: xr.Dataset) -> dict[str, Any]:
         "components": ds.sizes.get("component", 1),
         "family": ds["extensive"].attrs.get("tmi_family", "unknown"),
     }
+    if "method" in ds.attrs:
+        facts["method"] = ds.attrs["method"]
     if "known" in ds.dims:
         facts["known"] = _some(ds["known"].values)
     if "loss" in ds:
@@ -74,8 +76,8 @@ def _model(ds: xr.Dataset) -> dict[str, Any]:
     if "converged" in ds.attrs:
         reason = ds.attrs.get("stop_reason", "stopped")
         facts["converged"] = "yes" if ds.attrs["converged"] else f"no ({reason})"
-    if "kl" in ds and ds["kl"].size:
-        facts["kl"] = _spread(ds["kl"].values)
+    if "kl" in ds and ds["kl"].count():
+        facts["kl"] = _spread(ds["kl"].values[ds["kl"].notnull().values])
     return facts
 
 

@@ -106,8 +106,13 @@ def _fitting(parser: ArgumentParser) -> None:
     add("--graph-coords", **names, help="or numeric state coords that say so")
     add("--neighbors", type=_positive, metavar="N", help="of each state (default: 8)")
     add("--epsilon", type=float, metavar="X", help="squared distance over which neighbours fade")
-    add = parser.add_argument_group("the solver").add_argument
+    add = _solver(parser)
     add("--init", metavar="STORE", help="a model to continue from; it may have fewer components")
+    add("--checkpoint", metavar="PATH", help="save progress here; the same command resumes")
+
+
+def _solver(parser: ArgumentParser) -> Any:
+    add = parser.add_argument_group("the solver").add_argument
     add(
         "--method",
         choices=("auto", "exact", "sampled"),
@@ -116,7 +121,7 @@ def _fitting(parser: ArgumentParser) -> None:
     add("--tol", type=float, metavar="X", help="stop at this relative fall of the objective a pass")
     add("--max-iter", type=_positive, metavar="N", help="the most passes (default: 1000)")
     add("--rng", type=int, metavar="SEED", help="seeds all that is random (default: 0)")
-    add("--checkpoint", metavar="PATH", help="save progress here; the same command resumes")
+    return add
 
 
 def _output(parser: ArgumentParser, what: str, kind: str = "STORE", required: bool = True) -> None:
@@ -206,11 +211,20 @@ def build_parser() -> ArgumentParser:
         "MODEL INPUT -o STORE",
         "model.zarr new.biom -o placed.zarr",
     )
-    transform.add_argument("model", metavar="MODEL", help="a store that `tmi fit` wrote")
-    _output(transform, "where the model of the new samples goes")
-    transform.add_argument("--weights", metavar="RULE", help="as for fit (default: the fit's)")
-    _input(transform)
-    _running(transform)
+    update = command(
+        "update",
+        "add new samples and states to a model, without its data",
+        "MODEL INPUT -o STORE",
+        "model.zarr new.biom -o larger.zarr",
+    )
+    for each, what in (transform, "the model of the new samples"), (update, "the larger model"):
+        each.add_argument("model", metavar="MODEL", help="a store that `tmi fit` wrote")
+        _output(each, f"where {what} goes")
+        each.add_argument("--weights", metavar="RULE", help="as for fit (default: the fit's)")
+        _input(each)
+        _running(each, bars=each is update)
+    _filters(update)
+    _solver(update)
 
     embed = command(
         "embed",

@@ -7,19 +7,18 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._fit.checkpoint import Checkpoint, fingerprint, stored_method
 from tmi_xr._fit.known import (
-    Column,
     choose_columns,
     columns_of,
+    in_basis,
     known_values,
     standard_basis,
 )
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import as_dataset, solve
 from tmi_xr._fit.start import Factors, continued_start, fresh_start
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import Model, as_model, check_coord_names
+from tmi_xr._schema.model import as_model, check_coord_names
 
 
 def fit(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
@@ -45,17 +44,11 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
         def start() -> Factors:
             if init is None:
                 return fresh_start(problem)
-            given = _known_part(init, columns, known, problem.known)
+            same = columns and columns_of(init.dataset) == columns
+            given = in_basis(init.known_extensive, known, problem.known) if same else None
             return continued_start(problem, init, samples.labels, samples.states, given)
 
         found = solve(problem, start, settings, checkpoint)
         model = as_dataset(problem, found, settings.recipe(problem.unit), columns, known, basis)
     model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
     return model.assign_attrs(smoothness=settings.smoothness)
-
-
-def _known_part(init: Model, columns: list[Column], known: Array, used: Array) -> Array | None:
-    """Return init's known Y in the basis that this fit uses, if they have the same columns."""
-    if not columns or columns_of(init.dataset) != columns:
-        return None
-    return (used.T @ known / len(known)) @ init.known_extensive

@@ -120,6 +120,11 @@ def standard_basis(known: Array) -> Array:
     return np.block([[np.ones((1, 1)), -mean[None] @ whiten], [np.zeros((len(mean), 1)), whiten]])
 
 
+def in_basis(extensive: Array, known: Array, standard: Array) -> Array:
+    """Turn the Y of the λ `known` into that of `standard`, the same in the standard basis."""
+    return (standard.T @ known / len(known)) @ extensive
+
+
 def column_coords(columns: Sequence[Column]) -> dict[str, xr.Variable]:
     parts = {
         "known": [column.label for column in columns],

@@ -16,6 +16,7 @@ from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
 from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.gauge import cheapest_change
+from tmi_xr._kernels.fit.held import Held
 from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
@@ -45,6 +46,7 @@ class Problem:
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
     state_ranks: Array
+    held: Held | None = None
     method: ClassVar[str] = "exact"
     has_double: ClassVar[bool] = True  # whether passes can run in float64
 
@@ -72,7 +74,7 @@ class Problem:
     @cached_property
     def state_mass(self) -> Array:
         """Σ w·x for each state."""
-        return self.sweep.total(state_sums)
+        return self.sweep.total(state_sums) + (self.held.state_mass if self.held else 0)
 
     @cached_property
     def data_term(self) -> Array:
@@ -91,6 +93,9 @@ class Problem:
         extensive, dtype = state.extensive, np.float64 if state.double else np.float32
         each, way = (state.intensive, self.ranks), self.pass_at(state)
         intensive, sums = self.sweep.rows_and_total(_visit, each, [way], Sums.joined)
+        if self.held:
+            cost, moments = self.held.cost(intensive, extensive), self.held.moments(intensive)
+            sums = sums._replace(cost=sums.cost + cost, data_moments=sums.data_moments + moments)
         states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
         step = self.step_of(states)
         value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
@@ -119,7 +124,8 @@ class Problem:
 
     def objective(self, settled: Settled, extensive: Array) -> float:
         penalty = self.prior.of_samples(settled.intensive).sum() + self.prior.of_states(extensive)
-        return settled.cost.sum() + penalty
+        held = self.held.cost(settled.intensive, extensive) if self.held else 0
+        return settled.cost.sum() + held + penalty
 
     def approach(self, intensive: Array, extensive: Array, gain: float) -> Array:
         """Return λ that are near the best for this Y."""

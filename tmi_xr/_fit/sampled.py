@@ -18,7 +18,7 @@ from tmi_xr._kernels.fit.sampled import SampledPass
 from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._solvers.alternating import Descent, Stage
 
-_CELLS_PER_FACTOR = 800  # that a pass visits for each sample and each state, at first
+_CELLS_PER_FACTOR = 1000  # that a pass visits for each sample and each state, at first
 _WARM_UP = 6  # passes over which that is reached, since early steps dwarf the noise
 _WHOLE_CELLS_PER_ENTRY = 256  # up to which the last passes can afford every cell
 _ENTRIES_PER_STATE = 128  # that stand in for its curvature
@@ -41,11 +41,11 @@ class SampledProblem(Problem):
     def stages(self) -> list[Stage]:
         share = min(0.5, _CELLS_PER_FACTOR * (len(self.weight) + self.n_states) / self.cells)
         if self.cells <= _WHOLE_CELLS_PER_ENTRY * self.n_entries:
-            return [Stage(share, 1, 0.7, haste=16), Stage(1, 0.9, 0.7, haste=0.7)]
+            return [Stage(share, 1, 0.7, haste=16), Stage(most_momentum=0.7)]
         return [
-            Stage(share, 1, 0.7, 4),
-            Stage(1.4 * share, 0.5, 0.7, 2),
-            Stage(1.9 * share, 0.25, 0.7, 1.5),
+            Stage(share, 1, 0.7, 3),
+            Stage(1.4 * share, 0.5, 0.7, 1.2),
+            Stage(1.9 * share, 0.25, 0.7, 1),
         ]
 
     @cached_property

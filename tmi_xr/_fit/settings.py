@@ -32,20 +32,20 @@ class Settings:
 
     n_components: int
     family: str
-    weights: Any
-    ridge: float | str
-    pseudocount: float
-    baseline: bool
-    covariates: str | Sequence[str] | None
-    graph: Any
-    smoothness: float
-    init: xr.Dataset | None
-    method: str
-    tol: float | None
-    max_iter: int
-    rng: Any
-    checkpoint: Any
-    progress: bool | None
+    weights: Any = "total"
+    ridge: float | str = "auto"
+    pseudocount: float = 0
+    baseline: bool = False
+    covariates: str | Sequence[str] | None = None
+    graph: Any = None
+    smoothness: float = 0
+    init: xr.Dataset | None = None
+    method: str = "auto"
+    tol: float | None = None
+    max_iter: int = 1000
+    rng: Any = 0
+    checkpoint: Any = None
+    progress: bool | None = None
 
     @classmethod
     def of(cls, arguments: dict[str, Any]) -> "Settings":

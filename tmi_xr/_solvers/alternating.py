@@ -13,6 +13,7 @@ _SHORTEST_STEP = 1e-4
 _DRAW_NOISE = 2e-3  # a rise of an estimated objective by this share is put down to the draws
 # Rounding error of the objective, as a share of the total weight.
 _SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 4e-15
+_COARSER = 10  # where the data's sums are in float32 too
 
 
 class Stage(NamedTuple):
@@ -82,6 +83,7 @@ def descend(
     total_weight = problem.sample_mass.sum()
     while True:
         noise = (_DOUBLE_NOISE if state.double else _SINGLE_NOISE) * total_weight
+        noise *= 1 if problem.has_double else _COARSER
         estimated = problem.stages[state.stage].share < 1
         if state.best is not None and len(state.falls) >= 2:
             fall = np.mean(state.falls[-2:] if estimated else state.falls)

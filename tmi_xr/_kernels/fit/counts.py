@@ -17,6 +17,7 @@ class Counts(NamedTuple):
     scale: Array
     mass: Array  # Σₐ w·x
     pseudocount: float
+    held: bool = False  # the λ of these samples stay as they are
 
     def times(self, extensive: Array) -> Array:
         """Return Σₐ w·x·Y for each sample: the data's side of equation 7."""

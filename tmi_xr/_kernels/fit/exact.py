@@ -10,7 +10,7 @@ from tmi_xr._kernels.cpu.products import product
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.curvature import DrawnCells, PairSums
-from tmi_xr._kernels.fit.intensive import RowProblem, newton_step, settle_tile
+from tmi_xr._kernels.fit.intensive import RowProblem, newton_step, no_step, settle_tile
 from tmi_xr._kernels.fit.passes import Settled, Sums
 from tmi_xr._kernels.fit.plan import Plan
 from tmi_xr._kernels.fit.prior import Prior
@@ -50,10 +50,10 @@ class ExactPass(NamedTuple):
 
     def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
         problem, moved, total = self._problem(counts, ranks), np.empty_like(intensive), 0.0
-        tiler = problem.tiler
+        tiler, step = problem.tiler, no_step if counts.held else newton_step
         states = _DrawnSums(tiler, counts, ranks, self.rates) if self.rates else _ExactSums(tiler)
         for rows in tiler.tiles(len(intensive)):
-            moved[rows], tile, cost = newton_step(problem.take(rows), intensive[rows])
+            moved[rows], tile, cost = step(problem.take(rows), intensive[rows])
             total += cost.sum()
             factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
             states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
@@ -65,6 +65,7 @@ class ExactPass(NamedTuple):
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
     ) -> Settled:
         problem = self._problem(counts, ranks)
+        gain, max_steps = (-np.inf, 0) if counts.held else (gain, max_steps)
         tiles = problem.tiler.tiles(len(intensive))
         return Settled.joined(
             [settle_tile(problem.take(rows), intensive[rows], gain, max_steps) for rows in tiles]
@@ -101,8 +102,8 @@ class _DrawnSums:
         size, n_states = tiler.extensive.shape
         self.moments = np.zeros((1 + size, n_states))
         self._per_state = rates.per_state.astype(tiler.plan.dtype)
-        due = counts.times(np.vstack([rates.per_state, np.full(n_states, rates.per_mass)]))
-        self._most = rates.slack * due.mean(axis=1)
+        due = counts.times(rates.per_state[None])[:, 0] + rates.per_mass * counts.mass
+        self._most = rates.slack * due / 2
         self._parts: list[tuple[Array, Array, Array]] = []
 
     def add(self, rows: slice, tile: Tile, factor: Array, powers: Array) -> None:

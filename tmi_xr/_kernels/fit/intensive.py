@@ -62,6 +62,11 @@ def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Arr
     return backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
 
 
+def no_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
+    tile = problem.evaluate(intensive)
+    return intensive, tile, problem.cost(intensive, tile)
+
+
 def backtrack(
     problem: RowProblem, start: Array, start_cost: Array, noise: Array, gradient: Array, step: Array
 ) -> tuple[Array, Tile, Array]:

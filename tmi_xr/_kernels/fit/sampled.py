@@ -61,14 +61,17 @@ class SampledPass:
         tile, moved = problem.evaluate(intensive), intensive.copy()
         gradient = problem.gradient(intensive, tile, tile.cells)
         step = problem.step(tile, tile.cells, gradient)
-        # No search checks the step, so one that would change logits by δ does by 3·ln(1 + δ/3).
+        if problem.tiler.staircase.ring == 1:
+            cost = problem.cost(intensive, tile)
+            return backtrack(problem, intensive, cost, tile.noise, gradient, step)[0]
+        # No search can check a drawn step. Logits that would move by δ move 3·ln(1 + δ/3).
         change = np.sqrt(np.maximum(-row_dots(gradient, step) / tile.mass, 1e-12)) / 3
         moved[:, : step.shape[1]] += (scale * np.log1p(change) / change)[:, None] * step
         return moved
 
     def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
         problem, size = self._problem(counts, ranks), intensive.shape[1]
-        moved = self._moved(problem, intensive, self.scale)
+        moved = intensive if counts.held else self._moved(problem, intensive, self.scale)
         # λ have adapted to the first draw, so sums over that one would be biased.
         moments = np.zeros_like(self.manifold.points)
         draws = self.staircases[1].groups(counts.mass, ranks), problem.tiler.entries
@@ -84,7 +87,7 @@ class SampledPass:
     def approach(self, counts: Counts, intensive: Array, n_steps: int) -> Array:
         """Take drawn steps from afar. The later ones shrink, so that they average their noise."""
         problem = self._problem(counts, np.zeros(len(intensive), int))
-        for count in range(n_steps):
+        for count in range(0 if counts.held else n_steps):
             intensive = self._moved(
                 problem, intensive, min(1, 2 / max(1, count + 3 - 0.6 * n_steps))
             )
@@ -98,7 +101,9 @@ class SampledPass:
         """This visits every state, so its costs are exact."""
         problem = self._problem(counts, ranks, counts.times(self.extensive))
         problem = problem._replace(tiler=problem.tiler._replace(staircase=None))
-        intensive, converged = _settle(problem, intensive, gain, max_steps)
+        converged = np.ones(len(intensive), bool)
+        if not counts.held:
+            intensive, converged = _settle(problem, intensive, gain, max_steps)
         free_energy = self.manifold.sums(intensive, counts.weight).free_energy
         return Settled(intensive, free_energy + row_dots(intensive, problem.target), converged)
 

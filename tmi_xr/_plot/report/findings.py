@@ -42,7 +42,7 @@ def headline(model: Model) -> dict[str, str]:
     if (depths := model.depths) is not None:
         cards["median depth"] = _number(np.median(depths))
     if "kl" in ds:
-        cards["median KL, nats"] = _number(np.median(ds["kl"].values))
+        cards["median KL, nats"] = _number(float(ds["kl"].median()))
     return cards
 
 
@@ -64,6 +64,8 @@ def settings(model: Model) -> dict[str, str]:
     if "loss" in ds:
         facts["Passes"] = f"{ds.sizes['iteration']:,}"
         facts["Objective"] = f"{ds['loss'].values[-1]:,.8g}"
+    if "method" in ds.attrs:
+        facts["Method"] = ds.attrs["method"]
     if "tol" in ds.attrs:
         facts["Tolerance"] = _number(ds.attrs["tol"])
     return facts
@@ -170,6 +172,7 @@ def worst_fitted(model: Model, color: xr.DataArray | None) -> list[dict[str, Any
     if "kl" not in model.dataset:
         return []
     order, depths = np.argsort(-model.dataset["kl"].values, kind="stable"), model.depths
+    order = order[: int(model.dataset["kl"].count())]  # an update leaves NaN, which sorts last
     tables = [_sample_table(model, order[:_WORST], color)]
     if depths is not None and len(order) > 2 * _WORST:
         least = np.median(depths) / 2
