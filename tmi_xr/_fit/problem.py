@@ -12,7 +12,7 @@ from tmi_xr._blocks.sweep import Sweep, map_here, memory_load
 from tmi_xr._blocks.table import Block, picked
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.fit.counts import Counts, data_term, state_sums
+from tmi_xr._kernels.fit.counts import Counts, data_term, on_columns, state_sums
 from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.gauge import cheapest_change
@@ -143,6 +143,22 @@ class Problem:
             n_entries=self.n_entries * len(kept) // len(self.ranks),
             prior=self.prior.times(stride**-0.5),
             ranks=self.ranks[kept] // stride,
+        )
+
+    def head(self, states: Array) -> "Problem":
+        """Return the problem of these states alone."""
+        chosen = np.isin(np.arange(self.n_states), states)[None].astype(float)
+        mass = np.vstack(self.sweep.gather(Counts.times, common=[chosen]))[:, 0]
+        share = np.maximum(mass / self.sample_mass, 1e-9)
+        weight = self.weight * share if self.family.normalised else self.weight
+        blocks = [
+            Block(rows, task(on_columns, data, shared(states), shared((weight[rows], mass[rows]))))
+            for rows, data in self.sweep.blocks
+        ]
+        ranks = np.argsort(np.argsort(self.state_ranks[states]))
+        sweep = self.sweep.like(blocks, shrunk_by=1)
+        return replace(
+            self, sweep=sweep, weight=weight, totals=self.totals * share, state_ranks=ranks
         )
 
 

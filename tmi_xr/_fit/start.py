@@ -1,9 +1,10 @@
-"""Where a fit begins: at a guess from the data, at a fit of fewer samples, or at a model."""
+"""Where a fit begins: at a guess from the data, at a fit of part of the table, or at a model."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.problem import Problem
@@ -17,6 +18,8 @@ _POWER_STEPS = 3
 _LONG_TABLE_CELLS = 2**27
 _ENTRIES_PER_PARAMETER = 10  # that a subset of the samples must keep to pin Y down
 _LEAST_STRIDE = 4
+_HEAD_CELLS, _HEAD_MASS, _HEAD_SHARE = 2**19, 0.985, 0.35  # table, counts and states
+_HEAD_TOL, _HEAD_PASSES, _FEW_SAMPLES = 5e-4, 60, 512
 _SUBSET_TOL, _SUBSET_PASSES = 1e-3, 40
 
 
@@ -33,7 +36,7 @@ def fresh_start(problem: Problem) -> Factors:
         len(problem.weight) // (100 * size),
     )
     if problem.cells < _LONG_TABLE_CELLS or stride < _LEAST_STRIDE:
-        return _guess(problem)
+        return _from_head(problem) or _guess(problem)
     stride = max(stride, 7)
     subset = problem.subset(stride)
     state = Descent(*_guess(subset), double=False)
@@ -45,6 +48,34 @@ def fresh_start(problem: Problem) -> Factors:
     centre = state.best.intensive[:, free].mean(axis=0) / stride**0.25
     intensive = np.hstack([np.tile(centre, (len(problem.weight), 1)), problem.known])
     return _placed(problem, intensive, rescale[:, None] * state.best.extensive)
+
+
+def _from_head(problem: Problem) -> Factors | None:
+    """Where a few states hold nearly all of the counts, as in a survey, fit those alone first."""
+    if problem.cells < _HEAD_CELLS or problem.prior.laplacian is not None or not problem.has_double:
+        return None
+    mass, falling = problem.state_mass, np.sort(problem.state_mass)[::-1]
+    least = falling[np.searchsorted(np.cumsum(falling), _HEAD_MASS * mass.sum())]
+    in_head = mass >= least * (1 - 1e-9)
+    if not 10 * problem.n_free < in_head.sum() <= _HEAD_SHARE * mass.size:
+        return None
+    head = problem.head(np.flatnonzero(in_head))
+    state = Descent(*_guess(head), double=False)
+    descend(head, state, _HEAD_TOL, _HEAD_PASSES)
+    assert state.best is not None
+    intensive, extensive = state.best.intensive, np.zeros((len(state.best.extensive), mass.size))
+    extensive[:, in_head] = state.best.extensive
+
+    # A rare state starts like those that it occurs with, moved to about its own total.
+    tail = problem.sweep.total(kernels.company, common=[extensive])[:, ~in_head]
+    tail /= np.maximum(mass[~in_head], 1e-300)
+    few = problem.ranks < _FEW_SAMPLES
+    log_z = logsumexp(-intensive[few] @ state.best.extensive, axis=1, keepdims=True)
+    logs = -intensive[few] @ tail - problem.family.normalised * log_z
+    excess = logsumexp(logs, axis=0, b=problem.weight[few, None] / few.mean())
+    excess -= np.log(mass[~in_head] + 1e-3 * least)
+    extensive[:, ~in_head] = tail + np.outer(kernels.level(intensive), excess)
+    return Factors(intensive, problem.family.centred(extensive))
 
 
 def _placed(problem: Problem, intensive: Array, extensive: Array) -> Factors:

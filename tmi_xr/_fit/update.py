@@ -29,6 +29,7 @@ from tmi_xr._fit.weights import automatic_ridge
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.held import Held, held_counts, model_moments
 from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._kernels.fit.start import level
 from tmi_xr._kernels.fit.wide import WideManifold
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.samples import Samples, check_table
@@ -186,8 +187,9 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
 
     # A new state starts with the same share in every sample, as nearly as the components allow.
     intensive = np.hstack([np.vstack([np.tile(free.mean(axis=0), (n_new, 1)), free]), standard])
-    level = np.linalg.lstsq(intensive[n_new:], np.ones(len(free)))[0]
     share = (problem.state_mass[len(model.states) :] + new.prior.ridge / 6) / problem.weight.sum()
     energy = -np.log(np.maximum(share, 1e-12)) - family.normalised * free_energy / weight.sum()
-    start = family.centred(np.hstack([factors(known, standard), np.outer(level, energy)]))
+    start = family.centred(
+        np.hstack([factors(known, standard), np.outer(level(intensive[n_new:]), energy)])
+    )
     return problem, Factors(problem.approach(intensive, start, 3e-2), start)

@@ -120,7 +120,10 @@ def _next_stage(state: Descent, stages: Sequence[Stage]) -> None:
     step = state.best.step * (stages[state.stage + 1].scale / stages[state.stage].scale)
     state.intensive, state.extensive = state.best.intensive, state.best.extensive + step
     state.stage, state.falls, state.streak, state.step_length = state.stage + 1, [], 1, 1.0
-    state.best = state.best._replace(step=step)
+    if stages[state.stage].share < 1:
+        state.best = state.best._replace(step=step)
+    else:
+        state.best = None  # its objective was an estimate, which no true one need beat
 
 
 def _switch_to_double(state: Descent) -> None:

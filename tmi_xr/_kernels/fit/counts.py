@@ -34,6 +34,11 @@ class Counts(NamedTuple):
         return self._replace(rows=rows, weight=weight, scale=scale, mass=mass)
 
 
+def on_columns(counts: Counts, columns: Array, weight_and_mass: tuple[Array, Array]) -> Counts:
+    weight, mass = weight_and_mass
+    return counts._replace(rows=counts.rows[:, columns], weight=weight, mass=mass)
+
+
 def state_sums(counts: Counts) -> Array:
     return counts.transposed_times(np.ones((len(counts.weight), 1)))[0]
 

@@ -76,3 +76,13 @@ def new_directions(guess: Array, present: Array, state_mass: Array, count: int) 
     overlap = np.linalg.lstsq((present * root).T, (guess * root).T, rcond=None)[0]
     rest = guess - overlap.T @ present
     return np.linalg.svd(rest * root, full_matrices=False)[0][:, :count].T @ rest
+
+
+def company(counts: Counts, extensive: Array) -> Array:
+    """Return Σ w·x·Ȳ for each state, where Ȳ is the mean Y of a sample's counts."""
+    return counts.transposed_times(counts.times(extensive) / counts.mass[:, None])
+
+
+def level(intensive: Array) -> Array:
+    """Return the change of a state's Y that comes nearest to adding 1 to all of its energies."""
+    return np.linalg.lstsq(intensive, np.ones(len(intensive)))[0]

@@ -17,7 +17,7 @@ from tmi_xr._kernels.cpu.products import (
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.plan import Plan
 
-_TILE_CELLS = 2**20
+_TILE_CELLS = 2**21
 _FEWEST_ROWS = 96  # thinner tiles spend their time reading Y
 _TILE_CURVATURE_ENTRIES = 2**21
 _GOLDEN = 0.6180339887498949
