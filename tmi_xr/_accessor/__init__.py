@@ -6,11 +6,21 @@ from tmi_xr._accessor.analysis import AnalysisMethods
 from tmi_xr._accessor.embedding import EmbeddingMethods
 from tmi_xr._accessor.fitting import FittingMethods
 from tmi_xr._accessor.geometry import GeometryMethods
+from tmi_xr._accessor.interpreting import InterpretingMethods
 from tmi_xr._accessor.plotting import PlotMethods
+from tmi_xr._accessor.presenting import PresentingMethods
 from tmi_xr._accessor.tables import TableMethods
 
 
-class _Accessor(TableMethods, FittingMethods, AnalysisMethods, GeometryMethods, EmbeddingMethods):
+class _Accessor(
+    TableMethods,
+    FittingMethods,
+    AnalysisMethods,
+    InterpretingMethods,
+    PresentingMethods,
+    GeometryMethods,
+    EmbeddingMethods,
+):
     @property
     def plot(self) -> PlotMethods:
         """Plots, as HoloViews objects."""

@@ -1,4 +1,4 @@
-"""Choosing K, judging a model, reading its components, and showing them."""
+"""Choosing K, and judging a model."""
 
 import os
 from collections.abc import Sequence
@@ -133,62 +133,6 @@ class AnalysisMethods(Methods):
 
         return standard_error(self._obj, depth)
 
-    def top_states(self, n: int = 10) -> xr.Dataset:
-        """List the `n` states at each end of each component.
-
-        The end `"high"` has the states that are commoner where λ is high, and `"low"` those where
-        it is low; the model's minus sign is taken care of. They are ranked by slope × √mean, so a
-        rare state needs a steeper slope than a common one.
-
-        Returns
-        -------
-        xarray.Dataset
-            Over `component`, `end` and `rank`: the label in `state`; `slope`, the change in ln q
-            for a unit of λ; `mean`, q averaged over the samples; and their `score`. State coords,
-            such as taxonomy, come along.
-
-        Examples
-        --------
-        >>> import tmi_xr
-        >>> coin = tmi_xr.make_model([[0.0]], [[-1.0, 1.0]]).assign_coords(state=["heads", "tails"])
-        >>> coin.tmi.top_states(1)["state"].sel(end="high").item()
-        'heads'
-        """
-        from tmi_xr._interpret.top_states import top_states
-
-        return top_states(self._obj, n)
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        color: str | xr.DataArray | None = None,
-        label: str | None = None,
-        title: str | None = None,
-        overwrite: bool = False,
-    ) -> None:
-        """Write one HTML page about this model, which works offline and needs no data.
-
-        It has the fit's summary and convergence, an embedding and its spectrum, the top states, the
-        worst-fitted samples, and a check of whether depth drives the picture.
-
-        Parameters
-        ----------
-        path
-            The file to write. An earlier report there is replaced.
-        color
-            As in `plot.embedding`. By default, the category that best separates the samples.
-        label
-            As in `plot.top_states`.
-        title
-            The page's heading.
-        overwrite
-            Replace a file that is not a report, too.
-        """
-        from tmi_xr._plot.report.page import report
-
-        report(self._obj, path, color=color, label=label, title=title, overwrite=overwrite)
-
 
 class AnalysisPlots(Methods):
     def loss(self) -> Any:
@@ -213,70 +157,3 @@ class AnalysisPlots(Methods):
         from tmi_xr._plot.diagnostics import observed_vs_fitted
 
         return observed_vs_fitted(self._obj, data, sample, label)
-
-    def top_states(
-        self, n: int = 10, *, components: Sequence[Any] | None = None, label: str | None = None
-    ) -> Any:
-        """Draw the states at both ends of each component as bars.
-
-        Parameters
-        ----------
-        n
-            How many at each end.
-        components
-            Which to draw; by default the first 12.
-        label
-            A state coord that names the states. By default their labels, with the finest rank of
-            any taxonomy, or with the gene's symbol.
-        """
-        from tmi_xr._plot.components import top_states
-
-        return top_states(self._obj, n, components, label)
-
-    def biplot(
-        self,
-        n: int = 10,
-        *,
-        components: Sequence[Any] | None = None,
-        color: str | xr.DataArray | None = None,
-        hover: str | Sequence[str] | None = None,
-        label: str | None = None,
-    ) -> Any:
-        """Draw the samples' λ, with arrows to where each of `n` leading states is commoner.
-
-        Parameters
-        ----------
-        n
-            How many states to draw. An arrow is the state's `score` in `top_states`, to one scale.
-        components
-            Two components; by default the two along which the samples differ most.
-        color, hover
-            As in `embedding`.
-        label
-            As in `top_states`.
-        """
-        from tmi_xr._plot.biplot import biplot
-
-        return biplot(self._obj, n, components, color, hover, label)
-
-    def over_time(
-        self,
-        time: str | xr.DataArray,
-        *,
-        by: str | xr.DataArray | None = None,
-        components: Sequence[Any] | None = None,
-    ) -> Any:
-        """Draw λ against time, one panel for each component.
-
-        Parameters
-        ----------
-        time
-            A coord of numbers or dates along the samples, or a DataArray.
-        by
-            A coord, such as the subject, whose values each get a line of their own.
-        components
-            Which to draw; by default the first 12.
-        """
-        from tmi_xr._plot.components import over_time
-
-        return over_time(self._obj, time, by, components)

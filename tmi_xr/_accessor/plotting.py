@@ -1,9 +1,10 @@
 """The plots under `.tmi.plot`. Each method imports HoloViews when it is called."""
 
 from tmi_xr._accessor.analysis import AnalysisPlots
-from tmi_xr._accessor.embedding import EmbeddingPlots
 from tmi_xr._accessor.geometry import GeometryPlots
+from tmi_xr._accessor.interpreting import InterpretingPlots
+from tmi_xr._accessor.presenting import PresentingPlots
 
 
-class PlotMethods(AnalysisPlots, EmbeddingPlots, GeometryPlots):
+class PlotMethods(AnalysisPlots, InterpretingPlots, PresentingPlots, GeometryPlots):
     """Plots, as HoloViews objects."""
