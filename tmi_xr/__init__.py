@@ -8,6 +8,7 @@ from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.graph import state_graph
 from tmi_xr._read.ingest import ingest
 from tmi_xr._read.read import read
+from tmi_xr._read.texts import from_texts
 from tmi_xr._schema.factors import make_model
 from tmi_xr._tables.from_table import from_table
 
@@ -21,6 +22,7 @@ __all__ = [
     "InputError",
     "__version__",
     "from_table",
+    "from_texts",
     "ingest",
     "iskl_from_moments",
     "make_model",
