@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,17 +12,21 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 
 
-def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
-    embedding, dim = as_embedding(obj)
-    labels = embedding[dim].to_index().astype(str).tolist()
-    # The format has no quoting, and its reader strips each line.
-    unfit = [s for s in labels if "\t" in s or s != s.strip() or len(s.splitlines()) != 1]
-    if unfit:
+def check_labels(labels: Any, dim: str = "sample") -> None:
+    """Refuse labels that the file would change: it has no quoting, and its reader strips lines."""
+    texts = map(str, np.asarray(labels, dtype=object))
+    if unfit := [s for s in texts if "\t" in s or s != s.strip() or len(s.splitlines()) != 1]:
         raise InputError(
             "An ordination file cannot hold labels that are empty, that have tabs or line breaks, "
             f"or that begin or end with a space: {name_some(unfit)}. Change them with "
             f".assign_coords({dim}=...)."
         )
+
+
+def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
+    embedding, dim = as_embedding(obj)
+    labels = embedding[dim].to_index().astype(str).tolist()
+    check_labels(labels, dim)
     values, points = embedding["eigenvalue"].values, embedding["embedding"].values
     if (time_like := values < 0).any():
         warn(
