@@ -142,3 +142,15 @@ def test_every_option_of_read_and_fit_has_a_flag(tmi):
         for name in set(inspect.signature(function).parameters) - {"self", "path"}:
             assert f"--{name.replace('_', '-')}" in shown
     assert tmi("--version")[:2] == (0, f"tmi {tmi_xr.__version__}\n")
+
+
+def test_update_adds_a_table_to_a_stored_model(tmi, table):
+    table.isel(sample=slice(20), state=slice(-2)).tmi.save("old.zarr")
+    table.isel(sample=slice(20, None)).tmi.save("new.zarr")
+    assert tmi("fit old.zarr -k 2 --method sampled --tol 1e-3 -o model.zarr")[0] == 0
+    assert tmi("update model.zarr new.zarr --tol 1e-3 -o larger.zarr")[0] == 0
+    first, larger = tmi_xr.read("model.zarr"), tmi_xr.read("larger.zarr")
+    assert (first.method, larger.method) == ("sampled", "exact")
+    xr.testing.assert_allclose(larger, first.tmi.update(tmi_xr.read("new.zarr"), tol=1e-3))
+    status, _, err = tmi("update model.zarr old.zarr -o again.zarr")
+    assert (status, "has these samples already" in err[-1]) == (1, True)

@@ -266,3 +266,20 @@ def test_the_progress_bar_goes_to_stderr_when_asked(capsys):
     out, err = capsys.readouterr()
     assert f"{model.n_iter}pass" in err
     assert not out
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"family": "poisson"}, {"baseline": True, "pseudocount": 0.01}], ids=str
+)
+def test_a_survey_starts_from_its_common_states_and_needs_fewer_passes(monkeypatch, options):
+    rng = np.random.default_rng(0)
+    rarity = np.log1p(np.arange(400)) + np.where(np.arange(400) < 80, 0, 5.0)
+    intensive, extensive = np.c_[rng.normal(size=(300, 2)), np.ones(300)], rng.normal(size=(2, 400))
+    table = rng.multinomial(3000, literal.model(intensive, np.vstack([extensive, rarity])))
+    table[0] = np.arange(400) == 399  # a sample that has no common state
+    plain = labelled(table).tmi.fit(3, tol=1e-4, **options)
+    monkeypatch.setattr(start, "_HEAD_CELLS", 0)
+    quick = labelled(table).tmi.fit(3, tol=1e-4, **options)
+    assert quick["loss"][0] < plain["loss"][0]
+    assert quick.n_iter < plain.n_iter
+    assert_allclose(quick["loss"][-1], plain["loss"][-1], rtol=5e-3)

@@ -30,6 +30,7 @@ class AnalysisMethods(Methods):
         max_iter: int = 1000,
         rng: int | np.random.Generator | None = 0,
         checkpoint: str | os.PathLike[str] | None = None,
+        storage_options: dict[str, Any] | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Choose K: fit some of each sample's counts, and see how well the rest are predicted.
@@ -52,6 +53,8 @@ class AnalysisMethods(Methods):
             Seeds the split and the fits.
         checkpoint
             A folder, which gets one checkpoint for each K. The same call resumes from it.
+        storage_options
+            Passed to fsspec, if `checkpoint` is a URL.
         progress
             Show a bar. By default it shows in terminals and notebooks.
 

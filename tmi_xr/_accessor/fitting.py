@@ -29,6 +29,7 @@ class FittingMethods(Methods):
         max_iter: int = 1000,
         rng: int | np.random.Generator | None = 0,
         checkpoint: str | os.PathLike[str] | None = None,
+        storage_options: dict[str, Any] | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Fit q = softmax(−λY) to a table, on Dask's active scheduler.
@@ -74,6 +75,8 @@ class FittingMethods(Methods):
             Seeds the start, and the draws of large fits.
         checkpoint
             A path where progress is saved. The same call resumes from it.
+        storage_options
+            Passed to fsspec, if `checkpoint` is a URL.
         progress
             Show a bar. By default it shows in terminals and notebooks.
 

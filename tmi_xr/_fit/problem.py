@@ -158,7 +158,12 @@ class Problem:
         ranks = np.argsort(np.argsort(self.state_ranks[states]))
         sweep = self.sweep.like(blocks, shrunk_by=1)
         return replace(
-            self, sweep=sweep, weight=weight, totals=self.totals * share, state_ranks=ranks
+            self,
+            sweep=sweep,
+            weight=weight,
+            totals=self.totals * share,
+            n_entries=self.n_entries * len(states) // self.n_states,
+            state_ranks=ranks,
         )
 
 

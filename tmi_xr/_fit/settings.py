@@ -45,6 +45,7 @@ class Settings:
     max_iter: int = 1000
     rng: Any = 0
     checkpoint: Any = None
+    storage_options: dict[str, Any] | None = None
     progress: bool | None = None
 
     @classmethod

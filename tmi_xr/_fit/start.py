@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.problem import Problem
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import GIBBS, Manifold
 from tmi_xr._kernels.fit import start as kernels
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
@@ -70,10 +70,14 @@ def _from_head(problem: Problem) -> Factors | None:
     tail = problem.sweep.total(kernels.company, common=[extensive])[:, ~in_head]
     tail /= np.maximum(mass[~in_head], 1e-300)
     few = problem.ranks < _FEW_SAMPLES
-    log_z = logsumexp(-intensive[few] @ state.best.extensive, axis=1, keepdims=True)
-    logs = -intensive[few] @ tail - problem.family.normalised * log_z
-    excess = logsumexp(logs, axis=0, b=problem.weight[few, None] / few.mean())
-    excess -= np.log(mass[~in_head] + 1e-3 * least)
+    log_z = (
+        Manifold(extensive[:, in_head], np.zeros(in_head.sum()), GIBBS).tile(intensive[few]).log_z
+    )
+    energy = tail.T @ intensive[few].T + (
+        problem.family.normalised * log_z - np.log(problem.weight[few])
+    )
+    excess = GIBBS.tile(energy, np.ones(len(energy))).log_z
+    excess -= np.log(few.mean() * (mass[~in_head] + 1e-3 * least))
     extensive[:, ~in_head] = tail + np.outer(kernels.level(intensive), excess)
     return Factors(intensive, problem.family.centred(extensive))
 
