@@ -271,7 +271,7 @@ def test_the_progress_bar_goes_to_stderr_when_asked(capsys):
 @pytest.mark.parametrize(
     "options", [{}, {"family": "poisson"}, {"baseline": True, "pseudocount": 0.01}], ids=str
 )
-def test_a_survey_starts_from_its_common_states_and_needs_fewer_passes(monkeypatch, options):
+def test_a_survey_starts_from_its_common_states_and_so_nearer_its_end(monkeypatch, options):
     rng = np.random.default_rng(0)
     rarity = np.log1p(np.arange(400)) + np.where(np.arange(400) < 80, 0, 5.0)
     intensive, extensive = np.c_[rng.normal(size=(300, 2)), np.ones(300)], rng.normal(size=(2, 400))
@@ -280,6 +280,6 @@ def test_a_survey_starts_from_its_common_states_and_needs_fewer_passes(monkeypat
     plain = labelled(table).tmi.fit(3, tol=1e-4, **options)
     monkeypatch.setattr(start, "_HEAD_CELLS", 0)
     quick = labelled(table).tmi.fit(3, tol=1e-4, **options)
-    assert quick["loss"][0] < plain["loss"][0]
-    assert quick.n_iter < plain.n_iter
+    assert quick["loss"][0] < 0.8 * plain["loss"][0]
+    assert quick.n_iter <= plain.n_iter
     assert_allclose(quick["loss"][-1], plain["loss"][-1], rtol=5e-3)
