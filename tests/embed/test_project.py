@@ -115,7 +115,7 @@ def test_other_states_are_dropped_and_missing_ones_are_zero():
     other = xr.concat([extra, new.drop_sel(state="otu5")], "state")
     with pytest.warns(UserWarning, match="50.0% of the counts: 'novel'"):
         assert_same_place(embedding.tmi.project(other, old), embedding.tmi.project(new, old))
-    with pytest.raises(InputError, match="None is shared"):
+    with pytest.raises(InputError, match=r"share no state.*none of 'novel'"):
         embedding.tmi.project(extra, old)
 
 

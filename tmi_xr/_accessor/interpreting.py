@@ -1,8 +1,9 @@
-"""Reading a model's components."""
+"""Reading a model: its components, its topics and its samples' neighbours."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
@@ -34,6 +35,86 @@ class InterpretingMethods(Methods):
 
         return top_states(self._obj, n)
 
+    def topics(
+        self,
+        n_topics: int,
+        *,
+        n_states: int = 10,
+        data: xr.Dataset | xr.DataArray | None = None,
+        rng: int | np.random.Generator | None = 0,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Find the directions in λ that many samples share, and the states that mark each.
+
+        In a corpus these are topics, and in a microbiome survey they are community types. They
+        do not depend on the gauge, and there may be more of them than components.
+
+        Parameters
+        ----------
+        n_topics
+            How many to find, from 2 to 1,000.
+        n_states
+            How many states to list for each.
+        data
+            A table on which to measure `coherence`. It does not change the topics.
+        rng
+            Seeds the search.
+        progress
+            Show a bar. By default it shows in terminals and notebooks.
+
+        Returns
+        -------
+        xarray.Dataset
+            With the commonest topic first. Over `topic` and `rank`: the label in `state`, its
+            `mean` q in the topic's samples, and the `score` that ranks it. `share(sample, topic)`
+            sums to 1 in each sample, and `prevalence(topic)` is its mean. `coherence(topic)` is
+            the NPMI of the listed states, from −1 to 1. The model's coords come along.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> texts = ["cat dog cat", "dog cat", "cat cat", "tax law", "law tax tax"]
+        >>> found = tmi_xr.from_texts(texts * 9).tmi.fit(1).tmi.topics(2, n_states=2)
+        >>> found["state"].values.tolist()
+        [['cat', 'dog'], ['tax', 'law']]
+        """
+        from tmi_xr._interpret.topics import topics
+
+        return topics(self._obj, n_topics, n_states, data, rng, progress)
+
+    def nearest(self, query: Any, n: int = 10, *, progress: bool | None = None) -> xr.Dataset:
+        """Find this model's samples that are nearest to others, by the symmetrised KL divergence.
+
+        The search is exact. Most of its time goes into one visit to the model's q, so ask many
+        queries in one call. Covariates are held at their mean.
+
+        Parameters
+        ----------
+        query
+            A table, which `transform` places; a model with the same Y; or one or more labels of
+            this model's samples. A label is not its own neighbour.
+        n
+            How many neighbours to find for each, at most.
+        progress
+            Show a bar. By default it shows in terminals and notebooks.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over the query's `sample` and `rank`, nearest first: the label in `neighbor`, and its
+            `divergence`. The neighbours' coords come along, as `neighbor_` and their name.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> coins = tmi_xr.make_model([[-2.0], [0.0], [0.5], [3.0]], [[-1.0, 1.0]])
+        >>> coins.tmi.nearest([1], n=2)["neighbor"].values
+        array([[2, 0]])
+        """
+        from tmi_xr._interpret.nearest import nearest
+
+        return nearest(self._obj, query, n, progress)
+
 
 class InterpretingPlots(Methods):
     def top_states(
@@ -54,6 +135,24 @@ class InterpretingPlots(Methods):
         from tmi_xr._plot.components import top_states
 
         return top_states(self._obj, n, components, label)
+
+    def topics(
+        self, n: int = 10, *, topics: Sequence[int] | None = None, label: str | None = None
+    ) -> Any:
+        """Draw the result of `topics`: for each topic, its leading states as bars.
+
+        Parameters
+        ----------
+        n
+            How many states of each, at most.
+        topics
+            Which to draw; by default the first 24.
+        label
+            As in `top_states`.
+        """
+        from tmi_xr._plot.topics import topic_bars
+
+        return topic_bars(self._obj, n, topics, label)
 
     def biplot(
         self,

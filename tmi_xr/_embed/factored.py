@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
+from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.modes import Modes
 from tmi_xr._errors import InputError
@@ -30,14 +31,12 @@ def need_memory(n_floats: float, what: str, fix: str) -> None:
         )
 
 
-def model_features(model: Model, intensive: Array) -> Array:
+def model_features(model: Model, intensive: Array, progress: bool | None = False) -> Array:
     """Return [−λ, m], since a model's sKL is −Δλ·Δm."""
     manifold = shared(model.manifold)
     slices = row_slices(len(intensive), len(model.offset), 2**25)
-    means = compute(
-        task(Manifold.mean_extensive, manifold, shared(intensive[rows])) for rows in slices
-    )
-    return np.hstack([-intensive, np.concatenate(means)])
+    means = [task(Manifold.mean_extensive, manifold, shared(intensive[rows])) for rows in slices]
+    return np.hstack([-intensive, np.concatenate(compute_stepwise(means, progress, "⟨Y⟩"))])
 
 
 def triangle_of(features: Array) -> Array:

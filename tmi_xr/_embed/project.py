@@ -14,9 +14,8 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._kernels.families import FAMILIES
-from tmi_xr._samples.matching import on_states
+from tmi_xr._samples.matching import check_same_manifold, on_states
 from tmi_xr._samples.samples import Samples
-from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over, kind_of
 
 _OF_THE_MODES = (
@@ -138,20 +137,8 @@ def _model_features(frame: xr.Dataset, samples: Samples, old: Samples) -> Array:
     assert samples.model is not None
     assert old.model is not None
     _check_reference(frame, manifold_checksum(old.model))
-    if not _same_manifold(samples.model, old.model):
-        raise InputError(
-            "The new samples belong to a model with another Y, or another gauge. Put them on the "
-            "reference first: reference.tmi.transform(data)."
-        )
+    check_same_manifold(samples.model, old.model, "reference")
     return factored.model_features(samples.model, samples.table.array)
-
-
-def _same_manifold(new: Model, old: Model) -> bool:
-    columns = new.extensive.indexes["state"].get_indexer(old.extensive.indexes["state"])
-    if new.extensive.shape != old.extensive.shape or (columns < 0).any():
-        return False
-    found, wanted = (model.manifold.rows for model in (new, old))
-    return np.allclose(found[:, columns], wanted, rtol=1e-6, atol=1e-9)
 
 
 def _check_reference(frame: xr.Dataset, found: float) -> None:

@@ -8,11 +8,11 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._errors import InputError
+from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import Model, as_model
-from tmi_xr._schema.names import coords_over
 
 _MOST_CELLS = 2**28  # over which q is averaged; past it, samples are drawn
 _FEWEST_DRAWN = 10_000
@@ -57,14 +57,10 @@ def top_states(obj: xr.Dataset | xr.DataArray, n: int) -> xr.Dataset:
         "slope": (_DIMS, found.slope[component, order], {"long_name": "∂ ln q/∂λ"}),
         "mean": (_DIMS, found.mean[order], {"long_name": "q, averaged over the samples"}),
     }
-    carried = {
-        f"state_{name}" if name in (*variables, *_DIMS) else name: (_DIMS, coord.values[order])
-        for name, coord in coords_over(model.extensive, "state").items()
-        if name != "state"
-    }
     own = {
         "component": model.extensive["component"].values,
         "end": np.array(["high", "low"], dtype=object),
-        "rank": np.arange(1, order.shape[-1] + 1),
+        "rank": ranks(order.shape[-1]),
     }
-    return xr.Dataset(variables, own | carried)
+    carried = coords_at(model.extensive, "state", _DIMS, order)
+    return with_coords(xr.Dataset(variables, own), carried, "state")

@@ -40,46 +40,54 @@ def top_states(
 ) -> hv.Layout:
     n, model = whole_number("n", n), as_model(obj)
     places, found = component_places(model, components), loadings(model)
-    panels, longest = [], 0
+    panels, scores = [], found.score
     for place in places:
-        score = found.score[place]
-        states = both_ends(score, n)
-        names, at = state_names(model, states, label), -np.arange(len(states))
-        frame = pd.DataFrame(
-            {
-                "left": np.minimum(score[states], 0),
-                "bottom": at - 0.38,
-                "right": np.maximum(score[states], 0),
-                "top": at + 0.38,
-                "name": names,
-                "score": score[states],
-                "shade": np.where(score[states] > 0, style.RED, style.BLUE),
-            }
-        )
-        axes = [style.dimension("left", "slope × √mean"), "bottom", "right", "top"]
-        ticks = [(int(y), style.inert(shortened(name))) for y, name in zip(at, names, strict=True)]
-        longest = max([longest, *(len(text) for _, text in ticks)])
-        panels.append(
-            style.styled(
-                hv.Rectangles(frame, axes, ["name", "score", "shade"]),
-                title=style.title(f"{component_name(model, place)}: red rises with it"),
-                fill_color="shade",
-                line_alpha=0,
-                yticks=ticks or None,
-                ylabel="",
-                ylim=(0.3 - max(1, len(states)), 0.7),
-                xticks=4,
-                padding=0.05,
-                frame_width=190,
-                frame_height=_BAR * max(4, len(states)),
-                shared_axes=False,
-                axiswise=True,
-                tools=[style.hover_tool({"name": "state", "score": "score"})],
-            )
-        )
-    layout = style.styled(hv.Layout(panels).cols(3), shared_axes=False)
+        states = both_ends(scores[place], n)
+        names = state_names(model, states, label)
+        title = f"{component_name(model, place)}: red rises with it"
+        panels.append(bars(names, scores[place, states], "slope × √mean", title))
+    return bar_layout(panels, 3)
+
+
+def bars(names: Array, score: Array, measure: str, title: str) -> hv.Rectangles:
+    """Return one panel of named bars, from the top down."""
+    at = -np.arange(len(names))
+    frame = pd.DataFrame(
+        {
+            "left": np.minimum(score, 0),
+            "bottom": at - 0.38,
+            "right": np.maximum(score, 0),
+            "top": at + 0.38,
+            "name": names,
+            "score": score,
+            "shade": np.where(score > 0, style.RED, style.BLUE),
+        }
+    )
+    axes = [style.dimension("left", measure), "bottom", "right", "top"]
+    ticks = [(int(y), style.inert(shortened(name))) for y, name in zip(at, names, strict=True)]
+    return style.styled(
+        hv.Rectangles(frame, axes, ["name", "score", "shade"]),
+        title=style.title(title),
+        fill_color="shade",
+        line_alpha=0,
+        yticks=ticks or None,
+        ylabel="",
+        ylim=(0.3 - max(1, len(names)), 0.7),
+        xticks=4,
+        padding=0.05,
+        frame_width=190,
+        frame_height=_BAR * max(4, len(names)),
+        shared_axes=False,
+        axiswise=True,
+        tools=[style.hover_tool({"name": "state", "score": "score"})],
+    )
+
+
+def bar_layout(panels: list[hv.Rectangles], columns: int) -> hv.Layout:
+    layout = style.styled(hv.Layout(panels).cols(columns), shared_axes=False)
     # In Matplotlib the names stand in the gaps, which take their room from the panels.
-    gap, columns = 0.15 + longest / 28, min(3, len(panels))
+    longest = max((len(shortened(name)) for each in panels for name in each["name"]), default=0)
+    gap, columns = 0.15 + longest / 28, min(columns, len(panels))
     return printable(layout, fig_inches=3.2 * (1 + gap - gap / columns), hspace=gap, vspace=0.4)
 
 

@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from pandas.api.types import is_numeric_dtype
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.tables.reading import Reading
 from tmi_xr._samples.samples import Samples
+from tmi_xr._schema.model import Model
 
 
 def on_states(samples: Samples, cells: xr.Dataset, owner: str, *, real: bool = False) -> Samples:
@@ -17,13 +20,7 @@ def on_states(samples: Samples, cells: xr.Dataset, owner: str, *, real: bool = F
     `owner` is what has these `cells`. With `real`, the values are no counts.
     """
     have, wanted = samples.states, cells.indexes["state"]
-    columns = have.get_indexer(wanted)
-    if (columns < 0).all():
-        raise InputError(
-            f"The data share no state with the {owner}: theirs are {name_some(have)}, and its are "
-            f"{name_some(wanted)}. None is shared, so label them alike, as with "
-            "tmi_xr.from_table(table, state=...), and check that the table is not transposed."
-        )
+    columns = shared_columns(samples, wanted, owner)
     if real and (columns < 0).any():
         warn(f"The new samples lack the states {name_some(wanted[columns < 0])}: they count as 0.")
     if (name := samples.independent) is not None:
@@ -46,6 +43,38 @@ def on_states(samples: Samples, cells: xr.Dataset, owner: str, *, real: bool = F
             share = f"{lost:.1%}" if lost > 1e-3 else f"{100 * lost:.2g}%"
             warn(f"{dropped}, and with them {share} of the counts: {name_some(extra)}.")
     return matched
+
+
+def shared_columns(samples: Samples, wanted: pd.Index, owner: str) -> Array:
+    """Return the samples' column for each wanted state, or −1. They must have at least one."""
+    have = samples.states
+    if ((columns := have.get_indexer(wanted)) >= 0).any():
+        return columns
+    if wanted.isin(samples.labels).any() and not is_numeric_dtype(wanted):
+        fix = "Its states are their samples, so the table is transposed: swap its two dims."
+    elif is_numeric_dtype(have) or is_numeric_dtype(wanted):
+        fix = "Label them alike, as with tmi_xr.from_table(table, state=...)."
+    else:
+        fix = "A text or a query needs at least one known word; a table needs the same labels."
+    raise InputError(
+        f"The data share no state with the {owner}, which knows none of {name_some(have)}. "
+        f"It has {name_some(wanted)}. {fix}"
+    )
+
+
+def check_same_manifold(new: Model, old: Model, name: str) -> None:
+    """Refuse λ that belongs to another Y than that of `old`, which the user knows by `name`."""
+    columns = new.states.get_indexer(old.states)
+    alike = new.extensive.shape == old.extensive.shape and type(new.family) is type(old.family)
+    if not (
+        alike
+        and (columns >= 0).all()
+        and np.allclose(new.manifold.rows[:, columns], old.manifold.rows, rtol=1e-6, atol=1e-9)
+    ):
+        raise InputError(
+            "The new samples belong to a model with another Y, or another gauge. Put them on the "
+            f"{name} first: {name}.tmi.transform(data)."
+        )
 
 
 def _lost(before: Samples, after: Samples) -> float:
