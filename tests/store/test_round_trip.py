@@ -58,7 +58,7 @@ def test_awkward_coords(table, tmp_path):
         {name: ("sample", np.roll(text, shift)) for shift, name in enumerate(names)}
     )
     ds = ds.assign_coords(
-        date=("sample", pd.to_datetime(["1500-01-01", None, "2020-02-03"]).as_unit("s")),
+        date=("sample", np.array(["1500-01-01", "NaT", "2020-02-03"], "M8[s]")),
         instant=("sample", np.array([0, 1, 2 * 10**18], "M8[ns]")),
         never=("sample", np.full(3, "NaT", "M8[s]")),
         wait=("sample", pd.to_timedelta([1, None, 3], "h")),
@@ -221,7 +221,7 @@ def test_a_newer_format_is_refused(node, tmp_path):
     MODEL.tmi.save(tmp_path / "a")
     file = tmp_path / "a" / node / "zarr.json"
     metadata = json.loads(file.read_text())
-    metadata["attributes"]["tmi_format"] = 2
+    metadata["attributes"]["tmi_format"] = 99
     file.write_text(json.dumps(metadata))
     with pytest.raises(InputError, match="upgrade"):
         open_store(tmp_path / "a")

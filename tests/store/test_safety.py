@@ -20,7 +20,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import counts, dense
 from tmi_xr import InputError
-from tmi_xr._store import check_writable, is_store, open_store, place, write_sparse
+from tmi_xr._store import check_writable, folders, is_store, open_store, write_sparse
 
 VALUES = counts()
 KINDS = {
@@ -33,7 +33,7 @@ SPARSE = KINDS["sparse"]
 WRITER = """
 import itertools, os, signal, sys
 import numpy as np, tmi_xr
-from tmi_xr._store import place
+from tmi_xr._store import folders
 
 path, moment = sys.argv[1:]
 
@@ -41,11 +41,11 @@ def die(*args):
     os.kill(os.getpid(), signal.SIGKILL)
 
 if moment == "before the swap":
-    place._commit = die
+    folders._commit = die
 if moment == "between renames":
-    place._exchange = lambda first, second: False
-    rename = place.Path.rename
-    place.Path.rename = lambda old, new: die() if old.name == "new" else rename(old, new)
+    folders._exchange = lambda first, second: False
+    rename = folders.Path.rename
+    folders.Path.rename = lambda old, new: die() if old.name == "new" else rename(old, new)
 for number in itertools.count(1):
     model = tmi_xr.make_model(np.full((3, 1), number), np.full((1, 4), number))
     model.tmi.save(path, overwrite=True)
@@ -78,7 +78,7 @@ def test_a_killed_writer_leaves_a_whole_store(moment, tmp_path):
 def test_ctrl_c_at_every_rename(can_exchange, tmp_path, monkeypatch):
     SPARSE.tmi.save(tmp_path / "a")
     if not can_exchange:
-        monkeypatch.setattr(place, "_exchange", lambda first, second: False)
+        monkeypatch.setattr(folders, "_exchange", lambda first, second: False)
     rename = Path.rename
     for fatal in range(3):
         calls = itertools.count()
@@ -97,6 +97,20 @@ def test_ctrl_c_at_every_rename(can_exchange, tmp_path, monkeypatch):
             expected = KINDS["model"]
         xr.testing.assert_identical(open_store(tmp_path / "a"), expected)
         assert os.listdir(tmp_path) == ["a"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs folders that can be flushed")
+def test_a_store_is_flushed_before_it_replaces_another(tmp_path, monkeypatch):
+    KINDS["model"].tmi.save(path := tmp_path / "a")
+    flushed = {}
+
+    def note(descriptor):
+        flushed[os.fstat(descriptor).st_ino] = "old" if (path / "extensive").exists() else "new"
+
+    monkeypatch.setattr(os, "fsync", note)
+    SPARSE.tmi.save(path, overwrite=True)
+    assert {flushed[each.stat().st_ino] for each in (path, *path.rglob("*"))} == {"old"}
+    assert flushed[tmp_path.stat().st_ino] == "new"
 
 
 def test_a_failed_write_leaves_nothing(tmp_path):
@@ -144,8 +158,8 @@ def test_only_our_own_stores_are_replaced(tmp_path):
             SPARSE.tmi.save(tmp_path / name, overwrite=True)
     with pytest.raises(InputError, match="overwrite=True"):
         check_writable(tmp_path / "ours", overwrite=False)
-    with pytest.raises(InputError, match="upload"):
-        SPARSE.tmi.save("memory://a")
+    with pytest.raises(InputError, match="only be read"):
+        SPARSE.tmi.save("http://127.0.0.1:1/a")
     assert sorted(tmp_path.rglob("*")) == before
 
 

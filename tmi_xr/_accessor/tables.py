@@ -134,7 +134,13 @@ class TableMethods(Methods):
         """
         return prepare.split(self._obj, fraction, rng)
 
-    def save(self, store: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(
+        self,
+        store: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
         """Save a table, a model or any other result as a Zarr store, which `tmi_xr.read` opens.
 
         The write is all or nothing: if it is interrupted, the path holds what it held before.
@@ -143,9 +149,13 @@ class TableMethods(Methods):
         Parameters
         ----------
         store
-            The folder to write, such as `"model.zarr"`.
+            The folder to write, such as `"model.zarr"`, or an fsspec URL, such as
+            `"s3://bucket/model.zarr"`.
         overwrite
             Replace a store that tmi_xr wrote, even the one that this object is read from.
             Nothing else is ever replaced.
+        storage_options
+            What fsspec needs for the URL, such as `key`, `secret` and `endpoint_url` for S3. None
+            of it is stored.
         """
-        save(self._obj, store, overwrite=overwrite)
+        save(self._obj, store, overwrite=overwrite, storage_options=storage_options)

@@ -17,7 +17,7 @@ from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
 from tmi_xr._solvers.alternating import Descent, Outcome
-from tmi_xr._store import check_writable, is_store, open_store, save
+from tmi_xr._store import StorageOptions, check_writable, is_store, location_of, open_store, save
 
 _SOLVER_FIELDS = ("double", "streak", "step_length", "falls", "stage")
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
@@ -48,8 +48,9 @@ def fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[
     }
 
 
-def stored_method(path: Any) -> str:
+def stored_method(path: Any, storage_options: StorageOptions = None) -> str:
     """Return the method that a checkpoint was begun with, or "auto" if there is none."""
+    path = location_of(path, storage_options)
     described = open_store(path).attrs.get("tmi_checkpoint") if is_store(path) else None
     return json.loads(described).get("method") or "exact" if described else "auto"
 
@@ -59,9 +60,11 @@ def _digest(*arrays: Any) -> str:
 
 
 class Checkpoint:
-    def __init__(self, path: Any, fingerprint: dict[str, str]) -> None:
-        check_writable(path, overwrite=True)
-        self._path, self._fingerprint = path, fingerprint
+    def __init__(
+        self, path: Any, fingerprint: dict[str, str], storage_options: StorageOptions = None
+    ) -> None:
+        self._path, self._fingerprint = location_of(path, storage_options), fingerprint
+        check_writable(self._path, overwrite=True)
         self._due = 0.0
         self._passes_saved = 0
 

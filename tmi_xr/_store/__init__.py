@@ -1,6 +1,7 @@
 """Zarr stores: opening any, and writing ours all or nothing. docs/stores.md has the layout.
 
-Zarr is slow to import, so the modules that need it are imported on first use.
+A store is named by a path, by an fsspec URL with `storage_options`, or by a `Location`, which
+holds both. Zarr is slow to import, so the modules that need it are imported on first use.
 """
 
 from collections.abc import Callable, Iterable
@@ -9,27 +10,49 @@ from typing import Any
 import xarray as xr
 
 from tmi_xr._kernels.arrays import Rows
-from tmi_xr._store.place import check_writable, is_store
+from tmi_xr._store.location import Location, StorageOptions, location_of, without_logins
+from tmi_xr._store.place import check_writable, is_store, target_of
 
-__all__ = ["check_writable", "is_store", "open_store", "save", "write_sparse"]
+__all__ = [
+    "Location",
+    "StorageOptions",
+    "check_writable",
+    "is_store",
+    "location_of",
+    "open_store",
+    "save",
+    "without_logins",
+    "write_sparse",
+]
 
 
-def open_store(path: Any) -> xr.Dataset:
+def open_store(path: Any, storage_options: StorageOptions = None) -> xr.Dataset:
     """Open any Zarr store, by path or fsspec URL. Tables are lazy, and coords are loaded."""
     from tmi_xr._store.opening import open_dataset
 
-    return open_dataset(path, chunked=True)
+    return open_dataset(path, storage_options, chunked=True)
 
 
-def save(obj: xr.Dataset | xr.DataArray, store: Any, *, overwrite: bool = False) -> None:
+def save(
+    obj: xr.Dataset | xr.DataArray,
+    store: Any,
+    *,
+    overwrite: bool = False,
+    storage_options: StorageOptions = None,
+) -> None:
     """Write any table or result."""
     from tmi_xr._store.writing import write_object
 
-    write_object(obj, store, overwrite)
+    write_object(obj, target_of(store, storage_options), overwrite)
 
 
 def write_sparse(
-    store: Any, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], *, overwrite: bool
+    store: Any,
+    blocks: Iterable[Rows],
+    coords: Callable[[], xr.Dataset],
+    *,
+    overwrite: bool,
+    storage_options: StorageOptions = None,
 ) -> None:
     """Write consecutive blocks of whole rows as `observed`, holding one block at a time.
 
@@ -38,4 +61,4 @@ def write_sparse(
     """
     from tmi_xr._store.writing import write_rows
 
-    write_rows(store, blocks, coords, overwrite)
+    write_rows(target_of(store, storage_options), blocks, coords, overwrite)

@@ -1,22 +1,24 @@
 """A table as the three arrays of CSR in a Zarr group."""
 
-import shutil
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
 from scipy import sparse
+from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.core.sync import sync
 
 from tmi_xr._blocks.sparse_view import RowSource, read_in_batches
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.tables.canonical import canonical_csr
 from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
+from tmi_xr._store.layout import METADATA
+from tmi_xr._store.location import Location
 
 _CHUNK = 2**18  # entries
 _BATCH = 2**22  # entries read at once, when only some of them are wanted
@@ -26,8 +28,8 @@ _ARRAYS = ("indptr", "indices", "data")
 class _Column:
     """A 1-D array that grows by whole chunks, and takes a wider dtype when values need one."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, store: Store, path: str) -> None:
+        self.store, self.path = store, path
         self.waiting: list[Array] = []
         self.n_waiting = 0
         self.array: Any = None
@@ -41,7 +43,7 @@ class _Column:
     def write(self, count: int | None = None) -> None:
         values = np.concatenate(self.waiting)
         if self.array is None:
-            self.array = self._create(self.folder, values.dtype)
+            self.array = self._create(values.dtype, 0)
         elif (dtype := np.result_type(self.array.dtype, values.dtype)) != self.array.dtype:
             self._widen(dtype)
         count = values.size if count is None else count
@@ -49,18 +51,18 @@ class _Column:
         self.waiting, self.n_waiting = [values[count:].copy()], values.size - count
 
     def _widen(self, dtype: np.dtype[Any]) -> None:
-        aside = self.folder.rename(self.folder.with_name("narrow"))
-        narrow: Any = zarr.open_array(aside)
-        self.array = self._create(self.folder, dtype)
+        """Write each chunk again in its place. The old handle still reads the narrow ones."""
+        narrow = self.array
+        sync(self.store.delete(f"{self.path}/{METADATA}"))
+        self.array = self._create(dtype, narrow.shape[0])
         for start in range(0, narrow.shape[0], _BATCH):
-            self.array.append(narrow[start : start + _BATCH].astype(dtype))
-        shutil.rmtree(aside)
+            self.array[start : start + _BATCH] = narrow[start : start + _BATCH].astype(dtype)
 
-    @staticmethod
-    def _create(folder: Path, dtype: np.dtype[Any]) -> Any:
+    def _create(self, dtype: np.dtype[Any], size: int) -> Any:
         return zarr.create_array(
-            folder,
-            shape=(0,),
+            self.store,
+            name=self.path,
+            shape=(size,),
             chunks=(_CHUNK,),
             dtype=dtype,
             compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
@@ -69,10 +71,10 @@ class _Column:
         )
 
 
-def write_csr(folder: Path, blocks: Iterable[Rows]) -> tuple[int, int]:
+def write_csr(store: Store, group: str, blocks: Iterable[Rows]) -> tuple[int, int]:
     """Write consecutive blocks of rows. Return the number of rows, and the greatest width."""
-    zarr.create_group(folder, zarr_format=3)
-    columns = indptr, indices, data = [_Column(folder / name) for name in _ARRAYS]
+    zarr.create_group(store, path=group, zarr_format=3)
+    columns = indptr, indices, data = [_Column(store, f"{group}/{name}") for name in _ARRAYS]
     indptr.add(np.zeros(1, np.int64))
     n_rows = n_entries = width = 0
     for block in blocks:
@@ -92,13 +94,13 @@ def write_csr(folder: Path, blocks: Iterable[Rows]) -> tuple[int, int]:
 class StoredSource:
     """The rows of a sparse store. It pickles as its location, so workers read for themselves."""
 
-    location: str
+    location: Location
     stamp: str
     group: str
     shape: tuple[int, int]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredSource, astuple(self)
+        return StoredSource, (self.location, self.stamp, self.group, self.shape)
 
     @cached_property
     def _arrays(self) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.values import values_of
-from tmi_xr._store.place import OWN_GROUP
+from tmi_xr._store.layout import OWN_GROUP
 
 _CHUNK_CELLS = 2**20
 _TEXT_CHUNK_CELLS = 2**16

@@ -7,29 +7,23 @@ from contextlib import contextmanager
 from typing import Any
 
 from zarr.abc.store import Store
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import sync
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import WrapperStore
 
 from tmi_xr._errors import InputError
 from tmi_xr._schema.names import check_format
-from tmi_xr._store.place import MANIFEST, is_url
+from tmi_xr._store.layout import MANIFEST
+from tmi_xr._store.location import Location
+from tmi_xr._store.zarr_store import zarr_store
 
 
-def plain_store(location: str) -> Store:
-    if is_url(location):
-        return FsspecStore.from_url(location, read_only=True)
-    return LocalStore(location, read_only=True)
-
-
-def damaged(location: str, cause: object) -> InputError:
+def damaged(location: Location, cause: object) -> InputError:
     return InputError(
         f"The store {location} is damaged: {cause}. Copy or write it again from its source."
     )
 
 
 @contextmanager
-def reporting_damage(location: str) -> Iterator[None]:
+def reporting_damage(location: Location) -> Iterator[None]:
     """Turn whatever Zarr, its codecs and xarray raise over bad contents into an InputError."""
     try:
         yield
@@ -39,25 +33,25 @@ def reporting_damage(location: str) -> Iterator[None]:
         raise damaged(location, f"{type(error).__name__}: {error}") from error
 
 
-def read_manifest(location: str) -> tuple[dict[str, Any], str] | None:
+def read_manifest(location: Location) -> tuple[dict[str, Any], str] | None:
     """Return the manifest of a store of ours, and a stamp that no other write shares."""
-    found = sync(plain_store(location).get(MANIFEST, default_buffer_prototype()))
+    found = (location / MANIFEST).content()
     if found is None:
         return None
-    manifest = json.loads(found.to_bytes())["attributes"]
+    manifest = json.loads(found)["attributes"]
     check_format(manifest, "store")
     return manifest, _stamp(found)
 
 
-def _stamp(manifest: Any) -> str:
-    return "" if manifest is None else hashlib.sha256(manifest.to_bytes()).hexdigest()
+def _stamp(manifest: bytes) -> str:
+    return hashlib.sha256(manifest).hexdigest()
 
 
 class _Guard(WrapperStore[Store]):
     """Reads a witness after a chunk, so that it vouches for what was read before it."""
 
-    def __init__(self, location: str) -> None:
-        super().__init__(plain_store(location))
+    def __init__(self, location: Location) -> None:
+        super().__init__(zarr_store(location))
         self.location = location
 
     def _with_store(self, store: Store) -> "_Guard":
@@ -95,7 +89,7 @@ class _Guard(WrapperStore[Store]):
 class GuardedStore(_Guard):
     """Refuses a missing chunk of the given arrays, and any chunk once the store is replaced."""
 
-    def __init__(self, location: str, stamp: str, arrays: Collection[str]) -> None:
+    def __init__(self, location: Location, stamp: str, arrays: Collection[str]) -> None:
         super().__init__(location)
         self.stamp, self.arrays = stamp, frozenset(arrays)
 
@@ -106,7 +100,7 @@ class GuardedStore(_Guard):
         return MANIFEST
 
     def _check(self, key: str, value: Any, witness: Any) -> None:
-        if _stamp(witness) != self.stamp:
+        if witness is None or _stamp(witness.to_bytes()) != self.stamp:
             raise self._gone()
         array, in_chunks, _ = f"{key}/".rpartition("/c/")
         if value is None and in_chunks and array in self.arrays:
@@ -116,7 +110,7 @@ class GuardedStore(_Guard):
 class GuardedPlainStore(_Guard):
     """Plain Zarr leaves out chunks of zeros, so a chunk may be missing while its array is there."""
 
-    def __init__(self, location: str, zarr_format: int) -> None:
+    def __init__(self, location: Location, zarr_format: int) -> None:
         super().__init__(location)
         self.zarr_format = zarr_format
 

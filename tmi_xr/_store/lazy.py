@@ -13,6 +13,7 @@ from tmi_xr._blocks.trace import LARGE_CELLS, warn_of_going_dense
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._store.csr import StoredSource
 from tmi_xr._store.guard import reporting_damage
+from tmi_xr._store.location import Location
 
 
 class _StoredArray(BackendArray):
@@ -30,7 +31,7 @@ class _StoredArray(BackendArray):
 class _DenseArray(_StoredArray):
     """Names the store when a chunk cannot be decoded, which is long after it was opened."""
 
-    def __init__(self, location: str, variable: xr.Variable) -> None:
+    def __init__(self, location: Location, variable: xr.Variable) -> None:
         self.location, self.variable = location, variable
         self.shape, self.dtype = variable.shape, variable.dtype
 
@@ -78,7 +79,7 @@ def sparse_variable(
     return xr.Variable(dims, lazy, attrs, {"preferred_chunks": chunks})
 
 
-def dense_variable(location: str, stored: xr.Variable, chunked: bool) -> xr.Variable:
+def dense_variable(location: Location, stored: xr.Variable, chunked: bool) -> xr.Variable:
     if stored._in_memory:
         return xr.Variable(stored.dims, stored.data, stored.attrs, fastpath=True)
     lazy = indexing.LazilyIndexedArray(_DenseArray(location, stored))

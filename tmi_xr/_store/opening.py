@@ -15,20 +15,33 @@ from tmi_xr._store.guard import (
     GuardedPlainStore,
     GuardedStore,
     damaged,
-    plain_store,
     read_manifest,
     reporting_damage,
 )
+from tmi_xr._store.layout import MANIFEST, OWN_GROUP
 from tmi_xr._store.lazy import dense_variable, sparse_variable
-from tmi_xr._store.place import MANIFEST, OWN_GROUP, is_store, is_url, locate
+from tmi_xr._store.location import Location, StorageOptions
+from tmi_xr._store.objects import followed
+from tmi_xr._store.place import is_store, locate
+from tmi_xr._store.zarr_store import zarr_store
 
 _LOADED_BYTES = 2**28
 
 
-def open_dataset(path: Any, *, chunked: bool) -> xr.Dataset:
+def open_dataset(path: Any, storage_options: StorageOptions, *, chunked: bool) -> xr.Dataset:
     """Open a store, with tables as Dask arrays if `chunked`, and else as xarray's lazy arrays."""
-    location = locate(path)
-    if not is_url(location) and not os.path.exists(location):
+    while True:
+        location = locate(path, storage_options)
+        manifest = (location / MANIFEST).content()
+        try:
+            return _open(followed(location), chunked)
+        except InputError:
+            if (location / MANIFEST).content() == manifest:
+                raise  # or else a writer came between, and there is a new store to open
+
+
+def _open(location: Location, chunked: bool) -> xr.Dataset:
+    if not location.is_url and not os.path.exists(location.address):
         raise InputError(f"{location} does not exist. Check the path.")
     if not is_store(location):
         raise InputError(
@@ -46,14 +59,16 @@ def open_dataset(path: Any, *, chunked: bool) -> xr.Dataset:
     return ds
 
 
-def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: bool) -> xr.Dataset:
+def _open_ours(
+    location: Location, manifest: dict[str, Any], stamp: str, chunked: bool
+) -> xr.Dataset:
     notes = manifest["variables"]
     store = GuardedStore(location, stamp, notes)
     stored = xr.open_zarr(
         store,
         chunks=None,
         zarr_format=3,
-        consolidated=is_url(location),
+        consolidated=location.is_url,
         create_default_indexes=False,
         decode_times=xr.coders.CFDatetimeCoder(time_unit="s"),
     )
@@ -84,8 +99,8 @@ def _open_ours(location: str, manifest: dict[str, Any], stamp: str, chunked: boo
     return xr.Dataset(variables, coords, attrs).rename(renamed)
 
 
-def _open_plain(location: str, chunked: bool) -> xr.Dataset:
-    _check_named_dims(location, root := zarr.open(plain_store(location), mode="r"))
+def _open_plain(location: Location, chunked: bool) -> xr.Dataset:
+    _check_named_dims(location, root := zarr.open(zarr_store(location), mode="r"))
     store = GuardedPlainStore(location, root.metadata.zarr_format)
     consolidated = getattr(root.metadata.consolidated_metadata, "metadata", {})  # type: ignore[union-attr]
     stored = xr.open_zarr(store, chunks=None, decode_cf=False)
@@ -103,7 +118,7 @@ def _open_plain(location: str, chunked: bool) -> xr.Dataset:
     return xr.Dataset(variables, coords, stored.attrs)
 
 
-def _check_named_dims(location: str, node: Any) -> None:
+def _check_named_dims(location: Location, node: Any) -> None:
     if isinstance(node, zarr.Array):
         raise InputError(
             f"{location} is a bare Zarr array, without labels. With samples in rows, open it as "

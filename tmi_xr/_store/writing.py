@@ -4,12 +4,12 @@ import uuid
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
+from zarr.abc.store import Store
 from zarr.codecs import ZstdCodec
 
 from tmi_xr._blocks.derived import blocks_in_turn
@@ -22,32 +22,37 @@ from tmi_xr._schema.values import values_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
 from tmi_xr._store.guard import read_manifest
-from tmi_xr._store.place import OWN_GROUP, locate, staged
+from tmi_xr._store.layout import OWN_GROUP
+from tmi_xr._store.location import Location
+from tmi_xr._store.objects import followed
+from tmi_xr._store.place import locate, staged
+from tmi_xr._store.zarr_store import zarr_store
 
 _DIMS = ("sample", "state")
 _SPARSE_HINT = "The table is sparse: open it with tmi_xr.read or xr.open_dataset(engine='tmi')."
 
 
-def write_object(obj: xr.Dataset | xr.DataArray, store: Any, overwrite: bool) -> None:
+def write_object(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bool) -> None:
     ds = _as_dataset(obj)
     for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
         check_format(attrs, "object")
-    with staged(store, overwrite) as folder:
-        _refuse_remains(ds, locate(store))
+    with staged(target, overwrite) as place:
+        store = zarr_store(place, read_only=False)
+        _refuse_remains(ds, locate(target))
         names = stored_names(ds.variables)
         tables = {name: table for name in ds.data_vars if (table := _sparse_table(ds[name]))}
-        notes = _write_dense(folder, ds, names, skip=tables)
+        notes = _write_dense(store, ds, names, skip=tables)
         for name, table in tables.items():
-            write_csr(folder / OWN_GROUP / names[name], blocks_in_turn(table.blocks()))
-        _finish(folder, ds, notes)
+            write_csr(store, f"{OWN_GROUP}/{names[name]}", blocks_in_turn(table.blocks()))
+        _finish(store, ds, notes)
 
 
 def write_rows(
-    store: Any, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], overwrite: bool
+    target: Location, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], overwrite: bool
 ) -> None:
-    with staged(store, overwrite) as folder:
-        zarr.create_group(folder / OWN_GROUP, zarr_format=3)
-        n_rows, width = write_csr(folder / OWN_GROUP / "observed", blocks)
+    with staged(target, overwrite) as place:
+        store = zarr_store(place, read_only=False)
+        n_rows, width = write_csr(store, f"{OWN_GROUP}/observed", blocks)
         ds = coords()
         shape = ds.sizes.get("sample", n_rows), ds.sizes.get("state", width)
         if shape[0] != n_rows or shape[1] < width:
@@ -59,14 +64,14 @@ def write_rows(
         ds = ds.assign(observed=(_DIMS, np.broadcast_to(0, shape)))
         ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
         names = stored_names(ds.variables)
-        _finish(folder, ds, _write_dense(folder, ds, names, skip=["observed"]))
+        _finish(store, ds, _write_dense(store, ds, names, skip=["observed"]))
 
 
-def _refuse_remains(ds: xr.Dataset, location: str) -> None:
+def _refuse_remains(ds: xr.Dataset, location: Location) -> None:
     """Know the raw view of a sparse store even when it has lost its attrs, as in a merge."""
     notes = {}
     with suppress(OSError, ValueError, KeyError, TypeError):  # none is there, or a damaged one
-        notes = read_manifest(location)[0]["variables"]  # type: ignore[index]
+        notes = read_manifest(followed(location))[0]["variables"]  # type: ignore[index]
     lost = [key for key, note in notes.items() if note.get("sparse") and note["name"] not in ds]
     has_table = any(set(_DIMS) <= set(values.dims) for values in ds.values())
     is_result = kind_of(ds) != "data" or "sparsity" in ds
@@ -99,7 +104,7 @@ def _sparse_table(data: xr.DataArray) -> Table | None:
 
 
 def _write_dense(
-    folder: Path, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
+    store: Store, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
 ) -> dict[str, Any]:
     """Write all but the sparse tables as xarray does. Return the manifest's note on each."""
     notes, variables = {}, {}
@@ -120,27 +125,27 @@ def _write_dense(
         attrs["tmi_hint"] = _SPARSE_HINT
     coords = [names[name] for name in ds.coords]
     xr.Dataset(variables, attrs=attrs).set_coords(coords).to_zarr(
-        folder, mode="a", zarr_format=3, consolidated=False, write_empty_chunks=True
+        store, mode="a", zarr_format=3, consolidated=False, write_empty_chunks=True
     )
     for key in (key for key, variable in variables.items() if variable.chunks):
-        written = zarr.open_array(folder / key, mode="r")
+        written = zarr.open_array(store, path=key, mode="r")
         if written.nchunks_initialized < written.nchunks:
             raise InputError(
                 f"The workers' chunks of {notes[key]['name']!r} did not arrive, so nothing was "
-                "saved. Choose a folder that the workers share, or call .compute() before saving."
+                "saved. Choose a folder or URL that the workers share, or call .compute() first."
             )
     return notes
 
 
-def _finish(folder: Path, ds: xr.Dataset, notes: dict[str, Any]) -> None:
+def _finish(store: Store, ds: xr.Dataset, notes: dict[str, Any]) -> None:
     manifest: dict[str, Any] = {
         "tmi_format": FORMAT,
         "id": uuid.uuid4().hex,
         "added_attrs": [key for key in ("tmi_format", "tmi_hint") if key not in ds.attrs],
         "variables": notes,
     }
-    zarr.open_group(folder / OWN_GROUP, mode="a", zarr_format=3).attrs.put(manifest)
+    zarr.open_group(store, path=OWN_GROUP, mode="a", zarr_format=3).attrs.put(manifest)
     with warnings.catch_warnings():
         # Without it xr.open_zarr warns, and a web server, which lists no folders, is unreadable.
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(folder)
+        zarr.consolidate_metadata(store)

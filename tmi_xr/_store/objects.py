@@ -1,0 +1,179 @@
+"""Putting a store at a URL all or nothing, where nothing can be renamed.
+
+Only the writing of one object is all or nothing there. So the store is written in a hidden folder,
+and a manifest that points to it is the commit. The store is then copied to the URL itself, where
+any Zarr reader finds it, and its own manifest, written last, takes the pointer's place.
+"""
+
+import json
+import posixpath
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from tmi_xr._errors import InputError, warn
+from tmi_xr._store.layout import MANIFEST, METADATA, WORK_PREFIX, check_replaceable, overtaken
+from tmi_xr._store.location import AccessError, Location
+
+_CLAIM = f"{WORK_PREFIX}claim"  # names the hidden folder of the latest writer
+_POINTER_FORMAT = 2  # a release that does not follow pointers must refuse one
+_REQUESTS_AT_ONCE = 10
+
+
+class Objects:
+    """The objects under a URL, by their keys from there."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._files, root = location.open()
+        self._root = root.rstrip("/")
+        # fsspec's object stores are asynchronous. The rest, such as SFTP, need folders made.
+        self._has_folders = not self._files.async_impl
+
+    def _path(self, key: str) -> str:
+        return f"{self._root}/{key}"
+
+    def names(self) -> list[str]:
+        """Return what lies directly here, which is quick even in a full bucket."""
+        return self._listed(lambda: self._files.ls(self._root, detail=False))
+
+    def keys(self) -> list[str]:
+        return self._listed(lambda: self._files.find(self._root))
+
+    def _listed(self, listing: Callable[[], Iterable[str]]) -> list[str]:
+        self._files.invalidate_cache()
+        with self.location.reporting_errors(), suppress(FileNotFoundError):
+            # A console makes a "folder" as an empty object whose name ends in a slash.
+            return [path.removeprefix(self._path("")) for path in listing() if path[-1] != "/"]
+        return []
+
+    def make_room_for(self, key: str) -> None:
+        if self._has_folders:
+            self._files.makedirs(posixpath.dirname(self._path(key)), exist_ok=True)
+
+    def put(self, key: str, content: bytes) -> None:
+        with self.location.reporting_errors():
+            self.make_room_for(key)
+            self._files.pipe_file(self._path(key), content)
+
+    def copy(self, folder: str, keys: Iterable[str]) -> None:
+        """Copy objects out of a folder, on the server if it can."""
+
+        def copy_one(key: str) -> None:
+            source = self._path(f"{folder}/{key}")
+            if self._has_folders:
+                self.put(key, self._files.cat_file(source))
+            else:
+                self._files.cp_file(source, self._path(key))
+
+        self._each(copy_one, keys)
+
+    def remove(self, keys: list[str]) -> None:
+        def remove_one(key: str) -> None:
+            with suppress(FileNotFoundError):
+                self._files.rm_file(self._path(key))
+
+        self._each(remove_one, keys)
+        folders = {key[: slash.start()] for key in keys for slash in re.finditer("/", key)}
+        for folder in sorted(folders, reverse=True) if self._has_folders else ():
+            with suppress(OSError):  # it is not empty
+                self._files.rmdir(self._path(folder))
+
+    def _each(self, action: Callable[[str], None], keys: Iterable[str]) -> None:
+        """Go one key at a time, since fsspec's bulk calls read `[` and `*` in a name as a glob."""
+        at_once = 1 if self._has_folders else _REQUESTS_AT_ONCE
+        with self.location.reporting_errors(), ThreadPoolExecutor(at_once) as pool:
+            list(pool.map(action, keys))
+
+
+def followed(location: Location) -> Location:
+    """Return where a store's arrays lie: in a hidden folder, if the manifest points to one."""
+    folder = _pointed_to(location)
+    return location / folder if folder else location
+
+
+def _pointed_to(location: Location) -> str | None:
+    content = (location / MANIFEST).content()
+    with suppress(ValueError, KeyError, TypeError):  # there is no manifest, or it is no pointer
+        folder = json.loads(content or "")["attributes"]["folder"]
+        return folder if re.fullmatch(rf"{re.escape(WORK_PREFIX)}\w+", folder) else None
+    return None
+
+
+def check_vacant(location: Location, overwrite: bool) -> None:
+    if location.address.startswith(("http://", "https://")):
+        raise InputError(
+            f"{location} is on a web server, which can only be read. Choose a path, or the URL "
+            "of an object store, such as s3://bucket/table.zarr."
+        )
+    objects = Objects(location)
+    if any(not name.startswith(WORK_PREFIX) for name in objects.names()):
+        check_replaceable(location, overwrite, objects.keys)
+
+
+def try_writing(location: Location) -> None:
+    """Only a write tells whether the bucket exists, and whether the credentials allow one."""
+    objects, key = Objects(location), f"{WORK_PREFIX}trial"
+    objects.put(key, b"")
+    objects.remove([key])
+
+
+@contextmanager
+def staged(location: Location, overwrite: bool) -> Iterator[Location]:
+    """Give a place to write in, and make it the store at `location` if nothing goes wrong."""
+    check_vacant(location, overwrite)
+    objects, folder = Objects(location), WORK_PREFIX + uuid.uuid4().hex
+    objects.put(_CLAIM, folder.encode())
+    try:
+        try:
+            yield location / folder
+        finally:
+            if not _has_claim(location, folder):
+                raise overtaken(location)
+        check_vacant(location, overwrite)
+        attributes = {"tmi_format": _POINTER_FORMAT, "folder": folder}
+        pointer = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        objects.put(MANIFEST, json.dumps(pointer).encode())
+        try:
+            _move_into_place(objects, folder)
+        except AccessError as error:
+            warn(
+                f"{location} is saved, and tmi_xr.read opens it, but other Zarr readers will not "
+                f"until it is saved again. {error}"
+            )
+    finally:
+        with suppress(AccessError):  # the next write removes what is left
+            _clear(objects, folder)
+
+
+def _has_claim(location: Location, folder: str) -> bool:
+    return (location / _CLAIM).content() == folder.encode()
+
+
+def _move_into_place(objects: Objects, folder: str) -> None:
+    """Stop as soon as a later writer appears: the pointer stands until that one commits."""
+    keys = objects.keys()
+    ours = {key.removeprefix(f"{folder}/") for key in keys if key.startswith(f"{folder}/")}
+    stale = [key for key in keys if key.partition("/")[0] not in (folder, _CLAIM)]
+    steps = (
+        # Without the root's metadata, no Zarr reader opens the mixture of two stores.
+        lambda: objects.remove([METADATA]),
+        # With its folder gone, an earlier writer that is still at work can copy nothing here.
+        lambda: objects.remove([key for key in stale if key not in ours]),
+        lambda: objects.copy(folder, ours - {METADATA, MANIFEST}),
+        lambda: objects.copy(folder, [METADATA]),
+        lambda: objects.copy(folder, [MANIFEST]),
+    )
+    for step in steps:
+        if _has_claim(objects.location, folder):
+            step()
+
+
+def _clear(objects: Objects, folder: str) -> None:
+    # The server is asked, since a request that raised may still have been carried out.
+    if _pointed_to(objects.location) != folder:
+        objects.remove([key for key in objects.keys() if key.startswith(f"{folder}/")])  # noqa: SIM118
+    if _has_claim(objects.location, folder):
+        objects.remove([_CLAIM])
