@@ -1,5 +1,7 @@
 """Thermodynamic Manifold Inference and intensive embeddings, as a `.tmi` accessor on xarray."""
 
+from typing import TYPE_CHECKING, Any
+
 from tmi_xr._accessor import DataArrayAccessor, DatasetAccessor
 from tmi_xr._embed.moments import iskl_from_moments
 from tmi_xr._embed.sloppy import sloppy_spectrum
@@ -12,9 +14,13 @@ from tmi_xr._read.texts import from_texts
 from tmi_xr._schema.factors import make_model
 from tmi_xr._tables.from_table import from_table
 
+if TYPE_CHECKING:
+    from tmi_xr._estimator.transformer import TMI
+
 __version__ = "0.1.0"
 
 __all__ = [
+    "TMI",
     "ConvergenceWarning",
     "DataArrayAccessor",
     "DatasetAccessor",
@@ -30,3 +36,16 @@ __all__ = [
     "sloppy_spectrum",
     "state_graph",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Load `TMI` on first use, since scikit-learn is slow to import."""
+    if name != "TMI":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tmi_xr._estimator.transformer import TMI
+
+    return TMI
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

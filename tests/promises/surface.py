@@ -40,11 +40,14 @@ def python_facts():
     for name in tmi_xr.__all__:
         value = getattr(tmi_xr, name)
         yield f"tmi_xr.{name} exists"
-        if inspect.isfunction(value) or value is tmi_xr.Dynamics:
+        if inspect.isfunction(value) or value in (tmi_xr.Dynamics, tmi_xr.TMI):
             yield from signature_facts(f"tmi_xr.{name}", value)
         elif inspect.isclass(value) and issubclass(value, Exception):
             yield from (f"tmi_xr.{name} is a {base.__name__}" for base in value.__bases__)
     yield from member_facts("tmi_xr.Dynamics", tmi_xr.Dynamics)
+    # What it inherits is scikit-learn's to keep, and differs between its versions.
+    for name in ("fit", "fit_transform", "transform", "inverse_transform", "score"):
+        yield from signature_facts(f"tmi_xr.TMI.{name}", getattr(tmi_xr.TMI, name))
     for labelled in xr.Dataset(), xr.DataArray(0):
         yield from member_facts(".tmi", labelled.tmi)
         yield from member_facts(".tmi.plot", labelled.tmi.plot)

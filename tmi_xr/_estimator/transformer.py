@@ -1,0 +1,168 @@
+"""`TMI`, a scikit-learn transformer."""
+
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from tmi_xr._errors import InputError
+from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._tables.from_table import from_table
+
+_PLACING_SHARE = 0.8  # of the counts, in `score`
+
+
+class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Turn rows of counts into λ, in a scikit-learn `Pipeline` or `GridSearchCV`.
+
+    The input is an array, a sparse matrix or a DataFrame, with no negative value. A row of zeros
+    says nothing, so it gets the mean λ of the training rows.
+
+    Parameters
+    ----------
+    n_components
+        K, the width of the output. Components beyond what a small table can hold are zero.
+    family, ridge, pseudocount, baseline, method, tol, max_iter
+        As for `.tmi.fit`.
+    weights
+        `"total"` or `"equal"`, as for `.tmi.fit`.
+    random_state
+        Seeds the fit, and the split of the counts in `score`.
+
+    Attributes
+    ----------
+    model_ : xarray.Dataset
+        The model, with all of its `.tmi` methods. Its samples are the rows' positions.
+    components_ : ndarray of shape (n_components, n_features)
+        −Y, so that a feature with a large entry is commoner where that component is high.
+    n_iter_ : int
+        How many passes the fit took.
+    """
+
+    __module__ = "tmi_xr"  # so that a pickle does not name a private module
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        family: str = "gibbs",
+        weights: str = "total",
+        ridge: float | str = "auto",
+        pseudocount: float = 0,
+        baseline: bool = False,
+        method: str = "auto",
+        tol: float | None = None,
+        max_iter: int = 1000,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.weights = weights
+        self.ridge = ridge
+        self.pseudocount = pseudocount
+        self.baseline = baseline
+        self.method = method
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the model to the rows of `X`. `y` is ignored."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit the model, and return the λ that the fit gave each row."""
+        n_rows = self._fit(X)
+        return self._coordinates(self.model_, n_rows)
+
+    def transform(self, X: Any) -> Array:
+        """Return λ for each row, with Y held fixed."""
+        check_is_fitted(self)
+        rows = self._checked(X, reset=False)
+        table = self._table(rows)
+        placed = self.model_.tmi.transform(table) if table else self.model_.isel(sample=[])
+        return self._coordinates(placed, rows.shape[0])
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Return q for each row of λ: shares in the Gibbs family, and rates in the Poisson."""
+        check_is_fitted(self)
+        points = check_array(X)
+        if points.shape[1] != self._n_features_out:
+            raise InputError(
+                f"λ must have {self._n_features_out} columns, not {points.shape[1]}. Pass what "
+                "transform gave."
+            )
+        at = xr.DataArray(points[:, : self.model_.sizes["component"]], dims=("row", "component"))
+        return self.model_.tmi.reconstruct(at=at).values
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean ln q of held-out counts, which is −ln(perplexity). Higher is better.
+
+        Each row is placed by a random 80% of its counts and scored on the rest, so that more
+        components do not always win. Values that are not whole numbers cannot be split: such rows
+        are placed and scored whole, which favours more components.
+        """
+        check_is_fitted(self)
+        rows = self._checked(X, reset=False)
+        placing = scored = self._table(rows)
+        if scored and not ((rows.data if sparse.issparse(rows) else rows) % 1).any():
+            parts = scored.tmi.split(_PLACING_SHARE, rng=self._seed())
+            filled = np.all([part.tmi.summary()["depth"] > 0 for part in parts], axis=0)
+            placing, scored = (part.isel(sample=filled) for part in parts)
+        if not scored or not scored.sizes["sample"]:
+            raise InputError("These rows have too few counts to be scored. Pass more of them.")
+        found = self.model_.tmi.transform(placing).tmi.score(scored, refit=False)
+        return -float(np.log(found["perplexity"]))
+
+    def _fit(self, X: Any) -> int:
+        options = self.get_params()
+        wanted = whole_number("n_components", options.pop("n_components"))
+        family = FAMILIES[one_of("family", self.family, FAMILIES)]
+        del options["random_state"]
+        rows = self._checked(X, reset=True, ensure_min_features=2)
+        if not (table := self._table(rows)):
+            raise InputError("Every row of X is empty, so there is nothing to fit.")
+        most = min(table.sizes["sample"], table.sizes["state"] - family.normalised)
+        self.model_ = table.tmi.fit(min(wanted, most), rng=self._seed(), progress=False, **options)
+        extensive = self.model_["extensive"].values
+        self.components_ = np.pad(-extensive, [(0, wanted - len(extensive)), (0, 0)])
+        self.n_iter_ = self.model_.attrs["n_iter"]
+        return rows.shape[0]
+
+    def _checked(self, X: Any, **options: Any) -> Rows:
+        return validate_data(self, X, accept_sparse="csr", ensure_non_negative=True, **options)
+
+    def _table(self, rows: Rows) -> Any:
+        """Return the rows that hold something, labelled by position, or None."""
+        if not len(filled := np.flatnonzero(rows.sum(axis=1))):
+            return None
+        rows = rows if len(filled) == rows.shape[0] else rows[filled]
+        return from_table(rows, sample=filled, state=getattr(self, "feature_names_in_", None))
+
+    def _coordinates(self, placed: xr.Dataset, n_rows: int) -> Array:
+        result, mean = (
+            np.zeros((n_rows, self._n_features_out)),
+            self.model_["intensive"].mean("sample"),
+        )
+        result[:, : len(mean)] = mean
+        result[placed["sample"].values, : len(mean)] = placed["intensive"].values
+        return result
+
+    def _seed(self) -> Any:
+        given = self.random_state
+        return given.randint(2**31 - 1) if isinstance(given, np.random.RandomState) else given
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
