@@ -8,6 +8,7 @@ import xarray as xr
 
 from tmi_xr._accessor.base import Methods
 from tmi_xr._embed import distances, methods, ordination, project
+from tmi_xr._embed.roles import Roles
 
 
 class EmbeddingMethods(Methods):
@@ -17,6 +18,8 @@ class EmbeddingMethods(Methods):
         *,
         pseudocount: float = 0,
         replicas: float = 0,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
         independent: str | None = None,
         log: bool = False,
         landmarks: int | Sequence[Any] | None = None,
@@ -32,10 +35,13 @@ class EmbeddingMethods(Methods):
             infinitely far apart, which is an error. A fitted model needs none.
         replicas
             n in −2(BCⁿ − 1)/n, where BC = Σ√(pq). 0 is InPCA, and 1 is the Hellinger embedding.
+        sample, state
+            Which dims of the data play those parts, if they have other names. Several, such as
+            `sample=("run", "epoch")`, are joined into the result's `sample`, and stay as coords.
         independent
-            A third dim of the data, along which each sample is a product of distributions.
+            One more dim of the data, along which each sample is a product of distributions.
         log
-            Whether the data are log-probabilities. They need not be normalised.
+            Whether the data are logits or log-probabilities. They need not be normalised.
         landmarks
             How many samples to draw as landmarks, or their labels. By default the embedding is
             exact up to 20,000 samples, and uses 1,000 landmarks beyond. N or more is exact.
@@ -58,7 +64,7 @@ class EmbeddingMethods(Methods):
             n_modes,
             pseudocount=pseudocount,
             replicas=replicas,
-            independent=independent,
+            roles=Roles.of(sample, state, independent),
             log=log,
             landmarks=landmarks,
         )
@@ -68,6 +74,8 @@ class EmbeddingMethods(Methods):
         n_modes: int | None = None,
         *,
         pseudocount: float = 0,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
         independent: str | None = None,
         log: bool = False,
         axes: str = "principal",
@@ -80,7 +88,7 @@ class EmbeddingMethods(Methods):
         ----------
         n_modes
             How many modes to keep. By default all: 2K for a model, and up to 2(d − 1) for data.
-        pseudocount, independent, log
+        pseudocount, sample, state, independent, log
             As in `inpca`. Data need a pseudocount unless all samples have the same zeros.
         axes
             `"principal"` sorts the modes by size. `"components"`, for a model, gives (⟨Y⟩ − λ)/2,
@@ -94,13 +102,25 @@ class EmbeddingMethods(Methods):
         array([ 1, -1])
         """
         return methods.iskl(
-            self._obj, n_modes, pseudocount=pseudocount, independent=independent, log=log, axes=axes
+            self._obj,
+            n_modes,
+            pseudocount=pseudocount,
+            roles=Roles.of(sample, state, independent),
+            log=log,
+            axes=axes,
         )
 
-    def pca(self, n_modes: int = 3) -> xr.Dataset:
+    def pca(
+        self,
+        n_modes: int = 3,
+        *,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
+    ) -> xr.Dataset:
         """Embed a table of any real values, negative ones too, by principal components.
 
-        Rows are taken as they are, not normalised. Of a model, it takes q.
+        Rows are taken as they are, not normalised. Of a model, it takes q. `sample` and `state`
+        are as in `inpca`.
 
         Returns
         -------
@@ -108,7 +128,7 @@ class EmbeddingMethods(Methods):
             An embedding, with its unit `axes(mode, state)` and its `state_mean(state)`. An
             eigenvalue is a sum of squares: divide it by N − 1 for the variance.
         """
-        return methods.pca(self._obj, n_modes)
+        return methods.pca(self._obj, n_modes, roles=Roles.of(sample, state))
 
     def mds(
         self,
@@ -116,6 +136,8 @@ class EmbeddingMethods(Methods):
         *,
         divergence: str | None = None,
         pseudocount: float = 0,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
         independent: str | None = None,
         log: bool = False,
     ) -> xr.Dataset:
@@ -130,7 +152,7 @@ class EmbeddingMethods(Methods):
             How many modes to keep. It is capped at N − 1.
         divergence
             For data or a model: "euclidean" (the default), "bhattacharyya", "hellinger" or "skl".
-        pseudocount, independent, log
+        pseudocount, sample, state, independent, log
             As in `inpca`.
 
         Examples
@@ -146,7 +168,7 @@ class EmbeddingMethods(Methods):
             n_modes,
             divergence,
             pseudocount=pseudocount,
-            independent=independent,
+            roles=Roles.of(sample, state, independent),
             log=log,
         )
 
@@ -155,6 +177,8 @@ class EmbeddingMethods(Methods):
         kind: str,
         *,
         pseudocount: float = 0,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
         independent: str | None = None,
         log: bool = False,
     ) -> xr.DataArray:
@@ -167,11 +191,15 @@ class EmbeddingMethods(Methods):
         kind
             "bhattacharyya" is −2 ln BC and "hellinger" is 2 − 2·BC, where BC = Σ√(pq). "skl" is
             Σ(p − q) ln(p/q). "euclidean" is Σ(x − y)² of the values as they are.
-        pseudocount, independent, log
+        pseudocount, sample, state, independent, log
             As in `inpca`.
         """
         return distances.divergence(
-            self._obj, kind, pseudocount=pseudocount, independent=independent, log=log
+            self._obj,
+            kind,
+            pseudocount=pseudocount,
+            roles=Roles.of(sample, state, independent),
+            log=log,
         )
 
     def project(
@@ -183,8 +211,8 @@ class EmbeddingMethods(Methods):
         ----------
         new
             Data, a model or a path. States are matched by label, and data are read with the
-            embedding's own `pseudocount`, `independent` and `log`. If the reference is a model,
-            data go through its `transform` first. For `mds` of your own distances, pass squared
+            embedding's own `pseudocount`, `log` and dims. If the reference is a model, data go
+            through its `transform` first. For `mds` of your own distances, pass squared
             distances from the new samples (`sample_i`) to the embedded ones (`sample_j`).
         reference
             The data or model that was embedded. `pca` and your own distances need none.

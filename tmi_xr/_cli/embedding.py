@@ -10,11 +10,13 @@ from tmi_xr._cli.console import note, show, step
 from tmi_xr._cli.describe import describe, size
 from tmi_xr._cli.flags import Command, add_output, add_running, given, positive
 from tmi_xr._cli.reading import add_filters, add_input, read_input
+from tmi_xr._embed.ordination import check_labels
 
+_DIMS = ("sample", "state")
 _EMBED = {
-    "inpca": ("n_modes", "pseudocount", "replicas", "landmarks"),
-    "iskl": ("n_modes", "pseudocount"),
-    "pca": ("n_modes",),
+    "inpca": ("n_modes", *_DIMS, "independent", "log", "pseudocount", "replicas", "landmarks"),
+    "iskl": ("n_modes", *_DIMS, "independent", "log", "pseudocount"),
+    "pca": ("n_modes", *_DIMS),
 }
 
 
@@ -33,7 +35,10 @@ def _embed(args: Namespace) -> None:
             raise InputError(f"{args.ordination} exists. Choose another path, or add --overwrite.")
     with scheduler(args):
         ds = read_input(args)
-        with step(args, f"Embedding {size(ds)}"):
+        if args.ordination is not None:
+            for dim in {*(args.sample or ("sample", "step"))} & {*ds.coords}:
+                check_labels(ds[dim].values.ravel(), dim)
+        with step(args, f"Embedding {size(ds) or args.input}"):
             embedding = getattr(ds.tmi, args.method)(**options)
     if args.output is not None:
         outputs.save(embedding, args)
@@ -58,6 +63,11 @@ def add_commands(command: Command) -> None:
     add("--pseudocount", type=float, metavar="X", help="added to every cell of a table")
     add("--replicas", type=float, metavar="X", help="0 is InPCA, and 1 is Hellinger (default: 0)")
     add("--landmarks", type=positive, metavar="N", help="approximate InPCA from N samples")
+    add = embed.add_argument_group("a store of predictions").add_argument
+    add("--sample", nargs="+", action="extend", metavar="DIM", help="dims that tell samples apart")
+    add("--state", metavar="DIM", help="the dim along which a distribution lies")
+    add("--independent", metavar="DIM", help="a dim along which a sample has several")
+    add("--log", action="store_const", const=True, help="the values are logits")
     add_input(embed, "a model's store, or a table")
     add_filters(embed)
     add_running(embed)

@@ -11,6 +11,7 @@ from tmi_xr._blocks.square import lazy_square
 from tmi_xr._embed import methods, pairwise
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import as_dataset, capped
+from tmi_xr._embed.roles import USUAL
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed.divergences import Divergence
@@ -82,7 +83,12 @@ def mds(
 ) -> xr.Dataset:
     if (dim := square_dim(obj)) is not None:
         assert isinstance(obj, xr.DataArray)
-        if kind is not None or any(reading.values()):
+        if (
+            kind is not None
+            or reading["roles"] != USUAL
+            or reading["pseudocount"]
+            or reading["log"]
+        ):
             raise InputError("These are squared distances already. Pass n_modes alone.")
         return _mds_of_distances(obj, dim, n_modes)
     kind = one_of("divergence", "euclidean" if kind is None else kind, KINDS)

@@ -12,6 +12,7 @@ from tmi_xr._embed import factored, pairwise
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._embed.moments import AXES, closed_form
+from tmi_xr._embed.roles import Roles
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
@@ -33,18 +34,19 @@ def inpca(
     *,
     replicas: float = 0,
     landmarks: Any = None,
+    roles: Roles,
     **reading: Any,
 ) -> xr.Dataset:
     divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
     whole_number("n_modes", n_modes)
-    samples = as_samples(obj, **reading)
+    samples = as_samples(obj, roles=roles, **reading)
     n_modes = capped(n_modes, len(samples))
     chosen = _choose_landmarks(samples, landmarks, n_modes)
     if len(chosen) == len(samples):
         modes = pairwise.exact_modes(samples, divergence, n_modes)
     else:
         modes = pairwise.landmark_modes(samples, divergence, n_modes, chosen)
-    return _labelled(modes, samples, divergence)
+    return _labelled(modes, samples, divergence, roles)
 
 
 def _choose_landmarks(samples: Samples, landmarks: Any, n_modes: int) -> Array:
@@ -71,12 +73,17 @@ def _choose_landmarks(samples: Samples, landmarks: Any, n_modes: int) -> Array:
 
 
 def iskl(
-    obj: xr.Dataset | xr.DataArray, n_modes: int | None, *, axes: str = "principal", **reading: Any
+    obj: xr.Dataset | xr.DataArray,
+    n_modes: int | None,
+    *,
+    axes: str = "principal",
+    roles: Roles,
+    **reading: Any,
 ) -> xr.Dataset:
     one_of("axes", axes, AXES)
     if n_modes is not None:
         whole_number("n_modes", n_modes)
-    samples, divergence = as_samples(obj, **reading), Divergence("skl")
+    samples, divergence = as_samples(obj, roles=roles, **reading), Divergence("skl")
     if (model := samples.model) is not None:
         return closed_form(
             factored.model_features(model, samples.table.array),
@@ -97,7 +104,7 @@ def iskl(
     rank = 2 * (samples.width - samples.reading.n_factors) or 1
     kept = capped(n_modes or rank, len(samples), rank)
     modes = _bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
-    result = _labelled(modes, samples, divergence)
+    result = _labelled(modes, samples, divergence, roles)
     if modes.anchors is None:  # the features follow the order of the states
         result = result.assign_coords(
             {dim: samples.cells[dim].variable for dim in samples.cells.dims}
@@ -112,9 +119,14 @@ def manifold_checksum(model: Model) -> float:
     return float(np.sum((mixed + np.abs(mixed).max()) ** 2))
 
 
-def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, **reading: Any) -> xr.Dataset:
+def pca(
+    obj: xr.Dataset | xr.DataArray, n_modes: int, *, roles: Roles, **reading: Any
+) -> xr.Dataset:
     whole_number("n_modes", n_modes)
-    samples, divergence = as_samples(obj, real=True, **reading), Divergence("euclidean")
+    samples, divergence = (
+        as_samples(obj, roles=roles, real=True, **reading),
+        Divergence("euclidean"),
+    )
     modes = _bilinear_modes(
         samples, divergence, capped(n_modes, len(samples), samples.width), samples.width
     )
@@ -125,7 +137,9 @@ def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, **reading: Any) -> xr.Data
     if modes.anchors is not None:
         axes = sums[:, 1:]
         modes = replace(modes, projection=axes, shift=-sums[:, 0] @ axes, anchors=None, attrs={})
-    result = _labelled(modes, samples, divergence).drop_vars(["projection", "projection_shift"])
+    result = _labelled(modes, samples, divergence, roles).drop_vars(
+        ["projection", "projection_shift"]
+    )
     states = samples.cells.drop_vars(list(set(result.variables) & set(samples.cells.variables)))
     return result.assign(
         axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
@@ -147,7 +161,7 @@ def _bilinear_modes(samples: Samples, divergence: Divergence, n_modes: int, widt
     return route(samples, divergence, n_modes)
 
 
-def _labelled(modes: Modes, samples: Samples, divergence: Divergence) -> xr.Dataset:
+def _labelled(modes: Modes, samples: Samples, divergence: Divergence, roles: Roles) -> xr.Dataset:
     if samples.survey and samples.survey.whole and divergence.kind != "euclidean":
         _warn_of_depth(modes, samples.survey.totals)
     reading = samples.reading
@@ -159,8 +173,7 @@ def _labelled(modes: Modes, samples: Samples, divergence: Divergence) -> xr.Data
     else:
         attrs |= {"source": "data", "pseudocount": reading.pseudocount}
         attrs["log"] = int(reading.form == "logits")
-    if samples.independent is not None:
-        attrs["independent"] = samples.independent
+    attrs |= roles.attrs
     return as_dataset(modes.with_fixed_signs(), samples.points, samples.dim, **attrs)
 
 

@@ -10,6 +10,7 @@ from tmi_xr._embed.distances import distances_to, square_dim
 from tmi_xr._embed.inputs import as_distributions, as_samples
 from tmi_xr._embed.methods import manifold_checksum
 from tmi_xr._embed.modes import as_embedding, with_points
+from tmi_xr._embed.roles import Roles
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
@@ -72,9 +73,18 @@ def _projection(frame: xr.Dataset) -> Array:
     return frame["projection"].transpose(..., "mode").values
 
 
+def _read_alike(frame: xr.Dataset, obj: Any, **options: bool) -> Samples:
+    """Read data as those of the embedding were read."""
+    attrs = frame.attrs
+    if kind_of(obj) == "model":
+        return as_samples(obj, roles=Roles(independent=attrs.get("independent")), **options)
+    reading = {"pseudocount": attrs.get("pseudocount", 0), "log": bool(attrs.get("log"))}
+    return as_samples(obj, roles=Roles.recorded(attrs, obj), **reading, **options)
+
+
 def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Samples, Array]:
     cells = xr.Dataset(coords={"state": frame["state"].values})
-    samples = on_states(as_samples(new, real=True), cells, "embedding", real=True)
+    samples = on_states(_read_alike(frame, new, real=True), cells, "embedding", real=True)
     axes = frame["axes"].transpose("state", "mode").values
     placed = samples.map(factored.features_times, Divergence("euclidean"), axes)
     return samples, placed - frame["state_mean"].values @ axes
@@ -88,15 +98,7 @@ def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Samples,
             f"This embedding was made from {'data' if origin == 'data' else 'a model'}. Pass that "
             f"as the reference: embedding.tmi.project(new, {origin})."
         )
-    reading = {
-        "pseudocount": attrs.get("pseudocount", 0),
-        "independent": attrs.get("independent"),
-        "log": bool(attrs.get("log")),
-    }
-    old = as_samples(reference, quiet=True, **reading)
-    if kind_of(new) == "model":
-        reading = {"independent": reading["independent"]}
-    samples = as_samples(new, **reading)
+    old, samples = _read_alike(frame, reference, quiet=True), _read_alike(frame, new)
     if len({s.reading.form == "log_rates" for s in (samples, old)}) > 1:
         raise InputError(
             "A Poisson model has rates, which cannot be compared with distributions. Pass new "

@@ -38,7 +38,8 @@ def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ())
     if set(data.dims) != set(dims):
         raise InputError(
             f"The table must have the dims {dims}, but it has {data.dims}. Name them with "
-            ".rename({'old': 'sample'}), or join several into one with .stack(state=[...])."
+            ".rename({'old': 'sample'}), or join several into one: .stack(sample=[...]) for those "
+            "that tell samples apart, and .stack(state=[...]) for those of one distribution."
         )
     if data.dtype.kind not in "biuf":
         raise InputError(
@@ -98,8 +99,15 @@ def with_labels(array: xr.DataArray, dim: str) -> xr.DataArray:
     return array
 
 
-def check_values(data: xr.DataArray, found: Survey, *, allow_negative: bool = False) -> None:
-    """Refuse the faults that a survey of `data` found."""
+def check_values(
+    data: xr.DataArray,
+    found: Survey,
+    *,
+    allow_negative: bool = False,
+    fixes: dict[str, str] | None = None,
+) -> None:
+    """Refuse the faults that a survey of `data` found. `fixes` replaces the advice for a kind."""
+    fixes = _FIXES | (fixes or {})
     samples, states = data.indexes["sample"], data.indexes["state"]
     for kind, (count, cells) in found.faults.items():
         if kind == "negative" and allow_negative:
@@ -108,7 +116,7 @@ def check_values(data: xr.DataArray, found: Survey, *, allow_negative: bool = Fa
             f"sample {name_some([samples[row]])}, state {name_some([states[column]])}"
             for row, column in cells
         )
-        raise InputError(f"The table has {count:,} {kind} value(s), at: {places}. {_FIXES[kind]}")
+        raise InputError(f"The table has {count:,} {kind} value(s), at: {places}. {fixes[kind]}")
     if (overflowing := ~np.isfinite(found.totals)).any():
         raise InputError(
             f"The totals of these samples overflow: {name_some(samples[overflowing])}. "
