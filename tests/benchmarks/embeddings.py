@@ -3,12 +3,15 @@
 python -m tests.benchmarks.embeddings exact [N]   exact InPCA against dense NumPy with eigh
 python -m tests.benchmarks.embeddings hmp         landmarks against the exact modes of an HMP model
 python -m tests.benchmarks.embeddings scale [N]   isKL and landmark InPCA at N/10 and at N
+python -m tests.benchmarks.embeddings logits      the memory that isKL adds to 48 MB of logits
 """
 
 import sys
+import tracemalloc
 from functools import partial
 
 import numpy as np
+import xarray as xr
 from scipy.linalg import subspace_angles
 from scipy.special import softmax
 
@@ -77,8 +80,24 @@ def scale(n_samples=1_000_000):
     return max(ratios) <= 11 and peak_gigabytes() < 4
 
 
+def logits():
+    rng, ratios = np.random.default_rng(0), []
+    for n_samples, n_examples in (60, 200), (1_500, 8), (12_000, 1):
+        low_rank = rng.normal(size=(n_samples, 5)) @ rng.normal(size=(5, n_examples * 1_000))
+        values = low_rank.astype(np.float32).reshape(n_samples, n_examples, 1_000)
+        table = xr.DataArray(values, dims=("sample", "example", "state"))
+        tracemalloc.start()
+        seconds, _ = timed(partial(table.tmi.iskl, 3, independent="example", log=True))
+        ratios.append(tracemalloc.get_traced_memory()[1] / table.nbytes)
+        tracemalloc.stop()
+        print(
+            f"{table.shape}: {ratios[-1]:.1f}× the input (target 4×), {seconds:.1f} s", flush=True
+        )
+    return max(ratios) <= 4
+
+
 if __name__ == "__main__":
-    benchmarks = {"exact": exact, "hmp": hmp, "scale": scale}
+    benchmarks = {"exact": exact, "hmp": hmp, "scale": scale, "logits": logits}
     if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     print(machine())

@@ -118,3 +118,21 @@ def test_the_command_takes_the_dims_and_checks_labels_first(tmp_path, monkeypatc
         assert main(f"embed {source} -o none.zarr --ordination none.txt".split())
         assert "cannot hold labels" in capsys.readouterr().err
         assert not list(tmp_path.glob("none*"))
+
+
+@pytest.mark.parametrize("kind", ["skl", "euclidean"])
+@pytest.mark.parametrize("n_samples", [6, 90])  # by all pairs, and by the features
+def test_small_pieces_give_the_same_embedding(kind, n_samples, monkeypatch):
+    values = np.random.default_rng(0).gamma(2, size=(n_samples, 40))
+    table = xr.DataArray(values, dims=("sample", "state"))
+    expected = table.tmi.mds(2, divergence=kind)["embedding"]
+    for name, value in {
+        "_kernels.embed.divergences._SLAB": 7,
+        "_kernels.embed.divergences._CACHE_CELLS": 1,
+        "_embed.pairwise._SMALL_CELLS": 1,
+        "_embed.factored._PIECE_CELLS": 100,
+        "_embed.methods._NARROW": 1,
+        "_embed.methods._SHORT": 50,
+    }.items():
+        monkeypatch.setattr(f"tmi_xr.{name}", value)
+    np.testing.assert_allclose(table.tmi.mds(2, divergence=kind)["embedding"], expected, atol=1e-9)

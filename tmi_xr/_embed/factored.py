@@ -2,6 +2,7 @@
 
 import numpy as np
 import psutil
+from scipy import sparse
 
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
@@ -18,6 +19,7 @@ from tmi_xr._schema.model import Model
 from tmi_xr._solvers.eigen import leading_modes
 
 _QR_CELLS = 2**18
+_PIECE_CELLS = 2**19
 _PROBES = 32
 
 
@@ -96,11 +98,18 @@ def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -
 
 
 def features_times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:
-    return divergence.features(rows, reading) @ matrix
+    return np.vstack([divergence.features(rows[s], reading) @ matrix for s in _pieces(rows)])
 
 
 def _transposed(rows: Rows, reading: Reading, divergence: Divergence, vectors: Array) -> Array:
-    return divergence.features(rows, reading).T @ vectors
+    parts = (divergence.features(rows[s], reading).T @ vectors[s] for s in _pieces(rows))
+    return sum(parts, next(parts))
+
+
+def _pieces(rows: Rows) -> list[slice]:
+    """Cut dense rows, whose features are several times their size."""
+    step = rows.shape[0] if sparse.issparse(rows) else max(1, _PIECE_CELLS // rows.shape[1])
+    return [slice(start, start + step) for start in range(0, rows.shape[0], step)]
 
 
 def _triangle(rows: Rows, reading: Reading, divergence: Divergence) -> Array:

@@ -12,7 +12,7 @@ from tmi_xr._embed import factored, pairwise
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._embed.moments import AXES, closed_form
-from tmi_xr._embed.roles import Roles
+from tmi_xr._embed.roles import USUAL, Roles
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.embed.divergences import Divergence
@@ -34,7 +34,7 @@ def inpca(
     *,
     replicas: float = 0,
     landmarks: Any = None,
-    roles: Roles,
+    roles: Roles = USUAL,
     **reading: Any,
 ) -> xr.Dataset:
     divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
@@ -77,7 +77,7 @@ def iskl(
     n_modes: int | None,
     *,
     axes: str = "principal",
-    roles: Roles,
+    roles: Roles = USUAL,
     **reading: Any,
 ) -> xr.Dataset:
     one_of("axes", axes, AXES)
@@ -120,7 +120,7 @@ def manifold_checksum(model: Model) -> float:
 
 
 def pca(
-    obj: xr.Dataset | xr.DataArray, n_modes: int, *, roles: Roles, **reading: Any
+    obj: xr.Dataset | xr.DataArray, n_modes: int, *, roles: Roles = USUAL, **reading: Any
 ) -> xr.Dataset:
     whole_number("n_modes", n_modes)
     samples, divergence = (

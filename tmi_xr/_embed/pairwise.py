@@ -20,6 +20,7 @@ from tmi_xr._solvers.eigen import leading_modes, worth_iterating
 
 TILE_ROWS = 1024
 _HELD_CELLS = 2**25
+_SMALL_CELLS = 2**18
 _MOST_JOINED = 8
 _SPARE_MODES = 20
 
@@ -58,6 +59,14 @@ def _tile(rows: Rows, reading: Reading, divergence: Divergence, held: Any) -> Ar
     return divergence.between(held, divergence.features(rows, reading))
 
 
+def tile_blocks(samples: Samples) -> list[Block]:
+    """Return blocks for tiles. A dense table's features are several times its size, so few fit."""
+    if samples.model is not None or samples.table.view is not None:
+        return samples.blocks(TILE_ROWS)
+    rows = max(1, len(samples) // (4 * _MOST_JOINED), _SMALL_CELLS // samples.width)
+    return samples.blocks(min(rows, TILE_ROWS))
+
+
 def _held_blocks(samples: Samples, blocks: list[Block], most_rows: int) -> list[Block]:
     """Return the blocks to hold in turn. All others are prepared anew for each, so few are best."""
     return gathered(
@@ -70,7 +79,7 @@ def distance_bands(samples: Samples, divergence: Divergence) -> list[Array]:
 
     Each band is a computation of its own, so that Dask never holds all blocks of the table.
     """
-    blocks, bands = samples.blocks(TILE_ROWS), []
+    blocks, bands = tile_blocks(samples), []
     for block in _held_blocks(samples, blocks, TILE_ROWS):
         [held] = samples.tasks([block], divergence.features)
         rightwards = [other for other in blocks if other.rows.start >= block.rows.start]
@@ -146,9 +155,9 @@ def landmark_modes(samples: Samples, divergence: Divergence, n_modes: int, chose
 
 def place(samples: Samples, anchors: Samples, divergence: Divergence, projection: Array) -> Array:
     """Return D(samples, anchors)·projection, a tile at a time."""
-    blocks = samples.blocks(TILE_ROWS)
+    blocks = tile_blocks(samples)
     result = np.zeros((len(samples), projection.shape[1]))
-    for group in _held_blocks(anchors, anchors.blocks(TILE_ROWS), 2 * TILE_ROWS):
+    for group in _held_blocks(anchors, tile_blocks(anchors), 2 * TILE_ROWS):
         [held] = anchors.tasks([group], divergence.features)
         weights = shared(projection[group.rows])
         parts = compute(samples.tasks(blocks, _weighted_tile, divergence, held, weights))

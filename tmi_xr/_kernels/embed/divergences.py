@@ -15,6 +15,7 @@ from tmi_xr._kernels.tables.reading import Reading
 _LOG_SMALLEST_ROOT = -345.0
 _TRUSTED_OVERLAP = 1e-130  # above this, the roots set to zero cannot matter
 _CACHE_CELLS = 2**17
+_SLAB = 512  # columns, at least
 _DENSIFY_CELLS = 2**23
 _DENSIFY_ABOVE = 0.1  # share of non-zeros from which BLAS beats a sparse product
 
@@ -154,9 +155,14 @@ def skl_features(rows: Rows, reading: Reading) -> Rows:
             logs = _refilled(rows, np.log(np.where(shares.data > 0, shares.data, 1)))
         parts = [shares, floor[:, None], logs, logs.sum(axis=1)[:, None]]
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    logs = log_probabilities(rows, reading).reshape(rows.shape)
-    shares, logs = np.exp(logs), np.where(np.isneginf(logs), 0, logs)
-    return np.column_stack([shares, np.zeros(len(logs)), logs, logs.sum(axis=1)])
+    result = np.zeros((rows.shape[0], 2, rows.shape[1] + 1))
+    step = max(1, _CACHE_CELLS // rows.shape[1])
+    for some in (slice(start, start + step) for start in range(0, len(result), step)):
+        logs = log_probabilities(rows[some], reading).reshape(-1, rows.shape[1])
+        np.exp(logs, out=result[some, 0, :-1])
+        np.copyto(result[some, 1, :-1], logs, where=logs > -np.inf)
+    result[:, 1, -1] = result[:, 1].sum(axis=1)
+    return result.reshape(len(result), -1)
 
 
 def other_zeros(rows: Rows, reading: Reading, support: Array) -> Array:
@@ -190,10 +196,21 @@ def paired(z: Array) -> Array:
 
 def quadratic_form(a: Rows, b: Rows, metric: FormMatrix) -> Array:
     """Return Δf·M·Δf between all rows of `a` and of `b`, for M `euclidean` or `paired`."""
-    if not sparse.issparse(a) and not sparse.issparse(b):
-        origin = a.mean(axis=0)  # far from the origin, the expanded square would cancel
-        a, b = a - origin, b - origin
+    if sparse.issparse(a) or sparse.issparse(b):
+        return _expanded_form(a, b, metric)
+    # The form adds over columns, so slabs of them spare copies of the whole.
+    n_parts, step = 1 if metric is euclidean else 2, max(_SLAB, _CACHE_CELLS // (len(a) + len(b)))
+    parts = [rows.reshape(len(rows), n_parts, -1) for rows in (a, b)]
+    result = np.zeros((len(a), len(b)))
+    for start in range(0, a.shape[1] // n_parts, step):
+        slabs = [part[..., start : start + step] for part in parts]
+        origin = slabs[0].mean(axis=0)  # far from the origin, the expanded square would cancel
+        left, right = ((slab - origin).reshape(len(slab), -1) for slab in slabs)
+        result += _expanded_form(left, right, metric)
+    return result
 
+
+def _expanded_form(a: Rows, b: Rows, metric: FormMatrix) -> Array:
     def lowered(rows: Rows) -> Rows:
         if metric is euclidean:
             return rows
