@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import zipfile
 
 import numpy as np
@@ -90,6 +91,16 @@ def test_newick_labels(tmp_path):
         graph = state_graph(taxa("it's (a): b", "under_score", "Homo sapiens"), tree=tree)
         assert list(distances(graph).values()) == [3, 5.5, 6.5]
     assert distances(state_graph(taxa(17, 3), tree="(3:1,17:2);")) == {(17, 3): 3}
+
+
+def test_labels_as_scikit_bio_writes_them():
+    from skbio import TreeNode
+
+    names = ["size=12", "a\\b", "{x}", 'say "so"', "it's", "'tis", "x=(1, 2)"]
+    tree = TreeNode("p=1", children=[TreeNode(name, at + 1) for at, name in enumerate(names)])
+    found = distances(state_graph(taxa(*names), tree=str(tree)))
+    assert set(found) == set(itertools.combinations(names, 2))
+    assert all(far == names.index(a) + names.index(b) + 2 for (a, b), far in found.items())
 
 
 def test_odd_trees():

@@ -7,4 +7,5 @@ def tiny_pieces(monkeypatch):
     monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 16)
     monkeypatch.setattr("tmi_xr._read.formats.grid.CHUNK_CHARACTERS", 16)
     monkeypatch.setattr("tmi_xr._read.formats.hdf5.PIECE_CELLS", 3)
+    monkeypatch.setattr("tmi_xr._read.formats.long_tables.BATCH_ROWS", 3)
     monkeypatch.setattr("tmi_xr._read.spill.BLOCK_ENTRIES", 5)

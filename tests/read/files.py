@@ -7,6 +7,7 @@ import zipfile
 import biom
 import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
 import scipy.io
 from scipy import sparse
@@ -42,6 +43,16 @@ def artifact(path, kind, name, payload):
         archive.writestr(f"{root}/provenance/metadata.yaml", "type: Something[Else]\n")
         archive.writestr(f"{root}/metadata.yaml", f"uuid: {root}\ntype: {kind}\nformat: X\n")
         archive.writestr(f"{root}/data/{name}", payload)
+    return path
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
     return path
 
 
@@ -119,6 +130,31 @@ def _r_table(folder, x, samples, states):
     return text_file(folder, text), {"samples": "rows"}
 
 
+def _xlsx(folder, x, samples, states):
+    rows = [["id", *states], *([name, *row] for name, row in zip(samples, x.tolist(), strict=True))]
+    return workbook(folder / "t.xlsx", counts=rows), {"samples": "rows"}
+
+
+def _parquet(folder, x, samples, states):
+    pd.DataFrame(x.T, states, samples).to_parquet(folder / "t.parquet", row_group_size=2)
+    return folder / "t.parquet", {"samples": "columns"}
+
+
+def _long(save):
+    def write(folder, x, samples, states):
+        frame = pd.DataFrame(x, samples, states).rename_axis(index="plot", columns="tree")
+        save(frame.stack().rename("n").reset_index(), folder / "long")
+        return folder / "long", {"columns": ("plot", "tree", "n")}
+
+    return write
+
+
+def _svmlight(folder, x, samples, states):
+    terms = ([f"{j + 1}:{row[j]}" for j in row.nonzero()[0]] for row in x)
+    text = _lines(" ".join(["-1", *each]) for each in terms)
+    return text_file(folder, text, "t.svm"), {"vocabulary": states}
+
+
 def _mothur(folder, x, samples, states):
     rows = [["label", "Group", "numOtus", *states]]
     rows += [["0.03", name, len(row), *row] for name, row in zip(samples, x, strict=True)]
@@ -177,6 +213,11 @@ WRITERS = {
     "csv_rows": _csv_rows,
     "csv_columns": _csv_columns,
     "r_table": _r_table,
+    "xlsx": _xlsx,
+    "parquet": _parquet,
+    "long_csv": _long(pd.DataFrame.to_csv),
+    "long_parquet": _long(pd.DataFrame.to_parquet),
+    "svmlight": _svmlight,
     "mothur": _mothur,
     "uci": _uci,
     "ldac": _ldac,
@@ -192,5 +233,5 @@ WRITERS = {
 
 def samples_read(form, samples):
     """Return the labels that come back, since corpora number their documents."""
-    first = {"uci": 1, "mtx": 1, "mtx_array": 1, "ldac": 0}.get(form)
+    first = {"uci": 1, "mtx": 1, "mtx_array": 1, "ldac": 0, "svmlight": 0}.get(form)
     return samples if first is None else range(first, first + len(samples))

@@ -11,7 +11,9 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+from fsspec import AbstractFileSystem
 from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 
 import tmi_xr
 from tests.read.files import (
@@ -238,7 +240,7 @@ def test_the_wrong_kind_of_file(tmp_path):
         text_file(tmp_path, "<html>", "c.qza"): "not what the name says",
         text_file(tmp_path, bz2.compress(b"1\n1\n0\n"), "t.bz2"): "Unpack",
         text_file(tmp_path, gzip.compress(b"1\n1\n1\n1 1 1\n")[:-6], "t.gz"): "cut short",
-        tmp_path / "t.xlsx": "spreadsheet",
+        tmp_path / "t.xlsx": "workbook is damaged",
         tmp_path / "t.h5": "not BIOM",
         tmp_path / "absent": "no such file",
         tmp_path: "neither a Zarr store nor a 10x folder",
@@ -289,3 +291,98 @@ def test_a_url_and_a_path_with_brackets(tmp_path):
         assert_table(tmi_xr.read("memory://readers/t.biom"))
     finally:
         memory.rm("/readers", recursive=True)
+
+
+@pytest.mark.parametrize("form", ["biom_hdf5", "h5ad_csr", "10x_hdf5"])
+@pytest.mark.parametrize("size", [512, 2**17])
+def test_hdf5_with_a_user_block(tmp_path, form, size):
+    path = tmp_path / "blocked"
+    with (
+        h5py.File(written(form, tmp_path)) as old,
+        h5py.File(path, "w", userblock_size=size) as new,
+    ):
+        for name in old:
+            old.copy(name, new)
+    with open(path, "r+b") as file:
+        file.write(b"id,a,b\n")
+    assert_table(tmi_xr.read(path))
+
+
+def test_a_vocabulary_whose_last_words_are_unused(tmp_path):
+    corpus = text_file(tmp_path, "1\n2\n1\n1 2 5\n", "c.uci")
+    text_file(tmp_path, "a\nb\nc\n", "c.uci.vocab")
+    assert_table(tmi_xr.read(corpus), [[0, 5, 0]], [1], "abc")
+    # Only gensim's files excuse it: this one may be a header and two words.
+    with pytest.raises(InputError, match=r"2 words, but the vocabulary .* has 3"):
+        tmi_xr.read(corpus, vocabulary=text_file(tmp_path, "word\na\nb\n"))
+    padded = text_file(tmp_path, "".join(f"{n:<20}\n" for n in (1, 2, 1)) + "1 2 5\n")
+    assert_table(tmi_xr.read(padded, vocabulary=list("abc")), [[0, 5, 0]], [1], "abc")
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_svmlight_as_scikit_learn_writes_it(tmp_path, zero_based, tiny_pieces):
+    path, targets = str(tmp_path / "data"), [2, 0, 1, 1, 3]
+    options = {"zero_based": zero_based, "comment": "made at 0:30", "query_id": [7, 7, 8, 8, 9]}
+    dump_svmlight_file(COUNTS[::-1], targets, path, **options)
+    ds = tmi_xr.read(path)
+    assert_table(ds, COUNTS[::-1], range(5), np.arange(4) + 1 - zero_based)
+    assert (ds["target"].values.tolist(), ds["qid"].values.tolist()) == (targets, [7, 7, 8, 8, 9])
+
+
+def test_svmlight_is_told_from_ldac(tmp_path):
+    ds = tmi_xr.read(text_file(tmp_path, "1 1:2 4:1\n0 2:3\n1 1:1 3:5\n"))
+    assert_table(ds, [[2, 0, 0, 1], [0, 3, 0, 0], [1, 0, 5, 0]], range(3), range(1, 5))
+    several = tmi_xr.read(text_file(tmp_path, "1,3 1:2\n2 2:3\n"))
+    assert several["target"].values.tolist() == ["1,3", "2"]
+    for text, message in {
+        "1 1:2\n1 1:1 2:3\n": "line 2.*format='svmlight'",
+        "-1 1:2\n1 2:1\n1 3:1 2:3\n1 1:1\n": "line 3.*rising order",
+        "-1 1:2\n1 2:\n": "line 2: expected a target",
+        "-1 1000000000:2\n": "past the limit",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            tmi_xr.read(text_file(tmp_path, text))
+
+
+class Guarded(AbstractFileSystem):
+    """Files in memory behind a token, which a refusal quotes, as careless servers do."""
+
+    protocol = "guarded"
+
+    def __init__(self, token=None):
+        super().__init__()
+        self.token = token
+
+    def info(self, path, **options):
+        if self.token != "right-token":
+            raise PermissionError(f"{self.token} is not allowed")
+        return fsspec.filesystem("memory").info(path.rpartition("@")[2])
+
+    def _open(self, path, **options):
+        return fsspec.filesystem("memory").open(path.rpartition("@")[2])
+
+
+def test_storage_options_reach_the_files_and_no_message(tmp_path):
+    fsspec.register_implementation("guarded", Guarded, clobber=True)
+    memory = fsspec.filesystem("memory")
+    memory.pipe({"/vault/t.csv": b"id,a,b\ns,1,2\n", "/vault/m.csv": b"id,x\ns,7\n"})
+    url, options = (
+        "guarded://me:pass-word@vault/t.csv",
+        {"storage_options": {"token": "right-token"}},
+    )
+    try:
+        ds = tmi_xr.ingest(
+            url, tmp_path / "t.zarr", samples="rows", metadata="guarded://vault/m.csv", **options
+        )
+        with pytest.raises(InputError, match="samples='rows'") as unclear:
+            tmi_xr.read(url, **options)
+        with pytest.raises(InputError, match="is not allowed") as refused:
+            tmi_xr.read(url, storage_options={"token": "wrong-token"})
+    finally:
+        memory.rm("/vault", recursive=True)
+    assert_table(ds, [[1, 2]], "s", "ab")
+    assert ds["x"].values.tolist() == [7]
+    stored = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    for text in (*stored, str(unclear.value).encode(), str(refused.value).encode()):
+        assert b"-token" not in text
+        assert b"pass-word" not in text

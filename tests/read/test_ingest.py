@@ -1,5 +1,7 @@
+import tempfile
 import tracemalloc
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,20 @@ def test_a_failure_leaves_the_old_store(tmp_path):
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["t.zarr", "table.txt"]
     path.write_text("id,a\ns1,0\n")
     assert_table(tmi_xr.ingest(path, store, overwrite=True, **options), [[0]], ["s1"], ["a"])
+
+
+def test_nothing_is_put_in_the_working_folder(tmp_path, monkeypatch):
+    path, options = WRITERS["csv_rows"](tmp_path, COUNTS, SAMPLES, STATES)
+    (folder := tmp_path / "a b").mkdir()
+    spills, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: spills.append(dir) or make(dir=dir))
+    assert_table(tmi_xr.ingest(path.as_uri(), (folder / "t.zarr").as_uri(), **options))
+    try:
+        tmi_xr.ingest(path, "memory://ingested/t.zarr", **options)
+        assert_table(tmi_xr.read("memory://ingested/t.zarr"))
+    finally:
+        fsspec.filesystem("memory").rm("/ingested", recursive=True)
+    assert spills == [folder, None]
 
 
 def test_a_dense_store_becomes_sparse(tmp_path):

@@ -186,3 +186,51 @@ def test_ids_that_start_like_comments(tmp_path):
     path, options = WRITERS["csv_rows"](tmp_path, COUNTS[:2], ["#1", "b"], STATES)
     metadata = text_file(tmp_path, "id,n\n#1,5\n# one, two, three\n#b,none\nb,6\n", "samples.csv")
     assert tmi_xr.read(path, metadata=metadata, **options)["n"].values.tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("cells", "mark"),
+    [(["1,2", "3,1", "3,10", "4", "5"], ","), (["1.2", "3.1", "3.10", "4", "5"], ".")],
+)
+def test_distinct_cells_never_merge(table, tmp_path, cells, mark):
+    path = text_file(tmp_path, "id\tx\n" + "".join(map("{}\t{}\n".format, SAMPLES, cells)))
+    with pytest.warns(UserWarning, match=r"'x' is kept as text.*decimal=\{'metadata': '\.'\}"):
+        assert tmi_xr.read(table, metadata=path)["x"].values.tolist() == cells
+    for decimal in mark, {"metadata": mark}:
+        numbers = tmi_xr.read(table, metadata=path, decimal=decimal)["x"].values
+        assert numbers.tolist() == [1.2, 3.1, 3.1, 4, 5]
+
+
+@pytest.mark.parametrize("tool", ["q2", "sk"])
+def test_declared_types_and_gaps(table, tmp_path, tool):
+    text = (
+        f"id\tv\tkept\tgap\n#{tool}:types\tcategorical\n#{tool}:missing\t\tblank\tINSDC:missing\n"
+        "001\t1.1\tnot collected\tnot collected\n01\t1.10\tx\tx\n1.10\n1e5\nNA\n"
+    )
+    ds = tmi_xr.read(table, metadata=text_file(tmp_path, text)).isel(sample=[0, 1])
+    assert ds["v"].values.tolist() == ["1.1", "1.10"]
+    assert ds["kept"].values.tolist() == ["not collected", "x"]
+    assert ds["gap"].isnull().values.tolist() == [True, False]
+
+
+def test_each_file_can_have_its_own_overrides(tmp_path):
+    table = text_file(tmp_path, "id,a\né,1\n".encode("utf-16"))
+    metadata = text_file(tmp_path, "by,me\nkey~site\né~Zürich\n".encode("cp1252"), "m.csv")
+    with pytest.raises(InputError, match=r"m\.csv.*encoding=\{'metadata': 'cp1252'\}"):
+        tmi_xr.read(table, samples="rows", metadata=metadata, encoding={"table": "utf-16"})
+    ds = tmi_xr.read(
+        table,
+        samples="rows",
+        metadata=metadata,
+        encoding={"table": "utf-16", "metadata": "cp1252"},
+        delimiter={"metadata": "~"},
+        header={"metadata": 2},
+    )
+    assert ds["site"].values.tolist() == ["Zürich"]
+
+
+def test_overrides_that_the_table_cannot_use_go_to_the_metadata(table, tmp_path):
+    text = rows("{}~é{}\n", "id,x\nid~site\n").encode("cp1252")
+    options = {"encoding": "cp1252", "delimiter": "~", "header": 2}
+    ds = tmi_xr.read(table, metadata=text_file(tmp_path, text), **options)
+    assert ds["site"].values.tolist() == [f"é{at}" for at in range(5)]

@@ -43,7 +43,7 @@ def tables(draw):
 @given(tables())
 def test_any_table_comes_back(tmp_path_factory, form, table):
     values, samples, states = table
-    if form == "mothur":
+    if form in ("mothur", "xlsx"):  # Excel keeps only 15 digits
         values = values.astype(np.int64)
     path, options = WRITERS[form](tmp_path_factory.mktemp("t"), values, samples, states)
     assert_table(tmi_xr.read(path, **options), values, samples_read(form, samples), states)
@@ -90,8 +90,10 @@ def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path, form):
     assert all(str(tmp_path) in message for message in messages)
 
 
-def test_files_as_their_tools_wrote_them(shared_data):
-    folder = shared_data / "formats"
+@pytest.mark.filterwarnings("ignore:.*of no known function")
+@pytest.mark.parametrize("kind", ["formats", "wanted"])
+def test_files_as_their_tools_wrote_them(shared_data, kind):
+    folder = shared_data / kind
     for name, expected in json.loads((folder / "expected.json").read_text()).items():
         values = tmi_xr.read(folder / name, **expected["options"])["observed"].values
         assert values.shape == (expected["samples"], expected["states"]), name

@@ -134,3 +134,39 @@ def test_storable(column, expected):
     found = storable(pd.Series(column))
     assert found.dtype.kind == expected.dtype.kind
     assert pd.Series(found.astype(expected.dtype)).equals(pd.Series(expected))
+
+
+def test_long_form():
+    frame = pd.DataFrame(
+        {
+            "n": np.uint8([200, 9, 2, 200]),
+            "plot": [7, 7, 3, 7],
+            "tree": pd.Categorical(["oak", "ash", "oak", "oak"], ["ash", "elm", "oak"]),
+            "ph": [6.5, 6.5, None, 6.5],
+            "genus": ["Q", "F", "Q", "Q"],
+            "by": ["a", "b", "c", "d"],
+        }
+    )
+    for given in frame, frame.set_index(["plot", "tree"]):
+        ds = from_table(given, columns=("plot", "tree", "n"))
+        assert view_of(ds).read().toarray().tolist() == [[400, 9], [2, 0]]
+        assert (ds["sample"].values.tolist(), ds["state"].values.tolist()) == (
+            [7, 3],
+            ["oak", "ash"],
+        )
+        np.testing.assert_array_equal(ds["ph"], [6.5, np.nan])
+        assert (ds["genus"].dims, "by" in ds.coords) == (("state",), False)
+    for columns, message in (
+        (("plot", "tree"), "three different"),
+        (("plot", "kind", "n"), "names 'kind'"),
+        (("plot", "n", "tree"), "holds no numbers"),
+        (("ph", "tree", "n"), "'ph' is empty in these rows: 2"),
+    ):
+        with pytest.raises(InputError, match=message):
+            from_table(frame, columns=columns)
+
+
+@pytest.mark.parametrize("make", [list, np.array, pd.Series, pd.DataFrame, " ".join, iter])
+def test_strings_are_sent_to_from_texts(make):
+    with pytest.raises(InputError, match=r"tmi_xr\.from_texts"):
+        from_table(make(["the cat sat", "a dog"]))

@@ -1,6 +1,7 @@
 """What the command prints."""
 
 import re
+import shlex
 import sys
 import threading
 from argparse import Namespace
@@ -10,10 +11,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tmi_xr._store import without_logins
+
 _SLOW_SECONDS = 5
 _ARGUMENT = re.compile(
     r"""(?<!\w)'[^']*' | \w\([^()]*\) | \S*/\S*  # labels, Python calls and paths stay as they are
-    | \b(?P<name>[a-z_]+)=(?: True | '(?P<text>[^']*)' | (?P<word>\w+) )?""",
+    | \b(?P<name>[a-z_]+)=(?P<file>\{'(?P<role>\w+)':\ )?
+      (?: True | '(?P<text>[^']*)' | (?P<word>\w+) | \((?P<several>[\w, ]+)\) )? (?(file)\})""",
     re.VERBOSE,
 )
 
@@ -24,8 +28,8 @@ def plain(text: Any) -> str:
 
 
 def say(text: str) -> None:
-    """Write a line to stderr, above any progress bar."""
-    tqdm.write(plain(text), file=sys.stderr)
+    """Write a line to stderr, above any progress bar, and without the credentials of URLs."""
+    tqdm.write(plain(without_logins(text)), file=sys.stderr)
 
 
 def note(args: Namespace, text: str) -> None:
@@ -64,6 +68,9 @@ def in_flags(message: str, args: Namespace) -> str:
     def flag(match: re.Match[str]) -> str:
         if match["name"] not in vars(args):
             return match[0]
-        return f"--{match['name'].replace('_', '-')} {match['text'] or match['word'] or ''}".strip()
+        value = match["text"] or {"False": "none"}.get(match["word"], match["word"]) or ""
+        value = f"{match['role']}={value}" if match["role"] else value
+        typed = shlex.quote(value) if value else (match["several"] or "").replace(",", "").upper()
+        return f"--{match['name'].replace('_', '-')} {typed}".strip()
 
     return _ARGUMENT.sub(flag, message.replace(" (--overwrite on the command line)", ""))

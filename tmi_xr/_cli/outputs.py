@@ -9,13 +9,15 @@ import xarray as xr
 
 from tmi_xr import InputError
 from tmi_xr._cli.console import note
-from tmi_xr._store import check_writable
+from tmi_xr._cli.flags import given
+from tmi_xr._store import check_writable, location_of
 
 _INPUTS = ("input", "model")
 
 
 def _place(path: str) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path.removeprefix("file://"))))
+    location = location_of(path)
+    return Path(location.address if location.is_url else os.path.realpath(location.address))
 
 
 def _overlap(first: str, second: str) -> bool:
@@ -26,8 +28,9 @@ def _overlap(first: str, second: str) -> bool:
 def check_apart(args: Namespace, *written: str) -> None:
     """Refuse to write over what is read, or two things in one place."""
     paths = {name: path for name in (*_INPUTS, *written) if (path := vars(args).get(name))}
+    others = [*paths.items(), *(("input", path) for path in vars(args).get("inputs", [])[1:])]
     for name in written:
-        for other, path in paths.items():
+        for other, path in others:
             if name in paths and other != name and _overlap(paths[name], path):
                 raise InputError(
                     f"The {name} {paths[name]} would overlap the {other} {path}. "
@@ -50,15 +53,15 @@ def try_writing(path: str) -> None:
 def check_store(args: Namespace, *others: str) -> None:
     check_apart(args, "output", *others)
     for name in ("output", *others):
-        if (path := vars(args)[name]) is not None and "://" not in path:
+        if (path := vars(args)[name]) is not None and not location_of(path).is_url:
             try_writing(path)
     if args.output is not None:
-        check_writable(args.output, overwrite=args.overwrite)
+        check_writable(args.output, overwrite=args.overwrite, **given(args, "storage_options"))
 
 
 def save(result: xr.Dataset, args: Namespace) -> None:
     try:
-        result.tmi.save(args.output, overwrite=args.overwrite)
+        result.tmi.save(args.output, overwrite=args.overwrite, **given(args, "storage_options"))
     except (InputError, OSError) as error:
         refuge = os.path.join(tempfile.mkdtemp(prefix="tmi-"), "result.zarr")
         result.tmi.save(refuge)

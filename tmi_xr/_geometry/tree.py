@@ -1,6 +1,7 @@
 """Which taxa are close on a Newick tree."""
 
 import os
+import re
 import sys
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -12,6 +13,13 @@ from scipy import sparse
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.geometry.neighbours import unique_edges
+
+# A quoted label, a comment, or a bare label with a character that is special only in NEXUS.
+_TOKEN = re.compile(
+    r"""'(?:[^']|'')*+'(?![^\s(),:;\[]) | \[[^\]]*+\]
+    | (?<![^\s(),\]]) (?P<bare> [^\s(),:;\[\]=\\{}"']*+ [=\\{}"'] [^\s(),:;\[\]]*+ )""",
+    re.VERBOSE,
+)
 
 
 class _Tree(NamedTuple):
@@ -57,6 +65,15 @@ def _text(source: Any) -> str:
         ) from error
 
 
+def _with_quotes(text: str) -> str:
+    """Quote the labels that Newick allows bare and DendroPy does not, as scikit-bio writes them."""
+
+    def quoted(token: re.Match[str]) -> str:
+        return "'{}'".format(re.sub("''?", "''", token["bare"])) if token["bare"] else token[0]
+
+    return _TOKEN.sub(quoted, text)
+
+
 def _parse(text: str) -> _Tree:
     import dendropy
 
@@ -65,7 +82,7 @@ def _parse(text: str) -> _Tree:
     sys.setrecursionlimit(limit + text.count("("))
     try:
         trees = dendropy.TreeList.get(
-            data=text,
+            data=_with_quotes(text),
             schema="newick",
             preserve_underscores=True,
             suppress_leaf_node_taxa=True,

@@ -1,9 +1,9 @@
 """`ingest`: a file streamed into a sparse store."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path as LocalPath
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import xarray as xr
@@ -14,11 +14,11 @@ from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.table import Table
 from tmi_xr._kernels.arrays import Rows
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.stream import Options, Piece
-from tmi_xr._read.metadata import label_coords, load_joins
+from tmi_xr._read.formats.stream import Piece
+from tmi_xr._read.metadata import label_coords
 from tmi_xr._read.parse import Parse
-from tmi_xr._read.read import Path, names_a_store, read
+from tmi_xr._read.read import Path, PerFile
+from tmi_xr._read.request import Request
 from tmi_xr._read.spill import Spill
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
@@ -26,7 +26,7 @@ from tmi_xr._schema.values import values_of
 
 
 def ingest(
-    path: Path,
+    path: Path | Iterable[Path],
     store: Path,
     *,
     overwrite: bool = False,
@@ -37,24 +37,38 @@ def ingest(
     vocabulary: Path | Sequence[str] | None = None,
     layer: str | None = None,
     level: str | None = None,
+    columns: Sequence[str] | None = None,
+    sheet: PerFile[str] = None,
+    encoding: PerFile[str] = None,
+    delimiter: PerFile[str] = None,
+    decimal: PerFile[str] = None,
+    header: PerFile[int] = None,
+    min_df: int | float | None = None,
+    stop_words: Path | Collection[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Stream a file into a sparse Zarr store, and open the store lazily.
 
     Memory holds one block and the labels, however large the file is and in whatever order it
-    lists its entries; only BIOM JSON is read whole. The entries are sorted in a temporary file
-    beside the store, which takes up to 16 bytes for each non-zero. The write is all or nothing.
+    lists its entries; only BIOM JSON, a workbook's sheet and the counts of texts are held whole.
+    The entries are sorted in a temporary file, which takes up to 16 bytes for each non-zero. The
+    write is all or nothing.
 
     Parameters
     ----------
-    path : str or path
-        Any file that `read` opens, or a Zarr store of one table.
+    path : str, path or list of them
+        Anything that `read` opens. A Zarr store must hold one table.
     store : str or path
-        The folder to write.
+        The folder or the fsspec URL to write.
     overwrite : bool, default False
         Replace a store that tmi_xr wrote there. Nothing else is ever replaced.
-    format, samples, metadata, taxonomy, vocabulary, layer, level
+    format, samples, metadata, taxonomy, vocabulary, layer, level, columns
         As for `read`.
+    sheet, encoding, delimiter, decimal, header, min_df, stop_words
+        As for `read`.
+    storage_options : dict, optional
+        As for `read`. They serve the store's URL too.
     progress : bool, optional
         Show a progress bar. By default it shows on a terminal and in a notebook.
 
@@ -73,26 +87,31 @@ def ingest(
     ...     ds["observed"].sel(state="elm").values
     array([0, 5])
     """
-    source, options = InputFile(path), Options(samples, vocabulary, layer, level)
-    stores.check_writable(store, overwrite=overwrite)
-    if names_a_store(source, format, options):
-        _copy_as_sparse(
-            read(path, metadata=metadata, taxonomy=taxonomy), store, overwrite, progress
-        )
-        return stores.open_store(store)
-    joins = load_joins(metadata, taxonomy)
-    parse = Parse(source, format, options, for_store=True)
-    # The system's temporary folder may be small or held in memory.
-    folder = next(up for up in LocalPath(store).expanduser().absolute().parents if up.is_dir())
-    with tempfile.TemporaryFile(dir=folder) as file:
+    given, target = dict(locals()), stores.location_of(store, storage_options)
+    stores.check_writable(target, overwrite=overwrite)
+    request = Request(given)
+    if request.inputs is None:
+        _copy_as_sparse(request.stored(), target, overwrite, progress)
+        return stores.open_store(target)
+    parse = Parse(request.inputs, request.options, for_store=True)
+    with tempfile.TemporaryFile(dir=_spill_folder(target)) as file:
         spill = Spill(file, _reading(parse, progress))
-        coords = label_coords(parse.labels, joins)
+        coords = label_coords(parse.labels, request.joins)
         blocks = _writing(spill.blocks(parse.shape, parse.dtype), parse.shape[0], progress)
-        stores.write_sparse(store, blocks, lambda: coords, overwrite=overwrite)
-    return stores.open_store(store)
+        stores.write_sparse(target, blocks, lambda: coords, overwrite=overwrite)
+    return stores.open_store(target)
 
 
-def _copy_as_sparse(ds: xr.Dataset, store: Path, overwrite: bool, progress: bool | None) -> None:
+def _spill_folder(store: stores.Location) -> LocalPath | None:
+    """Prefer a local store's disk: the system's temporary folder may be small or in memory."""
+    if store.is_url:
+        return None
+    return next(folder for folder in LocalPath(store.address).parents if folder.is_dir())
+
+
+def _copy_as_sparse(
+    ds: xr.Dataset, store: stores.Location, overwrite: bool, progress: bool | None
+) -> None:
     data = as_data(ds)
     rows = map(sparse.csr_array, blocks_in_turn(Table(values_of(data)).blocks()))
     coords = xr.Dataset(coords=coords_over(data, "sample") | coords_over(data, "state"))

@@ -1,6 +1,5 @@
 """Joining metadata and taxonomy to a table by label, and turning them into coords."""
 
-import os
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -13,8 +12,10 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._read.formats.annotations import Annotations
 from tmi_xr._read.formats.delimited import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.parquet import is_parquet, parquet_frame
 from tmi_xr._read.formats.qza import artifact, is_zip
 from tmi_xr._read.formats.stream import Labels
+from tmi_xr._read.formats.workbook import Worksheet, is_workbook
 from tmi_xr._read.taxonomy import RANKS, with_ranks
 from tmi_xr._schema.coords import storable
 
@@ -23,9 +24,12 @@ _RESERVED = ("sample", "state", "observed", "component", "mode", "step", "iterat
 
 
 class Join:
-    """A `metadata=` or `taxonomy=` argument. It is loaded at once, to fail before a long read."""
+    """A `metadata=` or `taxonomy=` argument. It is loaded at once, to fail before a long read.
 
-    def __init__(self, given: Any, dim: str) -> None:
+    `taken` is the sheet of the same workbook that holds the table.
+    """
+
+    def __init__(self, given: Any, dim: str, taken: str | None = None) -> None:
         self._dim = dim
         self._what = self._origin = "metadata" if dim == "sample" else "taxonomy"
         self._table: Annotations | pd.DataFrame
@@ -33,14 +37,8 @@ class Join:
             self._table = given.to_frame(self._what if given.name is None else given.name)
         elif isinstance(given, pd.DataFrame):
             self._table = given
-        elif isinstance(given, str | os.PathLike):
-            source = InputFile(given)
-            self._origin = source.path
-            if is_zip(source):
-                with artifact(source, "FeatureData[Taxonomy]") as payload:
-                    self._table = Annotations(payload, lineages=True)
-            else:
-                self._table = Annotations(source, lineages=dim == "state")
+        elif isinstance(given, InputFile):
+            self._origin, self._table = given.path, _load(given, dim, taken)
         else:
             raise InputError(
                 f"{self._what} must be a path or a DataFrame, not {type(given).__name__}."
@@ -115,6 +113,17 @@ class Join:
         )
 
 
+def _load(source: InputFile, dim: str, taken: str | None) -> Annotations | pd.DataFrame:
+    if is_workbook(source):
+        source = Worksheet(source, taken)
+    elif is_parquet(source):
+        return parquet_frame(source)
+    elif is_zip(source):
+        with artifact(source, "FeatureData[Taxonomy]") as payload:
+            return Annotations(payload, lineages=True)
+    return Annotations(source, lineages=dim == "state")
+
+
 def _best_column(names: list[str], columns: Any, keys: pd.Index) -> tuple[int, int]:
     """Return the position of the column of ids, and the number of keys that it holds."""
     matches = {
@@ -137,11 +146,6 @@ def _keys(labels: Iterable[Any]) -> pd.Index:
     """Return labels as text in which padding and the encoding of accents do not count."""
     keys = [unicodedata.normalize("NFC", str(label).strip()) for label in labels]
     return pd.Index(keys, dtype=object)
-
-
-def load_joins(metadata: Any, taxonomy: Any) -> dict[str, Join]:
-    given = {"sample": metadata, "state": taxonomy}
-    return {dim: Join(table, dim) for dim, table in given.items() if table is not None}
 
 
 def label_coords(labels: Labels, joins: dict[str, Join]) -> xr.Dataset:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from tmi_xr._errors import name_some
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.registry import choose_format
+from tmi_xr._read.formats.registry import FORMATS
 from tmi_xr._read.formats.stream import Labels, Options, Piece, check_shape, check_unique
+from tmi_xr._read.inputs import Inputs
 
 _LARGEST_EXACT = 2**53
 
@@ -21,11 +21,9 @@ class Parse:
     labels: Labels
     shape: tuple[int, int]
 
-    def __init__(
-        self, source: InputFile, format: str | None, options: Options, *, for_store: bool = False
-    ) -> None:
-        self._source, self._options = source, options
-        self._format = choose_format(source, format, options)
+    def __init__(self, inputs: Inputs, options: Options, *, for_store: bool = False) -> None:
+        self._inputs, self._options = inputs, options
+        self._source, self._format = inputs.whole, FORMATS[inputs.format]
         self._unique = for_store or self._format.unique_labels
         self._whole = self._single = True
         self._not_finite: tuple[int, int, float] | None = None
@@ -36,7 +34,7 @@ class Parse:
         return np.int64 if self._whole else np.float32 if self._single else np.float64
 
     def __iter__(self) -> Iterator[Piece]:
-        stream = self._format.parse(self._source, self._options)
+        stream = self._inputs.stream(self._options)
         while True:
             try:
                 piece = next(stream)
@@ -64,6 +62,8 @@ class Parse:
         )
 
     def _finish(self, labels: Labels) -> None:
+        if self._format.relabel:
+            labels = labels._replace(states=self._format.relabel(labels.states))
         source, self.labels = self._source, labels
         self.shape = len(labels.samples), len(labels.states)
         check_shape(source, *self.shape)

@@ -1,27 +1,26 @@
 """`read`: any file or store as a labelled Dataset."""
 
 import os
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr import _store as stores
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.registry import check_options
-from tmi_xr._read.formats.stream import Options
-from tmi_xr._read.metadata import joined, label_coords, load_joins
+from tmi_xr._read.metadata import label_coords
 from tmi_xr._read.parse import Parse, compressed, concatenated
+from tmi_xr._read.request import Request
 
 Path = str | os.PathLike[str]
+_T = TypeVar("_T")
+PerFile: TypeAlias = _T | Mapping[str, _T] | None
 
 
 def read(
-    path: Path,
+    path: Path | Iterable[Path],
     *,
     format: str | None = None,
     samples: Literal["rows", "columns"] | None = None,
@@ -30,6 +29,15 @@ def read(
     vocabulary: Path | Sequence[str] | None = None,
     layer: str | None = None,
     level: str | None = None,
+    columns: Sequence[str] | None = None,
+    sheet: PerFile[str] = None,
+    encoding: PerFile[str] = None,
+    delimiter: PerFile[str] = None,
+    decimal: PerFile[str] = None,
+    header: PerFile[int] = None,
+    min_df: int | float | None = None,
+    stop_words: Path | Collection[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
     """Open a file or a Zarr store, with its labels and metadata as coords.
 
@@ -38,25 +46,51 @@ def read(
 
     Parameters
     ----------
-    path : str or path
-        A file, gzipped or not, a 10x folder or a Zarr store. An fsspec URL also serves.
+    path : str, path or list of them
+        A file, gzipped or not; a folder of one-sample files, of texts or of 10x; or a Zarr store.
+        An fsspec URL also serves. A list of files is joined by state, and a file with one sample
+        gives it its name.
     format : str, optional
-        One of "biom", "biom_tsv", "qza", "mothur", "metaphlan", "csv", "tsv", "uci", "ldac",
-        "mtx", "10x", "h5ad" and "zarr". By default the content decides.
+        One of "csv", "tsv", "xlsx", "parquet", "biom", "biom_tsv", "qza", "qiime2_barplot",
+        "mothur", "metaphlan", "humann", "kraken", "bracken", "featurecounts", "10x", "h5ad", "uci",
+        "ldac", "svmlight", "mtx", "texts" and "zarr". By default the content decides.
     samples : {"rows", "columns"}, optional
-        Where the samples are in the file. CSV, TSV and Matrix Market require it.
+        Where the samples are in the file. CSV, TSV, Excel, Parquet and Matrix Market require it.
     metadata : path or DataFrame, optional
         Columns about the samples, joined by label. Samples that it lacks give a warning.
     taxonomy : path or DataFrame, optional
         Lineages, or a column for each rank, joined to the states by label. A QIIME 2 `.qza` serves.
     vocabulary : path or list of str, optional
-        The words of a UCI, LDA-C or Matrix Market corpus, one a line. By default, the file of the
-        usual name beside the corpus, if there is one.
+        The words of a corpus, one a line. By default, the file of the usual name beside the
+        corpus, if there is one. Of texts, only these words are counted.
     layer : str, optional
         The layer of an `.h5ad` file to read in place of `X`, or "raw".
     level : str, optional
-        The rank of a MetaPhlAn table, "species" by default, or the label of a block in a mothur
-        file.
+        The rank of Kraken or MetaPhlAn, "species" by default; "stratified" for HUMAnN's rows by
+        taxon; or the label of a block in a mothur file.
+    columns : (str, str, str), optional
+        The columns of a long table that hold the sample, the state and the value.
+    sheet : str, optional
+        The sheet of a workbook, if several hold tables.
+    encoding : str, optional
+        Any that Python knows, such as "cp1252" or "utf-16". By default UTF-8; it is never guessed.
+    delimiter : str, optional
+        The character between cells, where " " is any run of spaces. By default the content decides.
+    decimal : {".", ","}, optional
+        The decimal mark. The other mark may then set off thousands.
+    header : int or False, optional
+        The number of the header's line, from 1, or False if there is none.
+
+        `encoding` and `decimal` hold for every file of the call. `sheet`, `delimiter` and `header`
+        hold for the table or, if it has no use for them, for the metadata and the taxonomy. Each
+        of the five may be a dict by file, as in `header={"table": 3, "metadata": 2}`.
+    min_df : int or float, optional
+        Of texts, leave out the words that are in fewer than this number, or this share, of them.
+    stop_words : "english", path or list of str, optional
+        Of texts, the words to leave out.
+    storage_options : dict, optional
+        What fsspec needs to open the URLs, such as credentials. If they are of several protocols,
+        give each its own: `{"s3": {...}, "https": {...}}`.
 
     Returns
     -------
@@ -78,20 +112,13 @@ def read(
     >>> ds["observed"].sel(sample="002").values
     array([1, 4])
     """
-    source, options = InputFile(path), Options(samples, vocabulary, layer, level)
-    joins = load_joins(metadata, taxonomy)
-    if names_a_store(source, format, options):
-        return joined(stores.open_store(path), joins)
-    parse = Parse(source, format, options)
+    request = Request(dict(locals()))
+    if request.inputs is None:
+        return request.stored()
+    parse = Parse(request.inputs, request.options)
     observed = lazy_from_sparse(_gathered(parse))
-    return label_coords(parse.labels, joins).assign(observed=(("sample", "state"), observed))
-
-
-def names_a_store(source: InputFile, format: str | None, options: Options) -> bool:
-    if format == "zarr" or (format is None and stores.is_store(source.path)):
-        check_options(source, "zarr", options, ())
-        return True
-    return False
+    coords = label_coords(parse.labels, request.joins)
+    return coords.assign(observed=(("sample", "state"), observed))
 
 
 def _gathered(parse: Parse) -> Rows:

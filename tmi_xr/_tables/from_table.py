@@ -1,5 +1,6 @@
 """Tables in memory, as Datasets over `sample` and `state`."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.tables.canonical import canonical_csr
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.data import as_data, with_labels
+from tmi_xr._schema.long_form import LongForm, three_columns, unmatched
 
 _DIMS = ("sample", "state")
 
 
-def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Dataset:
+def from_table(
+    table: Any, *, sample: Any = None, state: Any = None, columns: Any = None
+) -> xr.Dataset:
     """Wrap a table whose rows are samples and whose columns are states.
 
     Parameters
@@ -28,6 +32,10 @@ def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Datas
     sample, state
         Labels, one for each row and each column. By default they are the table's own, or else
         positions.
+    columns
+        The names of a DataFrame's columns for the sample, the state and the value, if it is in long
+        form. Repeated pairs are added up. Another column becomes a coord if it has one value for
+        each sample, or for each state.
 
     Returns
     -------
@@ -41,6 +49,8 @@ def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Datas
     >>> int(ds["observed"].sel(sample="skin", state="b"))
     2
     """
+    if columns is not None:
+        return from_table(_widened(table, columns), sample=sample, state=state)
     if isinstance(table, xr.Dataset | xr.DataArray):
         data = as_data(table)
         for dim, labels in zip(_DIMS, (sample, state), strict=True):
@@ -53,7 +63,7 @@ def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Datas
     if isinstance(table, pd.DataFrame):
         own, table = (table.index, table.columns), _frame_values(table)
     elif hasattr(table, "obs_names") and hasattr(table, "var_names"):
-        own, metadata = (table.obs_names, table.var_names), _annotations(table)
+        own, metadata = (table.obs_names, table.var_names), _annotations(table.obs, table.var)
         table = _anndata_values(table)
     data = xr.DataArray(_values(table), dims=_DIMS, coords=metadata)
     for dim, given, fallback in zip(_DIMS, (sample, state), own, strict=True):
@@ -62,8 +72,47 @@ def from_table(table: Any, *, sample: Any = None, state: Any = None) -> xr.Datas
     return as_data(data).to_dataset(name="observed")
 
 
+def _widened(frame: Any, columns: Any) -> xr.Dataset:
+    sample, state, value = names = three_columns(columns)
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"columns= applies to a DataFrame, not to {type(frame).__name__}.")
+    # A groupby leaves its keys in the index.
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(levels) if levels else frame
+    header = frame.columns.tolist()
+    if problem := unmatched(names, header):
+        raise InputError(problem)
+    for name in names:
+        if (gaps := frame[name].isna().to_numpy()).any():
+            raise InputError(
+                f"Column {name!r} is empty in these rows: {name_some(frame.index[gaps])}. "
+                "Fill them in, or leave them out with .dropna(subset=[...])."
+            )
+    values = storable(frame[value])
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"Column {value!r} holds no numbers. Name the value last in columns=.")
+    form = LongForm(sample, state, [n for n in header if n not in names and header.count(n) == 1])
+    positions = form.positions(frame)
+    (samples, of_samples), (states, of_states) = form.described()
+    table = sparse.coo_array((values, positions), shape=(len(samples), len(states)))
+    coords = _annotations(pd.DataFrame(of_samples), pd.DataFrame(of_states))
+    return from_table(table, sample=samples, state=states).assign_coords(coords)
+
+
+def _is_text(table: Any) -> bool:
+    """Tell documents from a table by the first item, before NumPy pads each to the longest."""
+    if isinstance(table, str | bytes) or not isinstance(table, Collection):
+        return False
+    if getattr(table, "ndim", 1) != 1 or sparse.issparse(table):
+        return False
+    items = table.values() if isinstance(table, Mapping) else table
+    return isinstance(next(iter(items), None), str)
+
+
 def _values(table: Any) -> Any:
     lazy = hasattr(table, "__dask_graph__") and hasattr(table, "chunks")
+    if not lazy and _is_text(table):
+        raise InputError("These are strings. Count their words with tmi_xr.from_texts.")
     if np.ma.is_masked(table):
         raise InputError("The table has masked cells. If they stand for zeros, pass .filled(0).")
     if not lazy and not sparse.issparse(table):
@@ -74,7 +123,8 @@ def _values(table: Any) -> Any:
         if not array.ndim:
             raise InputError(
                 "Expected an array, a SciPy sparse matrix, a DataFrame or an AnnData, not "
-                f"{type(table).__name__}. Open a file with tmi_xr.read(path)."
+                f"{type(table).__name__}. Open a file with tmi_xr.read(path), and count the words "
+                "of strings with tmi_xr.from_texts."
             )
         table = array
     if table.ndim != 2:
@@ -101,7 +151,8 @@ def _frame_values(frame: pd.DataFrame) -> Any:
     if len(text):
         raise InputError(
             f"These columns do not hold numbers: {name_some(text)}. Move labels to the index with "
-            ".set_index(column), and leave metadata out with .drop(columns=[...])."
+            ".set_index(column), and leave metadata out with .drop(columns=[...]). For a long "
+            "table, pass columns=(sample, state, value); for documents, use tmi_xr.from_texts."
         )
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
         return _sparse_frame_values(frame)
@@ -140,10 +191,13 @@ def _anndata_values(table: Any) -> Any:
     return values.to_memory() if hasattr(values, "to_memory") else values
 
 
-def _annotations(table: Any) -> dict[str, tuple[str, Array]]:
-    """Return `obs` and `var` as coords. A name that is taken gets its dim as a prefix."""
+def _annotations(*frames: pd.DataFrame) -> dict[str, tuple[str, Array]]:
+    """Return the columns of the samples and of the states as coords.
+
+    A name that is taken gets its dim as a prefix.
+    """
     coords: dict[str, tuple[str, Array]] = {}
-    for dim, frame in zip(_DIMS, (table.obs, table.var), strict=True):
+    for dim, frame in zip(_DIMS, frames, strict=True):
         for column, values in frame.items():
             name = str(column)
             while name in coords or name in (*_DIMS, "observed"):

@@ -78,7 +78,8 @@ def _column(values: list[Any]) -> Any:
     present = [value for value in values if value is not None]
     if present and all(isinstance(value, bool) for value in present):
         return pd.array(values, dtype="boolean")
-    return typed_column([_cell(value) for value in values])
+    numbers = all(isinstance(value, int | float) for value in present)
+    return typed_column([_cell(value) for value in values], "." if numbers else None)
 
 
 def _cell(value: Any) -> str:

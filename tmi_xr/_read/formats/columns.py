@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._read.formats.numbers import NUMBER
+from tmi_xr._read.formats.numbers import NUMBER, with_points
 
 # 1,234 and 1.234 are each a thousand or so in one country and a little over one in another.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+INSDC_GAPS = {"missing", "not applicable", "not collected", "not provided", "restricted access"}
 GAPS = frozenset(
-    {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"}
-    | {"missing", "not applicable", "not collected", "not provided", "restricted access"}
+    {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"} | INSDC_GAPS
 )
 
 _WHOLE = re.compile(r"[+-]?[0-9]+")
@@ -21,23 +22,42 @@ _CODE = re.compile(r"[+-]?(?:0[0-9].*|[0-9]{16,})")
 _ISO_DATE = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 
 
-def typed_column(cells: Sequence[str], *, decimal_comma: bool = False) -> Array:
-    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text."""
+def typed_column(
+    cells: Sequence[str], decimal: str | None = None, *, commas: bool = False
+) -> Array:
+    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text.
+
+    Cells such as 3.1 and 3.10 never merge, unless `decimal` says that the file has decimals.
+    `commas` allows a decimal comma where nothing else could be meant.
+    """
+    typed = converted(cells, decimal, commas=commas)
+    return text_column(cells) if decimal is None and merged_cells(cells, typed) else typed
+
+
+def converted(cells: Sequence[str], decimal: str | None, *, commas: bool) -> Array:
     present = set(cells) - GAPS
-    if decimal_comma and _has_decimal_commas(present):
-        pointed = typed_column([cell.replace(",", ".") for cell in cells])
-        if pointed.dtype != object:
-            return pointed
-    elif present and all(NUMBER.fullmatch(c) and not _CODE.fullmatch(c) for c in present):
-        numbers = numeric_column(cells)
+    if not present:
+        return text_column(cells)
+    if all(_ISO_DATE.fullmatch(cell) for cell in present):
+        with suppress(ValueError):
+            return np.array(["NaT" if c in GAPS else c for c in cells], dtype="datetime64[ns]")
+    pointed = {cell: cell for cell in present}
+    if decimal or (commas and _has_decimal_commas(present)):
+        pointed = {cell: with_points(cell, decimal) for cell in present}
+    if all(NUMBER.fullmatch(cell) and not _CODE.fullmatch(cell) for cell in pointed.values()):
+        numbers = numeric_column([pointed.get(cell, cell) for cell in cells])
         if not np.isinf(numbers).any():
             return numbers
-    elif present and all(_ISO_DATE.fullmatch(cell) for cell in present):
-        try:
-            return np.array(["NaT" if c in GAPS else c for c in cells], dtype="datetime64[ns]")
-        except ValueError:
-            pass
     return text_column(cells)
+
+
+def merged_cells(cells: Sequence[str], typed: Array) -> tuple[str, str] | None:
+    """Return two cells that differ as text and not as numbers, if there are any."""
+    first: dict[float, str] = {}
+    for cell, value in zip(cells, typed.tolist(), strict=True) if typed.dtype.kind in "if" else ():
+        if cell not in GAPS and first.setdefault(value, cell) != cell:
+            return first[value], cell
+    return None
 
 
 def text_column(cells: Sequence[str]) -> Array:

@@ -1,73 +1,103 @@
-"""The numbers in rows of delimited text, parsed a block at a time."""
+"""Rows of delimited text, cut into their numbers and their other cells."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from tmi_xr._errors import name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._read.formats.columns import GAPS
-from tmi_xr._read.formats.delimited import split_cells, trimmed
-from tmi_xr._read.formats.input_file import CHUNK_CHARACTERS, InputFile
-from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
+from tmi_xr._read.formats.cells import NumberCells
+from tmi_xr._read.formats.delimited import Sheet, raw_cells, trimmed
+from tmi_xr._read.formats.input_file import CHUNK_CHARACTERS
 
 _BLOCK_ROWS = 2**14
-_GROUPED_CELL = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}(?![0-9.,eE])")
+
+
+class Layout(NamedTuple):
+    """Which columns of a header hold the numbers, the labels, and what describes a row.
+
+    Without a column of labels, rows are numbered. Columns that are not listed are ignored.
+    """
+
+    header: list[str]
+    numbers: Sequence[int]
+    label: int | None = 0
+    texts: Sequence[int] = ()
 
 
 class Row(NamedTuple):
-    """A line: the cells before its numbers, the numbers as one string, and the cells after."""
+    """A line: its label, its numbers with tabs between, and its other cells in order."""
 
     line: int
-    before: list[str]
+    label: str
     numbers: str
-    after: list[str]
+    others: list[str]
 
 
 class Grid:
-    """Rows that have a number for each of `names`, and cells of text on either side."""
+    """`others` lists the columns that are not numbers."""
 
-    def __init__(
-        self, source: InputFile, delimiter: str, names: list[str], *, counts: bool = False
-    ) -> None:
-        self._source, self._delimiter, self._names = source, delimiter, names
-        self._joint = "\t" if delimiter == " " else delimiter
-        self._padding = delimiter + " \t"
-        # For "." and ",": where each first stood in a number, and whether it surely marks decimals.
-        self._first: dict[str, tuple[int, str]] = {}
-        self._surely_decimal = set() if counts or delimiter == ";" else {"."}
+    def __init__(self, sheet: Sheet, layout: Layout, *, counts: bool = False) -> None:
+        header, numbers = layout.header, layout.numbers
+        self._source, self._delimiter, self._numbers = sheet.source, sheet.delimiter, numbers
+        self.names = [header[at] for at in numbers]
+        self.others = sorted(set(range(len(header))).difference(numbers))
+        self._label = None if layout.label is None else self.others.index(layout.label)
+        self._start, self._stop, self._width = numbers[0], numbers[-1] + 1, len(header)
+        self._adjacent = self._stop - self._start == len(numbers) and self._delimiter != " "
+        # Semicolons are the delimiter in the countries where a point sets off thousands.
+        doubt = counts or self._delimiter == ";"
+        self._cells = NumberCells(self._source, self.names, doubt_points=doubt)
 
-    def split(self, number: int, line: str, before: int, after: int = 0) -> Row:
-        delimiter, width = self._delimiter, before + len(self._names)
-        if delimiter != " ":
-            # The numbers are most of a line, and are never made into a string apiece.
-            label, _, rest = line.partition(delimiter)
-            label = label.strip()
-            if label[:1] == label[-1:] == '"' and len(label) > 1 and '"' not in label[1:-1]:
-                label = label[1:-1].strip()
-            if '"' not in label and '"' not in rest:
-                rest = rest.rstrip(self._padding)
-                extra = rest.count(delimiter) + 2 - width
-                if rest and not extra and before == 1:
-                    return Row(number, [label], rest, [])
-                if rest and 0 <= extra <= after:
-                    *first, rest = rest.split(delimiter, before - 1)
-                    numbers, *last = rest.rsplit(delimiter, extra)
-                    return Row(number, [label, *map(str.strip, first)], numbers, trimmed(last))
-        cells = split_cells(self._source, number, line, delimiter)
-        if not width <= len(cells) <= width + after:
+    def split(self, number: int, line: str) -> Row:
+        numbers, others = (self._adjacent and self._cut(line)) or self._take_apart(number, line)
+        return Row(number, self._label_among(others), numbers, others)
+
+    def _label_among(self, others: list[str]) -> str:
+        return "" if self._label is None else others[self._label]
+
+    def _cut(self, line: str) -> tuple[str, list[str]] | None:
+        """Cut the ends off a plain line: its numbers are never made into a string apiece."""
+        delimiter, start = self._delimiter, self._start
+        others, rest = [], line
+        if start:
+            first, _, rest = line.partition(delimiter)
+            first = first.strip()
+            if first[:1] == first[-1:] == '"' and len(first) > 1:
+                first = first[1:-1].strip()
+            if '"' in first:
+                return None
+            others.append(first)
+        rest = rest.rstrip(delimiter + " \t")
+        extra = rest.count(delimiter) + 1 + len(others) - self._stop
+        if '"' in rest or not rest or not 0 <= extra <= self._width - self._stop:
+            return None
+        if start > 1:
+            *before, rest = rest.split(delimiter, start - 1)
+            others += map(str.strip, before)
+        if self._width > self._stop:
+            rest, *after = rest.rsplit(delimiter, extra)
+            others += map(str.strip, after)
+            others += [""] * (len(self.others) - len(others))
+        if delimiter != "\t":
+            rest = rest.replace("\t", " ").replace(delimiter, "\t")
+        return rest, others
+
+    def _take_apart(self, number: int, line: str) -> tuple[str, list[str]]:
+        every = raw_cells(self._source, number, line, self._delimiter)
+        cells = trimmed(every)
+        if len(every) < self._stop or len(cells) > self._width:
             raise self._source.error(
-                f"{name_some(cells[:1])} has {len(cells):,} cells, but the header calls for "
-                f"{width + after:,}. Give every row a value in every column, with 0 for none, and "
-                "take out any notes. If this is the last line, the file may be truncated.",
+                f"{name_some(cells[:1])} has {max(len(cells), min(len(every), self._stop)):,} "
+                f"cells, but the header calls for {self._width:,}. Give every row a value in every "
+                "column, with 0 for none. If this is the last line, the file may be truncated.",
                 number,
             )
-        numbers = self._joint.join(cells[before:width])
-        if numbers.count(self._joint) >= len(self._names):
-            self._check_cells(number, cells[0], cells[before:width])
-        return Row(number, cells[:before], numbers, cells[width:])
+        cells += [""] * (self._width - len(cells))
+        others, cells = [cells[at] for at in self.others], [cells[at] for at in self._numbers]
+        numbers = "\t".join(cells)
+        if numbers.count("\t") >= len(cells):
+            self._cells.check(number, self._label_among(others), cells)
+        return numbers, others
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[Array]:
         batch, size = [], 0
@@ -79,88 +109,8 @@ class Grid:
                 batch, size = [], 0
         if batch:
             yield self._block(batch)
-        self._check_marks()
+        self._cells.finish()
 
     def _block(self, rows: list[Row]) -> Array:
-        text = "\n".join([row.numbers for row in rows])
-        if self._joint != ",":
-            self._note_marks(rows, text)
-            text = text.replace(",", ".")
-        block = parse_numbers(text, self._joint, len(self._names))
-        if block is not None and len(block) == len(rows):
-            return block
-        for row in rows:
-            self._check_cells(row.line, row.before[0], row.numbers.split(self._joint))
-        raise self._source.error("the rows from here on are not plain numbers.", rows[0].line)
-
-    def _check_cells(self, number: int, label: str, cells: list[str]) -> None:
-        for name, cell in zip(self._names, map(str.strip, cells), strict=False):
-            if is_finite_number(cell if self._joint == "," else cell.replace(",", ".")):
-                continue
-            fix = (
-                "Write 0 where nothing was observed, or take out the row or the column."
-                if cell in GAPS
-                else "Write plain numbers, with no units or thousands separators. "
-                "Columns of text belong in metadata= or taxonomy=."
-            )
-            found = f"holds {name_some([cell])}, which is not a number" if cell else "is empty"
-            raise self._source.error(
-                f"row {name_some([label])}, column {name_some([name])} {found}. {fix}", number
-            )
-
-    def _note_marks(self, rows: list[Row], text: str) -> None:
-        for mark in ".,":
-            if mark not in text:
-                continue
-            if mark not in self._first:
-                row = next(row for row in rows if mark in row.numbers)
-                cell = next(cell for cell in row.numbers.split(self._joint) if mark in cell)
-                self._first[mark] = row.line, cell.strip()
-            if mark not in self._surely_decimal and mark in _GROUPED_CELL.sub("", text):
-                self._surely_decimal.add(mark)
-
-    def _check_marks(self) -> None:
-        if len(self._first) > 1:
-            (line, first), (other_line, other) = sorted(self._first.values())
-            raise self._source.error(
-                f"{first!r} here and {other!r} on line {other_line} mix points and commas. "
-                "Save the file with one decimal mark and no thousands separators.",
-                line,
-            )
-        for mark, (line, cell) in self._first.items():
-            if mark not in self._surely_decimal:
-                raise self._source.error(
-                    f"in {cell!r}, {mark!r} could be a decimal mark or a thousands separator. Save "
-                    "the file with no thousands separators and, if it has decimals, as "
-                    "comma-separated.",
-                    line,
-                )
-
-
-class Totals:
-    """Watches for a last row or column that a spreadsheet added to sum the others."""
-
-    _NAME = re.compile(r"(?:grand |row |col(?:umn)? )?(?:totals?|sums?|summe|gesamt):?", re.I)
-
-    def __init__(self, source: InputFile, columns: list[str]) -> None:
-        self._source, self._columns = source, columns
-        self._sums = self._last = np.zeros(len(columns))
-        self._column_sums_up = len(columns) > 2 and bool(self._NAME.fullmatch(columns[-1]))
-
-    def add(self, block: Array) -> None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            self._sums, self._last = self._sums + block.sum(0, dtype=float), block[-1]
-            if self._column_sums_up:
-                self._column_sums_up = np.allclose(block[:, :-1].sum(1), block[:, -1], 1e-3, 0)
-
-    def check(self, rows: list[str]) -> None:
-        if self._column_sums_up:
-            raise self._refusal("column", self._columns[-1])
-        named = len(rows) > 2 and self._NAME.fullmatch(rows[-1])
-        if named and np.allclose(self._sums / 2, self._last, 1e-3, 0):
-            raise self._refusal("row", rows[-1])
-
-    def _refusal(self, kind: str, name: str) -> Exception:
-        return self._source.error(
-            f"the last {kind}, {name!r}, is the sum of the others and not data. Take it out."
-        )
+        lines, labels, numbers, _ = zip(*rows, strict=True)
+        return self._cells.parse(lines, labels, numbers)

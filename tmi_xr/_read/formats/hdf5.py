@@ -18,7 +18,8 @@ _MAX_COLUMN_BYTES = 2**33
 
 
 def is_hdf5(source: InputFile) -> bool:
-    return source.head(4) == b"\x89HDF"
+    # A user block may come first, whose size is a power of two from 512.
+    return source.holds(b"\x89HDF", [0, *(2**power for power in range(9, 25))])
 
 
 class _HeapChecker:

@@ -1,22 +1,10 @@
 """Which of a file's first lines is its header, below any titles and comments."""
 
-from collections import Counter
-
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.columns import GAPS
-from tmi_xr._read.formats.delimited import Head, is_comment, is_id_name, is_number
+from tmi_xr._read.formats.delimited import Head, is_comment, is_id_name, is_number, usual_width
 from tmi_xr._read.formats.input_file import InputFile
-
-_FORMAT_CORNERS = ("#otu id", "#otuid", "clade_name", "#clade_name")
-
-
-def is_mothur_header(cells: list[str]) -> bool:
-    start = [cell.lower() for cell in cells[:3]]
-    return len(start) == 3 and start[:2] == ["label", "group"] and start[2].startswith("num")
-
-
-def is_mothur_row(cells: list[str]) -> bool:
-    return len(cells) > 3 and cells[2] == str(len(cells) - 3)
+from tmi_xr._read.formats.signatures import is_mothur_header, is_mothur_row, tool_of
 
 
 def mothur_header(source: InputFile, rows: Head) -> int:
@@ -33,15 +21,16 @@ def mothur_header(source: InputFile, rows: Head) -> int:
 
 def table_header(source: InputFile, rows: Head) -> int:
     for at, (_, cells) in enumerate(rows):
-        if is_mothur_header(cells) or (len(cells) > 1 and cells[0].lower() in _FORMAT_CORNERS):
+        if tool_of(cells):
             return at
         if len(cells) > 2 and is_number(cells[1]) and is_number(cells[2]):
             break
-    width = _usual_width(rows)
+    width = usual_width([cells for _, cells in rows])
     if width < 2:
         raise source.error(
             f"found no table: {name_some(rows[0][1][:1])} is not followed by columns that tabs, "
-            "commas or semicolons separate. If it is in another format, pass format=.",
+            "commas or semicolons separate. Pass delimiter= if something else does, or format= if "
+            "it is in another format, such as format='texts' for one document a line.",
             rows[0][0],
         )
     wide = [
@@ -57,17 +46,10 @@ def table_header(source: InputFile, rows: Head) -> int:
         at += 1
     cells = rows[at][1]
     if len(cells) < width and at + 1 in wide and is_id_name(rows[at + 1][1][0]):
-        raise _doubt(source, *rows[at], width)
+        raise _doubt(source, *rows[at], rows[at + 1][0])
     if at and len(cells) >= width and any(map(is_number, cells[1:3])):
         return _header_or_row(source, rows, at, width)
     return at
-
-
-def _usual_width(rows: Head) -> int:
-    """Return the commonest width, preferring the later rows, which are no titles."""
-    plain = [cells for _, cells in rows if not is_comment(cells[0])] or [c for _, c in rows]
-    widths = Counter(len(cells) for cells in reversed(plain) if len(cells) > 1)
-    return widths.most_common(1)[0][0] if widths else 1
 
 
 def _opens_a_header(cells: list[str]) -> bool:
@@ -107,20 +89,22 @@ def _header_or_row(source: InputFile, rows: Head, at: int, width: int) -> int:
             return at - 1
     elif len(above) == 1:
         return at - 1 if width == 2 else at
-    raise _doubt(source, number, above, width)
+    raise _doubt(source, number, above, rows[at][0])
 
 
-def _doubt(source: InputFile, number: int, cells: list[str], width: int) -> Exception:
+def _doubt(source: InputFile, number: int, cells: list[str], following: int) -> Exception:
+    advice = source.dialect.advice
     return source.error(
-        f"cannot tell whether this line, with {len(cells):,} cells above rows of {width:,}, is the "
-        "header or a remark. Give the header a cell for every column, and take out other lines.",
+        f"cannot tell whether this line, {name_some(cells, 3)}, is the header or a remark. Pass "
+        f"{advice('header', number)} if it is the header, or {advice('header', following)} if the "
+        "next one is.",
         number,
     )
 
 
 def metadata_header(source: InputFile, rows: Head) -> int:
     """Find the header of metadata, whose rows may stop short."""
-    width = _usual_width(rows)
+    width = usual_width([cells for _, cells in rows])
     for at, (_, cells) in enumerate(rows):
         if is_id_name(cells[0]) and (len(cells) > 1 or width == 1):
             return at

@@ -8,11 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import IO, Any
 
-import fsspec
-
-from tmi_xr._errors import InputError
+from tmi_xr._errors import InputError, warn
+from tmi_xr._read.formats.dialect import Dialect
+from tmi_xr._store import StorageOptions, location_of, without_logins
 
 MAX_LINE_CHARACTERS = 2**28
 MAX_BLANK_CHARACTERS = 2**22
@@ -27,49 +28,91 @@ class MissingFileError(InputError, FileNotFoundError):
 class InputFile:
     """A local path or an fsspec URL, gzipped or not."""
 
-    def __init__(self, path: Any) -> None:
+    def __init__(
+        self, path: Any, dialect: Dialect | None = None, storage_options: StorageOptions = None
+    ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(
-                f"Expected a path or a URL, not {type(path).__name__}. "
+                f"Expected a path, a URL or a list of them, not {type(path).__name__}. "
                 "For a table in memory, use tmi_xr.from_table(table)."
             )
-        self.path = os.fspath(path)
-        if "://" in self.path:
-            self._files, self._key = fsspec.url_to_fs(self.path)
-        else:
-            self._files = fsspec.filesystem("file")
-            self._key = os.path.abspath(os.path.expanduser(self.path))
-        self.name = self._key.rstrip("/").replace(os.sep, "/").rpartition("/")[2]
+        self._given, self._storage_options = os.fspath(path), storage_options
+        if not self._given:
+            raise InputError("The path is empty. Name a file or a folder.")
+        self.location = location_of(path, storage_options)
+        self._files, self._key = self.location.open()
+        # These two go into messages and labels, so they hold no credentials.
+        self.path = without_logins(self._given)
+        bare = without_logins(self._key).removesuffix("?***").replace(os.sep, "/")
+        *_, self.folder_name, self.name = f"/{bare.rstrip('/')}".split("/")
+        self.dialect = dialect or Dialect()
         # How much of the file `chunks` has read, from 0 to 1.
         self.done = 0.0
+        # One of many files adds its warnings here, so that each is given once.
+        self.notes: list[str] | None = None
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        """Ask a server once. A refusal is an error, and is not taken for a missing file."""
+        with self.location.reporting_errors():
+            try:
+                return dict(self._files.info(self._key))
+            except (FileNotFoundError, NotADirectoryError):
+                return {}
 
     def is_file(self) -> bool:
-        return bool(self._files.isfile(self._key))
+        return self._facts.get("type") == "file"
 
     def is_folder(self) -> bool:
-        return bool(self._files.isdir(self._key))
+        # A web server's folder is a page of links.
+        if self._facts.get("mimetype") == "text/html":
+            with self.location.reporting_errors():
+                return bool(self._files.isdir(self._key))
+        return self._facts.get("type") == "directory"
 
     def names_inside(self) -> list[str]:
-        entries = self._files.ls(self._key, detail=False)
+        with self.location.reporting_errors():
+            entries = self._files.ls(self._key, detail=False)
         return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
 
+    def files_below(self, depth: int | None = None) -> list[str]:
+        """List the files of a folder by their paths in it, without the hidden ones."""
+        with self.location.reporting_errors():
+            paths = self._files.find(self._key, maxdepth=depth)
+        names = (path[len(self._key.rstrip("/")) + 1 :] for path in paths)
+        return sorted(name for name in names if "/." not in f"/{name}")
+
+    def sibling(self, path: Any) -> "InputFile":
+        """Return another file that is written and reached as this one is."""
+        return InputFile(path, self.dialect, self._storage_options)
+
     def inside(self, name: str) -> "InputFile":
-        return InputFile(f"{self.path.rstrip('/')}/{name}")
+        local = f"{self._given.rstrip('/')}/{name}"
+        return self.sibling((self.location / name).address if "://" in self._given else local)
 
     def beside(self, *names: str) -> "InputFile | None":
         """Return the first of these neighbours that exists, gzipped or not."""
-        folder = self.path.removesuffix(self.name)
-        found = (InputFile(folder + name + suffix) for name in names for suffix in ("", ".gz"))
-        return next((source for source in found if source.is_file()), None)
+        path = self.location.address if "://" in self._given else self._given
+        if not path.endswith(self.name):
+            return None  # a signed link, or a file in an archive, opens only itself
+        folder = path.removesuffix(self.name)
+        found = (self.sibling(folder + name + suffix) for name in names for suffix in ("", ".gz"))
+        return next((source for source in found if source._files.isfile(source._key)), None)
 
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{f', line {line}' if line else ''}: {message}")
+
+    def warn(self, message: str) -> None:
+        if self.notes is None:
+            warn(f"{self.path}: {message}")
+        else:
+            self.notes.append(message)
 
     @contextmanager
     def _raw(self) -> Iterator[IO[bytes]]:
         if not self.is_file():
             raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
-        with self._files.open(self._key, "rb") as raw:
+        with self.location.reporting_errors(), self._files.open(self._key, "rb") as raw:
             yield raw
 
     @contextmanager
@@ -84,19 +127,36 @@ class InputFile:
                 raise self.error(
                     f"the archive is damaged or cut short ({error}). Copy or download it again."
                 ) from error
-            except UnicodeDecodeError as error:
-                raise self.error(
-                    f"this is not UTF-8 text (byte {error.object[error.start]:#04x}). Save it with "
-                    "the UTF-8 encoding; in a spreadsheet, choose 'CSV UTF-8'."
-                ) from error
+            except UnicodeError as error:
+                raise self._not_text(getattr(error, "reason", str(error))) from error
+
+    def _not_text(self, reason: str, line: int | None = None) -> InputError:
+        advice = self.dialect.advice
+        return self.error(
+            f"this is not {self.dialect.encoding or 'UTF-8'} text ({reason}). Name its encoding: "
+            f"Excel in western countries writes CSV in {advice('encoding', 'cp1252')}, and "
+            f"'Unicode Text' in {advice('encoding', 'utf-16')}.",
+            line,
+        )
 
     def head(self, size: int) -> bytes:
         with self._open() as (_, unpacked):
             return bytes(unpacked.read(size))
 
+    def holds(self, signature: bytes, offsets: list[int]) -> bool:
+        """Tell whether these bytes stand at one of some rising offsets."""
+        with self._open() as (_, unpacked):
+            for offset in offsets:
+                unpacked.seek(offset)
+                found = unpacked.read(len(signature))
+                if found in (signature, b""):
+                    return bool(found)
+        return False
+
     def chunks(self) -> Iterator[tuple[int, str]]:
         """Yield runs of whole lines, each with the number of its first line."""
-        with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, "utf-8-sig") as text:
+        encoding = self.dialect.encoding or "utf-8"
+        with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, encoding) as text:
             size, number, blank = self._size(), 1, 0
             while chunk := text.read(CHUNK_CHARACTERS):
                 rest = text.readline(MAX_LINE_CHARACTERS)
@@ -106,11 +166,10 @@ class InputFile:
                         "Save the table with its longer side down the rows, or as BIOM HDF5.",
                         number + chunk.count("\n"),
                     )
-                chunk += rest
+                chunk = (chunk + rest).removeprefix("\ufeff")
                 if (at := chunk.find("\0")) >= 0:
-                    raise self.error(
-                        "this is not UTF-8 text, since it holds a zero byte. The file is binary, "
-                        "damaged or UTF-16: save it as UTF-8.",
+                    raise self._not_text(
+                        "it holds a zero byte, so it may also be binary or damaged",
                         number + chunk.count("\n", 0, at),
                     )
                 blank = blank + len(chunk) if chunk.isspace() else 0
@@ -130,7 +189,7 @@ class InputFile:
             yield from enumerate(chunk.removesuffix("\n").split("\n"), first)
 
     def _size(self) -> int | None:
-        size: int | None = self._files.size(self._key)
+        size: int | None = self._facts.get("size")
         return size
 
     @contextmanager
@@ -162,7 +221,7 @@ class Member(InputFile):
         self._archive, self._entry = archive, entry
         self.name = entry.filename.rpartition("/")[2]
         self.path = f"{parent.path} ({self.name})"
-        self.done = 0.0
+        self.dialect, self.notes, self.done = Dialect(parent.dialect.role), parent.notes, 0.0
         self.check_unpacked(entry.file_size)
 
     def _size(self) -> int:

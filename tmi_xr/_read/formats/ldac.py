@@ -32,7 +32,8 @@ def read_ldac(source: InputFile, options: Options) -> Stream:
             if words[0] != str(len(words) - 1):
                 raise source.error(
                     f"the line starts with {name_some(words[:1])}, but {len(words) - 1:,} terms "
-                    "follow. Correct it; if it is the last, the file may be truncated.",
+                    "follow. Correct it; if it is the last, the file may be truncated. If each "
+                    "line starts with a class, pass format='svmlight'.",
                     number,
                 )
             sizes.append(len(words) - 1)

@@ -5,10 +5,11 @@ from itertools import chain
 from typing import Any
 
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.delimited import is_blank, is_number, is_remark, open_sheet, split_cells
-from tmi_xr._read.formats.grid import Grid, Row
-from tmi_xr._read.formats.headers import is_mothur_row, mothur_header
+from tmi_xr._read.formats.delimited import is_number, open_sheet, split_cells
+from tmi_xr._read.formats.grid import Grid, Layout, Row
+from tmi_xr._read.formats.headers import mothur_header
 from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.signatures import is_mothur_row
 from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
 
 
@@ -18,21 +19,22 @@ def read_mothur(source: InputFile, options: Options) -> Stream:
     if (first := next(lines, None)) is None:
         raise blocks.no_choice()
     names = blocks.otu_names(*first)
-    grid = Grid(source, blocks.delimiter, names, counts=True)
+    header = ["label", "Group", "numOtus", *names]
+    grid = Grid(blocks.sheet, Layout(header, range(3, len(header)), label=1), counts=True)
     groups: list[str] = []
 
     def rows() -> Iterator[Row]:
         for number, line in chain([first], lines):
-            row = grid.split(number, line, 3)
-            _, group, declared = row.before
+            row = grid.split(number, line)
+            _, group, declared = row.others
             if declared != str(len(names)) or not group:
                 raise source.error(
                     f"expected a group and its {len(names):,} OTUs, as in the rest of the block, "
-                    f"not {name_some(row.before[1:])}.",
+                    f"not {name_some(row.others[1:])}.",
                     number,
                 )
             groups.append(group)
-            yield row._replace(before=[group])
+            yield row
 
     seen = 0
     for block in grid.blocks(rows()):
@@ -52,16 +54,14 @@ class _Blocks:
 
     def __init__(self, source: InputFile, level: Any) -> None:
         self._source, self._level = source, level
-        sheet = open_sheet(source, mothur_header)
-        self._start, self.delimiter = sheet.header_line, sheet.delimiter
+        self.sheet = open_sheet(source, mothur_header)
+        self.delimiter = self.sheet.delimiter
         self.labels: dict[str, None] = {}
         self.header: list[str] = []
 
     def chosen_lines(self) -> Iterator[tuple[int, str]]:
         chosen = None
-        for number, line in self._source.lines():
-            if number < self._start or is_blank(line) or is_remark(line, self.delimiter):
-                continue
+        for number, line in self.sheet.headless().rows():
             label = line.lstrip(" ").partition(self.delimiter)[0].strip().strip('"')
             if label.lower() == "label":
                 # A header that comes after the chosen rows belongs to a later block.

@@ -15,6 +15,18 @@ def is_finite_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) and np.isfinite(float(cell)))
 
 
+def with_points(text: str, decimal: str | None) -> str:
+    """Write numbers with decimal points. If the mark is known, drop what sets off thousands."""
+    if decimal is None:
+        return text.replace(",", ".")
+    marks = ("." if decimal == "," else ",") + " \xa0\u202f'’"
+    if any(mark in text for mark in marks):
+        grouped = rf"(?<![0-9.,])[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{3}})+(?![0-9])"
+        text = re.sub(grouped, lambda found: re.sub(f"[{marks}]", "", found[0]), text)
+    # Any other use of the other mark must stay unreadable.
+    return text.translate(str.maketrans(",.", ".,")) if decimal == "," else text
+
+
 def parse_numbers(text: str, delimiter: str | None, width: int) -> Array | None:
     """Return lines as `width` columns of finite numbers, or None if they are not that.
 

@@ -42,12 +42,12 @@ def _payload(source: InputFile, archive: zipfile.ZipFile, wanted: str) -> InputF
     # The root folder is the artifact's UUID. Provenance holds more metadata.yaml, further down.
     entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
     if "metadata.yaml" not in entries:
-        spreadsheet = "workbook.xml" in entries or "content.xml" in archive.namelist()
+        spreadsheet = "workbook.bin" in entries or "content.xml" in archive.namelist()
         raise source.error(
-            "this is a spreadsheet. Save the sheet as 'CSV UTF-8'."
+            "this kind of spreadsheet is not read. Save it as .xlsx or CSV."
             if spreadsheet
-            else "this zip archive is not a QIIME 2 artifact. Unpack it and read the table inside; "
-            "load an .npz with NumPy or SciPy, and pass it to tmi_xr.from_table."
+            else "this zip archive is not a QIIME 2 artifact or a workbook. Unpack it and read the "
+            "table inside; load an .npz with NumPy or SciPy, and pass it to tmi_xr.from_table."
         )
     described = Member(source, archive, entries["metadata.yaml"]).head(2**16)
     found = re.search(r"^type: *['\"]?([^'\"\r\n]*)", described.decode(errors="replace"), re.M)

@@ -1,13 +1,13 @@
 """What every parser makes: pieces of a table in any order, and then its labels."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from tmi_xr._errors import name_some, warn
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.input_file import InputFile
 
@@ -41,6 +41,13 @@ class Options:
     vocabulary: Any = None
     layer: str | None = None
     level: Any = None
+    columns: Any = None
+    min_df: Any = None
+    stop_words: Any = None
+
+
+class NoSuchLevelError(InputError):
+    """A profile has no rows at the level that was asked for. Among many, it is an empty sample."""
 
 
 def dense_piece(block: Array, first_row: int, done: float) -> Piece:
@@ -50,14 +57,20 @@ def dense_piece(block: Array, first_row: int, done: float) -> Piece:
     return Piece(rows + first_row, columns, block.ravel()[at], done)
 
 
-def transposed(stream: Stream) -> Stream:
-    """Swap the samples and the states of a stream."""
+def changed(stream: Stream, change: Callable[[Piece], Piece]) -> Stream:
+    """Change each piece of a stream, and pass its labels on."""
     while True:
         try:
             piece = next(stream)
         except StopIteration as end:
-            return Labels(end.value.states, end.value.samples)
-        yield Piece(piece.states, piece.samples, piece.values, piece.done)
+            return end.value
+        yield change(piece)
+
+
+def transposed(stream: Stream) -> Stream:
+    """Swap the samples and the states of a stream."""
+    labels = yield from changed(stream, lambda p: Piece(p.states, p.samples, p.values, p.done))
+    return Labels(labels.states, labels.samples)
 
 
 def labelled(labels: Iterable[str], columns: dict[str, Any] | None = None) -> pd.DataFrame:
@@ -84,4 +97,4 @@ def check_unique(source: InputFile, labels: pd.Index, dim: str, *, refuse: bool)
     found = f"these {dim} labels are repeated: {name_some(labels[labels.duplicated()].unique())}."
     if refuse:
         raise source.error(f"{found} Give each {dim} a label of its own in the file.")
-    warn(f"{source.path}: {found} Make them unique with .assign_coords({dim}=...) before a fit.")
+    source.warn(f"{found} Make them unique with .assign_coords({dim}=...) before a fit.")

@@ -1,52 +1,43 @@
-"""Dense tables in text: CSV, TSV, BIOM's TSV and merged MetaPhlAn profiles."""
+"""Dense tables in delimited text: the rows that all share, and CSV, TSV and BIOM's TSV."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 
-from tmi_xr._errors import name_some, warn
-from tmi_xr._read.formats.columns import GAPS, typed_column
-from tmi_xr._read.formats.delimited import (
-    Sheet,
-    is_blank,
-    is_comment,
-    is_id_name,
-    is_number,
-    is_remark,
-    open_sheet,
-)
-from tmi_xr._read.formats.grid import Grid, Row, Totals
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats.columns import typed_column
+from tmi_xr._read.formats.delimited import Sheet, is_id_name, is_number, open_sheet, split_cells
+from tmi_xr._read.formats.grid import Grid, Layout, Row
 from tmi_xr._read.formats.headers import table_header
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.stream import (
-    Labels,
-    Options,
-    Stream,
-    check_shape,
-    dense_piece,
-    labelled,
-    transposed,
+from tmi_xr._read.formats.layout import (
+    Describes,
+    FirstRows,
+    describes_a_state,
+    find_layout,
+    is_note,
+    is_remark_name,
 )
-from tmi_xr._read.taxonomy import RANK_OF_PREFIX, RANKS, is_lineage_name
+from tmi_xr._read.formats.stream import Labels, Options, Stream, labelled, numbered, transposed
+from tmi_xr._read.formats.totals import is_total_name, without_totals
+from tmi_xr._read.taxonomy import is_lineage_name
 
-_TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
-_DESCRIPTIONS = (*RANKS, "sequence", "seq", "description", "name", "symbol", "gene_name")
-_CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgst])__[^|;]*")
-_NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.IGNORECASE)
-_DIGITS = re.compile(r"[0-9]+")
+Keep = Callable[[Row], bool]
 
 
 def read_csv(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
     if options.samples is None:
-        raise source.error(
-            "a CSV or TSV file does not say which side holds the samples. Pass samples='rows' if "
-            f"they are {name_some([cells[0] for cells in sheet.head[:3]])}..., or "
-            f"samples='columns' if they are {name_some(sheet.header[1:4])}..."
-        )
+        raise no_side(source, [cells[0] for cells in sheet.head[:3]], sheet.header[1:4])
     if options.samples == "rows":
-        return _table(source, sheet, describes=lambda name, at: False)
-    return transposed(_table(source, sheet, describes=_describes_a_state))
+        return any_table(sheet, describes=lambda name, at: False)
+    return transposed(any_table(sheet, describes_a_state))
+
+
+def no_side(source: InputFile, rows: list[str], columns: list[str]) -> Exception:
+    return source.error(
+        "the table does not say which side holds the samples. Pass samples='rows' if they are "
+        f"{name_some(rows)}..., or samples='columns' if they are {name_some(columns)}... For a "
+        "long table, with a line for each count, pass columns=(sample, state, value)."
+    )
 
 
 def read_biom_tsv(source: InputFile, options: Options) -> Stream:
@@ -54,187 +45,132 @@ def read_biom_tsv(source: InputFile, options: Options) -> Stream:
 
     # `biom convert --header-key` puts any one kind of metadata last.
     def describes(name: str, at: int) -> bool:
-        last = at == len(sheet.header) - 1 > 1 and len(sheet.head) > 1 and not is_id_name(name)
-        cells = _cells_at(sheet, at)
-        return _describes_a_state(name, at) or (
-            last and bool(cells) and not any(map(is_number, cells))
-        )
+        if at == len(sheet.header) - 1 > 1 and len(sheet.head) > 1 and not is_id_name(name):
+            cells = FirstRows(sheet).filled(at)
+            if cells and not any(map(is_number, cells)):
+                return True
+        return describes_a_state(name, at)
 
-    return transposed(_table(source, sheet, describes))
-
-
-def read_metaphlan(source: InputFile, options: Options) -> Stream:
-    sheet = open_sheet(source, table_header)
-    if "relative_abundance" in sheet.header:
-        raise source.error(
-            "this is the profile of one sample. Join the profiles with merge_metaphlan_tables.py."
-        )
-    level = "species" if options.level is None else str(options.level).lower()
-    level = "strain" if level == "sgb" else RANK_OF_PREFIX.get(level, level)
-    found: set[str] = set()
-    unranked: list[str] = []
-
-    def at_level(row: Row) -> bool:
-        if not (clade := _CLADE.fullmatch(row.before[0])):
-            unranked.append(row.before[0])
-            return False
-        found.add(rank := RANK_OF_PREFIX[clade[1]])
-        return rank == level
-
-    labels = yield from transposed(_table(source, sheet, _describes_a_state, at_level))
-    if not found:
-        raise source.error(
-            "no label has a rank, as 's__Escherichia_coli' has. If the table is at one rank "
-            "already, pass format='tsv', samples='columns'."
-        )
-    if level not in found:
-        choices = name_some([rank for rank in RANKS if rank in found], len(RANKS))
-        raise source.error(f"it has no rows at the level {level!r}. Pass level= one of {choices}.")
-    if unranked:
-        warn(f"{source.path}: these rows have no rank and are left out: {name_some(unranked)}.")
-    return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))
+    return transposed(any_table(sheet, describes))
 
 
-def has_nested_clades(sheet: Sheet) -> bool:
-    labels = {cells[0] for cells in sheet.head}
-    return any(_CLADE.fullmatch(label) and label.rpartition("|")[0] in labels for label in labels)
+def any_table(sheet: Sheet, describes: Describes, keep: Keep | None = None) -> Stream:
+    """Stream a table whose columns must be told apart by what they hold, and say what was done."""
+    source, layout = sheet.source, find_layout(sheet, describes)
+    header = layout.header
+    leftovers = [at for at in layout.texts if not describes(header[at], at)]
+    leftovers = [at for at in leftovers if header[at].lower() != "confidence"]
+    # Text in the first rows was all the evidence for these.
+    guessed = [at for at in leftovers if at and not is_remark_name(header[at])]
+    labels = yield from table(sheet, layout, keep, guessed)
+    names = [header[at] for at in leftovers if header[at]]
+    told = []
+    if layout.label:
+        told.append(f"the labels are taken from {name_some([header[layout.label]])}")
+    elif layout.label is None and sheet.header_text:
+        told.append("the rows have no labels and are numbered")
+    if texts := [name for name in names if name in labels.samples]:
+        told.append(f"these columns are left out of the table, as coords: {name_some(texts)}")
+    if empty := [name for name in names if name not in labels.samples]:
+        told.append(f"these columns are empty and are left out: {name_some(empty)}")
+    if told:
+        source.warn(f"{'; '.join(told)}. The data are in {name_some(labels.states.index)}.")
+    return labels
 
 
-def _describes_a_state(name: str, at: int) -> bool:
-    return is_lineage_name(name) or name.lower() in (*_DESCRIPTIONS, *_TAXON_IDS)
-
-
-def _cells_at(sheet: Sheet, at: int) -> list[str]:
-    rows = (cells for cells in sheet.head if at < len(cells) and not is_comment(cells[0]))
-    return [cells[at] for cells in rows if cells[at] not in GAPS]
-
-
-def _full_header(source: InputFile, sheet: Sheet) -> list[str]:
-    header = sheet.header
-    widths = Counter(len(cells) for cells in sheet.head if not is_comment(cells[0]))
-    wider = widths[len(header) + 1] > widths[len(header)]
-    if wider and header[0] and not is_id_name(header[0]):
-        # R leaves out the first cell.
-        return ["", *header]
-    if not all(header[1:]):
-        raise source.error(
-            f"column {header.index('', 1) + 1} has no label. Name it, or take it out.",
-            sheet.header_line,
-        )
-    _check_both_sides_labelled(source, sheet)
-    return header
-
-
-def _check_both_sides_labelled(source: InputFile, sheet: Sheet) -> None:
-    """Refuse a table whose first row or column would be lost to labels that are really data."""
-    corner, *names = sheet.header
-    labels = [cells[0] for cells in sheet.head]
-    if not corner or is_id_name(corner) or not labels or not names:
-        return
-
-    def alike(others: list[str]) -> bool:
-        if is_number(corner):
-            return all(map(is_number, others[:10]))
-        return {_DIGITS.sub("0", other) for other in others[:10]} == {_DIGITS.sub("0", corner)}
-
-    numeric_header = all(map(is_number, names))
-    if numeric_header and (alike(labels) or len(set(names)) < len(names)):
-        raise source.error(
-            f"this line, {name_some(sheet.header, 4)}, looks like data and not like a header. "
-            "Add a line of labels above it, with 'id' in its first cell.",
-            sheet.header_line,
-        )
-    numeric_labels = all(map(is_number, labels))
-    if numeric_labels and (alike(names) or len(set(labels)) < len(labels)):
-        raise source.error(
-            f"the first column, {name_some([corner])}, looks like data or holds repeated labels "
-            f"({name_some(labels)}). Put a label of its own before each row, under 'id'.",
-            sheet.header_line,
-        )
-    if _NAMES_LABELS.search(corner):
-        return
-    if numeric_header and not _ascending(names):
-        side = "line"
-    elif numeric_labels and not _ascending(labels):
-        side = "column"
-    else:
-        return
-    warn(
-        f"{source.path}: the first {side}, {name_some([corner])}, holds numbers and is taken for "
-        "labels. If it is data, put labels before it; if not, write 'id' in its first cell."
-    )
-
-
-def _ascending(numbers: list[str]) -> bool:
-    values = [float(number.replace(",", ".")) for number in numbers]
-    return values == sorted(values)
-
-
-def _table(
-    source: InputFile,
-    sheet: Sheet,
-    describes: Callable[[str, int], bool],
-    keep: Callable[[Row], bool] | None = None,
+def table(
+    sheet: Sheet, layout: Layout, keep: Keep | None = None, guessed: list[int] | None = None
 ) -> Stream:
-    """Stream a table, taking its rows for samples. Columns that describe a row lie at its ends."""
-    header = _full_header(source, sheet)
-
-    def is_text(at: int) -> bool:
-        name, cells = header[at], _cells_at(sheet, at)
-        counts = cells and all(map(is_number, cells)) and name.lower() not in _TAXON_IDS
-        follows_lineage = name.lower() == "confidence" and is_lineage_name(header[at - 1])
-        return follows_lineage or (describes(name, at) and not counts)
-
-    start, stop = 1, len(header)
-    while stop > start and is_text(stop - 1):
-        stop -= 1
-    while start < stop and is_text(start):
-        start += 1
-    if start == stop:
-        raise source.error(
-            f"there are no columns of numbers, only {name_some(header)}. If this is a taxonomy, "
-            "pass it as taxonomy= along with a table.",
-            sheet.header_line,
-        )
-    names, described = header[start:stop], header[1:start] + header[stop:]
-    grid, totals = Grid(source, sheet.delimiter, names), Totals(source, names)
+    """Stream a table, taking its rows for samples. A number in a `guessed` column is an error."""
+    source, grid = sheet.source, Grid(sheet, layout)
     labels: list[str] = []
-    texts: list[list[str]] = [[] for _ in described]
+    texts = _Texts(source, layout, grid.others, guessed or [])
 
     def rows() -> Iterator[Row]:
-        for number, line in sheet.rest:
-            if is_blank(line) or is_remark(line, sheet.delimiter):
-                continue
-            row = grid.split(number, line, start, len(header) - stop)
-            if not row.before[0]:
-                raise source.error("this row has no label. Give it one, or take it out.", number)
+        for number, line in _without_notes(sheet):
+            row = grid.split(number, line)
+            if not row.label and layout.label is not None:
+                row = row._replace(label=next(filter(is_total_name, row.others), ""))
+                if not row.label:
+                    raise source.error(
+                        "this row has no label. Give it one, or take it out. If it is the header, "
+                        f"pass header={number}.",
+                        number,
+                    )
             if keep is None or keep(row):
-                labels.append(row.before[0])
-                if described:
-                    _add_texts(source, row, described, texts)
+                labels.append(row.label)
+                if layout.texts:
+                    texts.add(row)
                 yield row
 
-    seen = 0
-    for block in grid.blocks(rows()):
-        check_shape(source, len(labels), len(names))
-        totals.add(block)
-        yield dense_piece(block, seen, source.done)
-        seen += len(block)
-    totals.check(labels)
-    columns = {
-        n: typed_column(cells) for n, cells in zip(described, texts, strict=True) if any(cells)
-    }
-    return Labels(labelled(labels, columns), labelled(names))
+    height, width = yield from without_totals(source, grid.blocks(rows()), labels, grid.names)
+    frame = labelled(labels[:height], texts.columns(height, sheet.delimiter))
+    if layout.label is None:
+        frame = frame.set_axis(numbered(height, 1).index)
+    return Labels(frame, labelled(grid.names[:width]))
 
 
-def _add_texts(source: InputFile, row: Row, names: list[str], texts: list[list[str]]) -> None:
-    cells = row.before[1:] + row.after
-    cells += [""] * (len(names) - len(cells))
-    for name, cell, column in zip(names, cells, texts, strict=True):
-        if is_number(cell) and is_lineage_name(name):
-            raise source.error(
-                f"{name_some(row.before[:1])} has the number {cell} under {name!r}, so it has a "
-                "cell too many.",
-                row.line,
-            )
-        column.append(cell)
+def _without_notes(sheet: Sheet) -> Iterator[tuple[int, str]]:
+    """Leave out the notes at the foot. One that has rows below it is passed on, as a broken row."""
+    source, delimiter = sheet.source, sheet.delimiter
+    notes: list[tuple[int, str]] = []
+    for number, line in sheet.rows():
+        lone = _may_be_one_cell(line, delimiter)
+        if lone and is_note(split_cells(source, number, line, delimiter)):
+            notes.append((number, line))
+            continue
+        if notes:
+            yield from notes
+            notes.clear()
+        yield number, line
+    if notes:
+        texts = [line.strip(f'{delimiter} "') for _, line in notes]
+        source.warn(f"these last lines have no numbers and are left out: {name_some(texts)}.")
+
+
+def _may_be_one_cell(line: str, delimiter: str) -> bool:
+    line = line.rstrip(f'{delimiter} "')
+    return delimiter not in line or (line.count('"') == 1 and line.lstrip().startswith('"'))
+
+
+class _Texts:
+    """Gathers the cells that describe the rows."""
+
+    def __init__(
+        self, source: InputFile, layout: Layout, others: list[int], guessed: list[int]
+    ) -> None:
+        self._source, self._header = source, layout.header
+        self._places = {at: others.index(at) for at in layout.texts}
+        self._cells: dict[int, list[str]] = {at: [] for at in layout.texts}
+        self._no_numbers = [
+            at for at in layout.texts if at in guessed or is_lineage_name(layout.header[at])
+        ]
+
+    def add(self, row: Row) -> None:
+        for at, place in self._places.items():
+            self._cells[at].append(row.others[place])
+        for at in self._no_numbers:
+            if is_number(cell := self._cells[at][-1]) and not is_total_name(row.label):
+                name = self._header[at]
+                raise self._source.error(
+                    f"{name_some([row.label])} has the number {cell} in column "
+                    f"{name_some([name or at + 1])}, which holds none above, so it has a cell too "
+                    "many. If the column is data, give it a name, and a number in every row.",
+                    row.line,
+                )
+
+    def columns(self, height: int, delimiter: str) -> dict[str, object]:
+        columns: dict[str, object] = {}
+        for at, cells in self._cells.items():
+            name, cells = self._header[at], cells[:height]
+            if not any(cells):
+                continue
+            if name and name not in columns:
+                decimal = self._source.dialect.decimal
+                columns[name] = typed_column(cells, decimal, commas=delimiter != ",")
+            else:
+                self._source.warn(
+                    f"column {at + 1}, with {name_some([next(filter(None, cells))])}, has no name "
+                    "of its own and is left out."
+                )
+        return columns

@@ -19,6 +19,13 @@ def read_10x(source: InputFile, options: Options) -> Stream:
     return _read_hdf5(source) if hdf5.is_hdf5(source) else _read_files(source)
 
 
+def is_10x_folder(folder: InputFile) -> bool:
+    names = [name for name in folder.names_inside() if not name.startswith(".")]
+    if len(names) == 1 and folder.inside(f"{names[0]}/matrix.mtx").is_file():
+        return True
+    return any(name.endswith(("matrix.mtx", "matrix.mtx.gz")) for name in names)
+
+
 def _matrix_in(folder: InputFile) -> InputFile:
     names = [name for name in folder.names_inside() if not name.startswith(".")]
     matrices = [name for name in names if name.endswith(("matrix.mtx", "matrix.mtx.gz"))]
@@ -33,7 +40,7 @@ def _matrix_in(folder: InputFile) -> InputFile:
     if len(names) == 1 and (inner := folder.inside(f"{names[0]}/matrix.mtx")).is_file():
         return inner
     raise folder.error(
-        "this folder is neither a Zarr store nor a 10x folder, which has a matrix.mtx. "
+        "this is not a 10x folder, which has a matrix.mtx. "
         f"Pass the path of a table; the folder holds {name_some(names) or 'nothing'}."
     )
 

@@ -34,7 +34,13 @@ _SIZE = re.compile(r"[0-9]{1,19}")
 def read_uci(source: InputFile, options: Options) -> Stream:
     (documents, words, entries), chunks = _sizes(source, 3, "documents, words and entries")
     check_shape(source, documents, words)
-    states = states_named(source, find_vocabulary(source, options.vocabulary), words, first=1)
+    vocabulary = find_vocabulary(source, options.vocabulary)
+    # gensim's header counts words only up to the last that is used. It pads the header's lines,
+    # and saves X.vocab beside X. For other files, a longer vocabulary is the wrong one.
+    padded = next(source.lines())[1].endswith("    ")
+    unused = vocabulary and (padded or vocabulary[0].removesuffix(".gz").endswith(".vocab"))
+    size = max(words, len(list(filter(None, vocabulary[1])))) if vocabulary and unused else words
+    states = states_named(source, vocabulary, size, first=1)
     yield from _coordinate_pieces(source, chunks, (documents, words), entries, 3)
     return Labels(numbered(documents, 1), states)
 

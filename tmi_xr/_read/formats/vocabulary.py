@@ -14,7 +14,7 @@ from tmi_xr._read.formats.stream import labelled, numbered
 def find_vocabulary(corpus: InputFile, given: Any) -> tuple[str, list[str]] | None:
     """Return where the words came from and the words, or None if there are none."""
     if isinstance(given, str | os.PathLike):
-        source: InputFile | None = InputFile(given)
+        source: InputFile | None = corpus.sibling(given)
     elif given is None:
         source = corpus.beside(*_usual_names(corpus.name.removesuffix(".gz")))
     elif pd.api.types.is_list_like(given, allow_sets=False) and not isinstance(
@@ -25,12 +25,14 @@ def find_vocabulary(corpus: InputFile, given: Any) -> tuple[str, list[str]] | No
         raise InputError(
             f"vocabulary must be a path or a list of words in order, not {type(given).__name__}."
         )
-    if source is None:
-        return None
+    return None if source is None else (source.path, words_in(source))
+
+
+def words_in(source: InputFile) -> list[str]:
     words = [line.strip() for _, line in source.lines()]
     while words and not words[-1]:
         words.pop()
-    return source.path, words
+    return words
 
 
 def _usual_names(name: str) -> list[str]:

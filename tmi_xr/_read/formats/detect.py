@@ -1,0 +1,111 @@
+"""Which format a file is in, by its content."""
+
+import re
+from itertools import islice
+
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats import hdf5
+from tmi_xr._read.formats.delimited import is_id_name, open_sheet
+from tmi_xr._read.formats.headers import table_header
+from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.parquet import is_parquet
+from tmi_xr._read.formats.profiles import is_humann, is_metaphlan
+from tmi_xr._read.formats.qza import is_zip
+from tmi_xr._read.formats.signatures import lineage_count, tool_of
+from tmi_xr._read.formats.stream import Options
+from tmi_xr._read.formats.tenx import matrix_groups
+from tmi_xr._read.formats.workbook import is_workbook
+
+# bzip2, xz, 7z, Zstandard, RAR and tar
+_OTHER_ARCHIVES = re.compile(
+    rb"BZh[1-9]1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!|.{257}ustar(?:\0|  \0)", re.DOTALL
+)
+# A count or a target, and then terms.
+_TERMS = re.compile(r"(?:[0-9.,eE+-]+\s+)?(?:qid:\S+\s+)?[0-9]+:[0-9.eE+-]+(?:\s|$)")
+_BARE = re.compile(r"[+-]?[0-9.]+")
+
+
+def detect(source: InputFile, options: Options) -> str:
+    if hdf5.is_hdf5(source):
+        return _detect_hdf5(source)
+    if is_workbook(source):
+        return "xlsx"
+    if is_zip(source):
+        return "qza"
+    if is_parquet(source):
+        return "parquet"
+    head = source.head(2**12)
+    if _OTHER_ARCHIVES.match(head):
+        raise source.error("the only archives that are read are gzip and .qza. Unpack it first.")
+    if re.match(rb'(?:\xef\xbb\xbf)?\s*{\s*(?:"|$)', head):
+        return "biom"
+    if source.name.lower().removesuffix(".gz").endswith((".qza", ".h5ad", ".parquet")):
+        raise source.error("the content is not what the name says. Copy or download it again.")
+    return _detect_corpus(source) or detect_table(source, options)
+
+
+def _detect_corpus(source: InputFile) -> str | None:
+    name = source.name.lower().removesuffix(".gz")
+    lines = (line.strip() for _, line in islice(source.lines(), 10**5))
+    # An empty document of LDA-C is a lone 0.
+    lines = (line for line in lines if line not in ("", "0") and line[0] != "#")
+    top = [next(lines, "")]
+    if re.match(r"%%?matrixmarket", top[0], re.IGNORECASE):
+        return "mtx"
+    if re.search(r"\.lda-?c$", name):
+        return "ldac"
+    if re.search(r"\.(?:svm(?:light)?|libsvm)$", name):
+        return "svmlight"
+    if not _TERMS.match(top[0]) and not _BARE.fullmatch(top[0]):
+        return None
+    top += islice(lines, 100)
+    if _TERMS.match(next((line for line in top if not _BARE.fullmatch(line)), "")):
+        return "ldac" if _counts_its_terms(top) else "svmlight"
+    return "uci" if top[0].isdecimal() and not "".join(top[1:2]).strip("0123456789") else None
+
+
+def _counts_its_terms(lines: list[str]) -> bool:
+    """Tell LDA-C, even with a broken line, from SVMlight, whose lines start with a class."""
+    rows = [line.split() for line in lines]
+    if any("#" in line or "qid:" in line for line in lines):
+        return False
+    right = sum(words[0] == str(len(words) - 1) for words in rows)
+    return 2 * right >= len(rows) and all(words[0].isdecimal() for words in rows)
+
+
+def _detect_hdf5(source: InputFile) -> str:
+    with hdf5.open_hdf5(source) as file:
+        if "observation" in file or "sample" in file:
+            return "biom"
+        if "obs" in file or "X" in file:
+            return "h5ad"
+        if matrix_groups(file):
+            return "10x"
+        raise source.error(
+            f"this HDF5 file is not BIOM, .h5ad or 10x; it holds {name_some(file) or 'nothing'}. "
+            "Open netCDF with xr.open_dataset, or pass an array to tmi_xr.from_table."
+        )
+
+
+def detect_table(source: InputFile, options: Options) -> str:
+    if options.columns is not None:
+        return "csv"
+    if source.name.lower().removesuffix(".gz").endswith(".shared"):
+        return "mothur"
+    sheet = open_sheet(source, table_header)
+    corner, tool = sheet.header[0], tool_of(sheet.header)
+    if tool is None and is_humann(sheet, options):
+        return "humann"
+    if tool in (None, "biom_tsv") and is_metaphlan(sheet):
+        return "metaphlan"
+    if tool:
+        return tool
+    if any("constructed from biom" in line.lower() for line in sheet.comments):
+        return "biom_tsv"
+    # A barplot is a plain table too, so it yields to samples= unless its first cell is QIIME's.
+    if lineages := lineage_count(sheet.header):
+        mixed = any(";" in name for name in sheet.header[1 + lineages :])
+        named = corner == "index" or (options.samples is None and is_id_name(corner))
+        if named and not mixed and options.samples != "columns":
+            return "qiime2_barplot"
+    return "csv"

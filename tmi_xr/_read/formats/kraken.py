@@ -1,0 +1,167 @@
+"""Kraken's reports, and Bracken's estimates from them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats.delimited import Sheet, open_sheet
+from tmi_xr._read.formats.grid import Layout, Row
+from tmi_xr._read.formats.headers import table_header
+from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.names import sample_name, without_suffixes
+from tmi_xr._read.formats.profiles import no_such_level, rank_named
+from tmi_xr._read.formats.signatures import is_kraken_header, is_kraken_read, kraken_rank_column
+from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled, transposed
+from tmi_xr._read.formats.tables import table
+from tmi_xr._read.taxonomy import RANKS
+
+_PREFIXES = dict(zip(RANKS, "dkpcofgst", strict=True))
+# KrakenUniq spells ranks out. S1 is whatever lies just below a species.
+_RANK_OF_CODE = (
+    dict(zip([*"DKPCOFGS", "S1"], RANKS, strict=True))
+    | {rank: rank for rank in RANKS}
+    | {"superkingdom": "domain"}
+)
+# Kraken 2 gives these no rank since NCBI stopped calling them superkingdoms.
+_DOMAINS = ("Bacteria", "Archaea", "Eukaryota", "Viruses")
+_PREFIX = re.compile(r"^[dkpcofgs]__")  # as in GTDB's names
+
+
+class _Columns(NamedTuple):
+    """Positions in a report's rows, which end in the name. `reads` has one for each sample."""
+
+    width: int
+    rank: int
+    taxid: int
+    reads: dict[str, int]
+
+
+def read_kraken(source: InputFile, options: Options) -> Stream:
+    sheet, columns = _report(open_sheet(source, table_header))
+    level = rank_named("strain" if options.level == "S1" else options.level)
+    found: set[str] = set()
+    taxa, taxids, lineages, reads = [], [], [], []
+    above: list[tuple[int, str]] = []  # the indent and the lineage of each ranked ancestor
+    indents = set()
+    for number, cells, indent, name in _rows(sheet, columns):
+        while above and above[-1][0] >= indent:
+            above.pop()
+        indents.add(indent)
+        rank = _RANK_OF_CODE.get(cells[columns.rank].strip(' "'))
+        if rank is None and (above or name not in _DOMAINS):
+            continue
+        found.add(rank := rank or "domain")
+        lineage = f"{_PREFIXES[rank]}__{_PREFIX.sub('', name)}"
+        above.append((indent, f"{above[-1][1]}; {lineage}" if above else lineage))
+        if rank == level:
+            taxa.append(name)
+            taxids.append(cells[columns.taxid].strip(' "'))
+            lineages.append(above[-1][1])
+            reads.append([_count(source, number, cells[at]) for at in columns.reads.values()])
+    if level not in found:
+        raise no_such_level(source, level, found)
+    if len(indents) == 1 < len(found):
+        source.warn("the names have lost their indents, so the ranks above them are unknown.")
+    yield dense_piece(np.array(reads, np.int64).T, 0, 1.0)
+    states = labelled(taxa, {"taxonomy_id": taxids, "taxonomy": lineages})
+    return Labels(labelled(columns.reads), _with_taxids(states))
+
+
+def _report(sheet: Sheet) -> tuple[Sheet, _Columns]:
+    header, sample = sheet.header, sample_name(sheet.source.name)
+    if is_kraken_header(header):
+        width = len(header)
+        if header[0] == "%":
+            return sheet, _Columns(width, width - 2, width - 3, {sample: 1})
+        names = {n[:-4]: at for at, n in enumerate(header) if n.endswith("_all") and n != "tot_all"}
+        return sheet, _Columns(width, width - 3, width - 2, names or {sample: 1})
+    if not kraken_rank_column(header) and sheet.head and kraken_rank_column(sheet.head[0]):
+        header = sheet.head[0]
+    else:
+        sheet = sheet.headless()
+    if rank := kraken_rank_column(header):
+        return sheet, _Columns(rank + 3, rank, rank + 1, {sample: 1})
+    raise sheet.source.error(
+        "this is Kraken's list of reads. Pass the file that its --report option writes."
+        if is_kraken_read(header)
+        else "expected a row of a Kraken report (a percentage, two counts, a rank, a taxid and a "
+        f"name), not {name_some(header, 6)}.",
+        sheet.header_line,
+    )
+
+
+def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int, str]]:
+    """Yield each line's number and cells, and its name with the indent that gives its depth."""
+    delimiter, width = sheet.delimiter, columns.width
+    for number, line in sheet.rest:
+        if '"' in line and delimiter == ",":
+            line = re.sub(r'^ *"([0-9 ]+),([0-9]+)"', r"\1.\2", line)
+        cells = line.split(None if delimiter == " " else delimiter, width - 1)
+        if len(cells) == width and cells[columns.taxid].strip(' "').isdecimal():
+            name = cells[-1].rstrip(f"{delimiter} \t")
+            if name[-1:] == '"' == name.lstrip()[:1]:
+                name = name.lstrip()[1:-1].replace('""', '"')
+            if bare := name.strip():
+                yield number, cells, name.index(bare), bare
+                continue
+        # KrakenTools writes only the totals for the unclassified reads.
+        if line.strip(f'{delimiter} \t"')[:1] not in ("", "#") and cells[-1] != "unclassified":
+            raise sheet.source.error(
+                f"expected {width} cells that end in a taxon's rank, taxid and name, not "
+                f"{name_some([line])}. If this is the last line, the file may be truncated.",
+                number,
+            )
+
+
+def _count(source: InputFile, number: int, cell: str) -> int:
+    cell = cell.strip(' "')
+    if not cell.isdecimal() or len(cell) > 18:
+        raise source.error(f"expected a whole number of reads, not {name_some([cell])}.", number)
+    return int(cell)
+
+
+def read_bracken(source: InputFile, options: Options) -> Stream:
+    sheet = open_sheet(source, table_header)
+    header = sheet.header
+    if "new_est_reads" in header:
+        samples = {header.index("new_est_reads"): sample_name(source.name)}
+    else:
+        samples = {at: name[:-4] for at, name in enumerate(header) if name.endswith("_num")}
+        # They are the names of files, unless the user gave others.
+        short = {at: without_suffixes(name) for at, name in samples.items()}
+        samples = short if len(set(short.values())) == len(short) else samples
+    if not samples or [name.lower() for name in header[1:3]] != ["taxonomy_id", "taxonomy_lvl"]:
+        raise source.error(
+            "expected Bracken's name, taxonomy_id and taxonomy_lvl, and then new_est_reads or "
+            f"columns that end in _num, not {name_some(header, 7)}.",
+            sheet.header_line,
+        )
+    taxids, lineages = [], []
+
+    def noted(row: Row) -> bool:
+        name, taxid, code, *_ = row.others
+        prefix = _PREFIXES.get(_RANK_OF_CODE.get(code, ""))
+        taxids.append(taxid)
+        lineages.append(f"{prefix}__{_PREFIX.sub('', name)}" if prefix else "")
+        return True
+
+    labels = yield from transposed(table(sheet, Layout(header, list(samples)), noted))
+    size = len(labels.states)
+    states = labels.states.assign(taxonomy_id=taxids[:size], taxonomy=lineages[:size])
+    return Labels(labelled(samples.values()), _with_taxids(states))
+
+
+def _with_taxids(states: pd.DataFrame) -> pd.DataFrame:
+    """Label taxa by name and id. Names repeat in a database, and ids between databases."""
+    labels = map("{} ({})".format, states.index.tolist(), states["taxonomy_id"].tolist())
+    return states.set_axis(pd.Index(list(labels), dtype=object))
+
+
+def without_taxids(states: pd.DataFrame) -> pd.DataFrame:
+    """Take the ids off the labels again, but for the names that several taxa have."""
+    names = pd.Index([label.rpartition(" (")[0] for label in states.index], dtype=object)
+    return states.set_axis(names.where(~names.duplicated(keep=False), states.index))

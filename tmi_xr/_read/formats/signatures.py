@@ -1,0 +1,69 @@
+"""The first line by which each tool's table is known."""
+
+import re
+
+from tmi_xr._read.formats.delimited import is_number
+
+CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgst])__[^|;]*")
+FEATURECOUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
+
+_HUMANN = re.compile(r"# (?:Pathway|Gene ?Family|Reaction)s?(?: HUMAnN.*)?", re.IGNORECASE)
+_KRAKEN_RANK = re.compile(r"[URDKPCOFGS][0-9]*|-")
+_LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)__.*|Unassigned|Bacteria|Archaea|Eukaryota")
+
+
+def tool_of(cells: list[str]) -> str | None:
+    """Return the format that a header, or the first row of a file without one, belongs to."""
+    if len(cells) < 2:
+        return None
+    start = [cell.lower() for cell in cells[:6]]
+    if is_mothur_header(cells):
+        return "mothur"
+    if start[0] in ("#otu id", "#otuid"):
+        return "biom_tsv"
+    if start[0].lstrip("#") == "clade_name":
+        return "metaphlan"
+    if start[:3] == ["name", "taxonomy_id", "taxonomy_lvl"]:
+        return "bracken"
+    if start == FEATURECOUNTS:
+        return "featurecounts"
+    if _HUMANN.fullmatch(cells[0]):
+        return "humann"
+    if kraken_rank_column(cells) or is_kraken_header(cells) or is_kraken_read(cells):
+        return "kraken"
+    return None
+
+
+def is_mothur_header(cells: list[str]) -> bool:
+    start = [cell.lower() for cell in cells[:3]]
+    return len(start) == 3 and start[:2] == ["label", "group"] and start[2].startswith("num")
+
+
+def is_mothur_row(cells: list[str]) -> bool:
+    return len(cells) > 3 and cells[2] == str(len(cells) - 3)
+
+
+def kraken_rank_column(cells: list[str]) -> int | None:
+    """Find the rank in a row of a report: after three numbers, or five with minimizers."""
+    for at in (3, 5):
+        if len(cells) > at + 2 and _KRAKEN_RANK.fullmatch(cells[at]) and is_number(cells[0]):
+            counts = all(cell.isdecimal() for cell in [*cells[1:at], cells[at + 1]])
+            return at if counts and not is_number(cells[at + 2]) else None
+    return None
+
+
+def is_kraken_header(cells: list[str]) -> bool:
+    """Tell the header of KrakenUniq, or of KrakenTools' combined reports."""
+    return cells[:3] == ["%", "reads", "taxReads"] or cells[-3:] == ["lvl_type", "taxid", "name"]
+
+
+def is_kraken_read(cells: list[str]) -> bool:
+    """Tell a line of Kraken's main output, which lists the reads."""
+    return len(cells) == 5 and cells[0] in ("C", "U") and bool(re.match(r"\w+:[0-9]", cells[4]))
+
+
+def lineage_count(header: list[str]) -> int:
+    """Count the lineages of one depth with which a QIIME 2 barplot's columns start."""
+    depth = header[1].count(";") if len(header) > 1 else 0
+    alike = (_LINEAGE.fullmatch(name) and name.count(";") == depth for name in header[1:])
+    return next((at for at, found in enumerate(alike) if not found), len(header) - 1)

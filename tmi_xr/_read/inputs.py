@@ -1,0 +1,140 @@
+"""The files that a path, a folder or a list of paths stands for, and their format."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.formats.corpus import TEXT_FILE, read_documents
+from tmi_xr._read.formats.delimited import is_number
+from tmi_xr._read.formats.detect import detect, detect_table
+from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.registry import FORMATS, ONE_SAMPLE
+from tmi_xr._read.formats.stream import Options, Stream
+from tmi_xr._read.formats.tenx import is_10x_folder
+from tmi_xr._read.formats.workbook import Worksheet, is_workbook
+from tmi_xr._read.many import joined_by_state
+
+MAX_FILES = 10**6
+
+_FILES_JUDGED = 20
+
+
+class Inputs(NamedTuple):
+    """`whole` stands for the files in messages. It is one of them, or their folder."""
+
+    whole: InputFile
+    files: list[InputFile]
+    format: str
+    many: bool = False
+
+    def stream(self, options: Options) -> Stream:
+        parse = FORMATS[self.format].parse
+        if not self.many:
+            return parse(self.whole, options)
+        if self.format == "texts":
+            return read_documents(self.files, [file.name for file in self.files], options)
+        return joined_by_state(self.files, lambda file: parse(file, options))
+
+
+def one_input(source: InputFile, format: str | None, options: Options) -> Inputs:
+    if not source.is_folder():
+        source, format = _opened(source, format, options)
+    elif format not in ("10x", "texts"):
+        return _folder(source, format, options)
+    return Inputs(source, [source], format)
+
+
+def listed_inputs(sources: list[InputFile], format: str | None, options: Options) -> Inputs:
+    _check_number(sources)
+    if format is None and _are_texts(sources, options):
+        format = "texts"
+    files, formats = zip(*(_opened(source, format, options) for source in sources), strict=True)
+    for file, own in zip(files, formats, strict=True):
+        if own != formats[0]:
+            raise file.error(
+                f"this is in the {own} format, but {files[0].path} is in the {formats[0]} format. "
+                "Pass files of one kind."
+            )
+    return Inputs(files[0], list(files), formats[0], many=True)
+
+
+def _opened(source: InputFile, format: str | None, options: Options) -> tuple[InputFile, str]:
+    """Return the file or its sheet, and the format."""
+    name = format or detect(source, options)
+    if name == "xlsx" or (format and "header" in FORMATS[name].options and is_workbook(source)):
+        source = Worksheet(source)
+    return source, detect_table(source, options) if name == "xlsx" else name
+
+
+def _folder(folder: InputFile, format: str | None, options: Options) -> Inputs:
+    if format is None and is_10x_folder(folder):
+        return Inputs(folder, [folder], "10x")
+    files = [folder.inside(name) for name in folder.files_below(depth=1)]
+    _check_number(files)
+    texts = [file for file in files if file.name.lower().endswith(TEXT_FILE)]
+    if format is None and 2 * len(texts) > len(files) and _are_texts(texts, options):
+        return Inputs(folder, [folder], "texts")
+    kinds = list(_kinds(files, options))
+    if format is None:
+        found = [name for name in ONE_SAMPLE if name in kinds]
+        if len(found) > 1:
+            raise folder.error(
+                f"this folder holds files of several tools. Pass format= one of {name_some(found)}."
+            )
+        if not found:
+            return _other_folder(folder, files, options)
+        format = found[0]
+    # A format that is named may be one that the content does not show.
+    chosen = [f for f, kind in zip(files, kinds, strict=True) if kind == format] or files
+    if not chosen:
+        raise folder.error("this folder holds no files.")
+    if others := sorted({file.name for file in files} - {file.name for file in chosen}):
+        folder.warn(
+            f"these files are not in the {format} format and are left out: {name_some(others)}."
+        )
+    return listed_inputs(chosen, format, options)._replace(whole=folder)
+
+
+def _other_folder(folder: InputFile, files: list[InputFile], options: Options) -> Inputs:
+    """Take a folder with no tool's files for texts, which may lie in folders of their own."""
+    below = [name for name in folder.files_below() if name.lower().endswith(TEXT_FILE)]
+    if any("/" in name for name in below) and _are_texts(list(map(folder.inside, below)), options):
+        return Inputs(folder, [folder], "texts")
+    for file in files[:1] if len(files) > 1 else ():
+        detect(file, options)  # its error, such as one of encoding, may be the cause
+    raise folder.error(
+        "this folder is neither a Zarr store nor a 10x folder, and holds no texts or reports of "
+        f"one sample each; it holds {name_some(folder.names_inside()) or 'nothing'}. Pass the path "
+        "of a table. To read every file, pass format=, such as format='tsv' or format='texts'."
+    )
+
+
+def _kinds(files: list[InputFile], options: Options) -> Iterator[str | None]:
+    for file in files:
+        try:
+            yield detect(file, options)
+        except InputError:
+            yield None
+
+
+def _are_texts(files: list[InputFile], options: Options) -> bool:
+    """Tell `.txt` files of prose from tables, by some that are spread over the list."""
+    if options.samples or not all(file.name.lower().endswith(TEXT_FILE) for file in files):
+        return False
+    some = files[:: -(-len(files) // _FILES_JUDGED)]
+    if set(_kinds(some, options)) & set(ONE_SAMPLE):
+        return False
+    return 2 * sum(map(_is_mostly_numbers, some)) < len(some)
+
+
+def _is_mostly_numbers(file: InputFile) -> bool:
+    _, chunk = next(file.chunks(), (0, ""))
+    words = chunk[: 2**13].translate(str.maketrans(",;:", "   ")).split()
+    return 3 * sum(map(is_number, words)) > len(words)
+
+
+def _check_number(files: list[InputFile]) -> None:
+    if len(files) > MAX_FILES:
+        raise InputError(
+            f"{len(files):,} files are past the limit of {MAX_FILES:,}. Read them in several parts."
+        )
