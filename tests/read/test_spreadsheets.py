@@ -114,10 +114,12 @@ def test_what_the_first_rows_suggest_is_checked_below(tmp_path, tiny_pieces):
             tmi_xr.read(path, samples="rows")
 
 
-def test_a_total_that_is_no_sum_is_data(tmp_path, tiny_pieces):
-    text = "id,a,b\nx,1,2\ntotal,1,2\ny,3,4\nsum,9,9\n"
+def test_other_totals_are_data(tmp_path, tiny_pieces):
+    with pytest.warns(UserWarning, match="the row 'Total' sums the others, but only a last"):
+        tmi_xr.read(text_file(tmp_path, "id,a\nx,1\ny,3\nTotal,4\nMean,2\n"), samples="rows")
+    text = "id,a,b\nx,1,2\ntotal,1,5\ny,3,4\nsum,9,9\n"
     ds = tmi_xr.read(text_file(tmp_path, text), samples="rows")
-    assert_table(ds, [[1, 2], [1, 2], [3, 4], [9, 9]], ["x", "total", "y", "sum"], "ab")
+    assert_table(ds, [[1, 2], [1, 5], [3, 4], [9, 9]], ["x", "total", "y", "sum"], "ab")
 
 
 COUNTED = [["id", "oak", "ash"], ["s1", 1, 0], ["s2", 2, 30]]
@@ -204,6 +206,12 @@ ROWS = "s1,oak,1\ns2,oak,2\ns2,ash,10\ns2,ash,20\n"
 )
 def test_long_tables_as_people_save_them(tmp_path, text, tiny_pieces):
     assert_table(tmi_xr.read(text_file(tmp_path, text), columns=LONG), *TREES)
+
+
+def test_labels_that_were_typed_two_ways(tmp_path):
+    with pytest.warns(UserWarning, match=r"'tree'.*kept apart, such as 'oak', 'Oak'"):
+        ds = tmi_xr.read(text_file(tmp_path, f"plot,tree,n\n{ROWS}s3,Oak,1\n"), columns=LONG)
+    assert ds["state"].values.tolist() == ["oak", "ash", "Oak"]
 
 
 def test_a_long_table_brings_its_metadata(tmp_path, tiny_pieces):

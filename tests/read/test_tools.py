@@ -207,11 +207,12 @@ def test_featurecounts_with_extra_attributes(tmp_path):
 def test_a_barplot_keeps_numeric_metadata_apart(tmp_path, lineages):
     frame = pd.DataFrame([[1.0, 2.0], [0.0, 3.0]], pd.Index(["01", "b"], name="index"), lineages)
     text = frame.assign(age=[30.0, 41.0], site=["gut, upper", None]).to_csv()
-    for options in {}, {"samples": "rows"}:
-        ds = tmi_xr.read(text_file(tmp_path, text), **options)
-        assert_table(ds, frame, frame.index, lineages)
-        assert ds["age"].values.tolist() == [30, 41]
-        assert ds["taxonomy"].values.tolist() == lineages
+    ds = tmi_xr.read(path := text_file(tmp_path, text))
+    assert_table(ds, frame, frame.index, lineages)
+    assert ds["age"].values.tolist() == [30, 41]
+    assert ds["taxonomy"].values.tolist() == lineages
+    with pytest.warns(UserWarning, match="are metadata: 'age'"):
+        xr.testing.assert_equal(tmi_xr.read(path, samples="rows"), ds)
 
 
 TEXTS = {"a": "The cat sat,\nand the café cat ran.", "b": "A dog sat.", "c": "The dog, the cat."}

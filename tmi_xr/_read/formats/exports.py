@@ -25,13 +25,17 @@ def read_featurecounts(source: InputFile, options: Options) -> Stream:
         header[start] in extra or (first.rows and not any(map(is_number, first.column(start))))
     ):
         start += 1
-    if [name.lower() for name in header[:6]] != FEATURECOUNTS or start == len(header):
+    stop = len(header)
+    while stop > start and first.holds_text(stop - 1):
+        stop -= 1
+    if [name.lower() for name in header[:6]] != FEATURECOUNTS or start == stop:
         raise source.error(
             "expected Geneid, Chr, Start, End, Strand and Length, and then columns of counts, not "
             f"{name_some(header, 8)}.",
             sheet.header_line,
         )
-    return transposed(table(sheet, Layout(header, range(start, len(header)), 0, range(1, start))))
+    texts = [*range(1, start), *range(stop, len(header))]
+    return transposed(table(sheet, Layout(header, range(start, stop), 0, texts)))
 
 
 def read_barplot(source: InputFile, options: Options) -> Stream:
@@ -44,4 +48,10 @@ def read_barplot(source: InputFile, options: Options) -> Stream:
             sheet.header_line,
         )
     labels = yield from table(sheet, Layout(header, range(1, stop), 0, range(stop, len(header))))
+    # Whoever passes samples= may take the file for a plain table.
+    if options.samples and len(numeric := labels.samples.select_dtypes("number").columns):
+        source.warn(
+            "as in a QIIME 2 barplot, the columns after the lineages are metadata: "
+            f"{name_some(numeric)}. If they are data, pass format='csv'."
+        )
     return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))

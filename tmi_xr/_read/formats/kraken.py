@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.delimited import Sheet, open_sheet
+from tmi_xr._read.formats.delimited import Sheet, is_number, open_sheet
 from tmi_xr._read.formats.grid import Layout, Row
 from tmi_xr._read.formats.headers import table_header
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.names import sample_name, without_suffixes
 from tmi_xr._read.formats.profiles import no_such_level, rank_named
-from tmi_xr._read.formats.signatures import is_kraken_header, is_kraken_read, kraken_rank_column
+from tmi_xr._read.formats.signatures import (
+    BRACKEN,
+    is_kraken_header,
+    is_kraken_read,
+    keys,
+    kraken_rank_column,
+)
 from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled, transposed
 from tmi_xr._read.formats.tables import table
 from tmi_xr._read.taxonomy import RANKS
@@ -59,7 +65,7 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
         above.append((indent, f"{above[-1][1]}; {lineage}" if above else lineage))
         if rank == level:
             taxa.append(name)
-            taxids.append(cells[columns.taxid].strip(' "'))
+            taxids.append(cells[columns.taxid].strip(' "').removesuffix(".0"))
             lineages.append(above[-1][1])
             reads.append([_count(source, number, cells[at]) for at in columns.reads.values()])
     if level not in found:
@@ -101,7 +107,7 @@ def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int
         if '"' in line and delimiter == ",":
             line = re.sub(r'^ *"([0-9 ]+),([0-9]+)"', r"\1.\2", line)
         cells = line.split(None if delimiter == " " else delimiter, width - 1)
-        if len(cells) == width and cells[columns.taxid].strip(' "').isdecimal():
+        if len(cells) == width and is_number(cells[columns.taxid].strip(' "')):
             name = cells[-1].rstrip(f"{delimiter} \t")
             if name[-1:] == '"' == name.lstrip()[:1]:
                 name = name.lstrip()[1:-1].replace('""', '"')
@@ -118,7 +124,7 @@ def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int
 
 
 def _count(source: InputFile, number: int, cell: str) -> int:
-    cell = cell.strip(' "')
+    cell = cell.strip(' "').removesuffix(".0")
     if not cell.isdecimal() or len(cell) > 18:
         raise source.error(f"expected a whole number of reads, not {name_some([cell])}.", number)
     return int(cell)
@@ -126,30 +132,32 @@ def _count(source: InputFile, number: int, cell: str) -> int:
 
 def read_bracken(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
-    header = sheet.header
-    if "new_est_reads" in header:
-        samples = {header.index("new_est_reads"): sample_name(source.name)}
+    header, names = sheet.header, keys(sheet.header)
+    if "new_est_reads" in names:
+        samples = {names.index("new_est_reads"): sample_name(source.name)}
     else:
-        samples = {at: name[:-4] for at, name in enumerate(header) if name.endswith("_num")}
+        samples = {at: header[at][:-4] for at, name in enumerate(names) if name.endswith("_num")}
         # They are the names of files, unless the user gave others.
         short = {at: without_suffixes(name) for at, name in samples.items()}
         samples = short if len(set(short.values())) == len(short) else samples
-    if not samples or [name.lower() for name in header[1:3]] != ["taxonomy_id", "taxonomy_lvl"]:
+    if not samples or not set(BRACKEN) <= set(names):
         raise source.error(
-            "expected Bracken's name, taxonomy_id and taxonomy_lvl, and then new_est_reads or "
-            f"columns that end in _num, not {name_some(header, 7)}.",
+            "expected Bracken's name, taxonomy_id and taxonomy_lvl, with new_est_reads or columns "
+            f"that end in _num, not {name_some(header, 7)}.",
             sheet.header_line,
         )
+    others = [name for at, name in enumerate(names) if at not in samples]
+    at_taxid, at_code = map(others.index, BRACKEN[1:])
     taxids, lineages = [], []
 
     def noted(row: Row) -> bool:
-        name, taxid, code, *_ = row.others
-        prefix = _PREFIXES.get(_RANK_OF_CODE.get(code, ""))
-        taxids.append(taxid)
-        lineages.append(f"{prefix}__{_PREFIX.sub('', name)}" if prefix else "")
+        prefix = _PREFIXES.get(_RANK_OF_CODE.get(row.others[at_code], ""))
+        taxids.append(row.others[at_taxid].removesuffix(".0"))
+        lineages.append(f"{prefix}__{_PREFIX.sub('', row.label)}" if prefix else "")
         return True
 
-    labels = yield from transposed(table(sheet, Layout(header, list(samples)), noted))
+    layout = Layout(header, list(samples), names.index("name"))
+    labels = yield from transposed(table(sheet, layout, noted))
     size = len(labels.states)
     states = labels.states.assign(taxonomy_id=taxids[:size], taxonomy=lineages[:size])
     return Labels(labelled(samples.values()), _with_taxids(states))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.columns import GAPS
-from tmi_xr._read.formats.delimited import Sheet, is_comment, is_id_name, is_number
+from tmi_xr._read.formats.delimited import Sheet, is_comment, is_id_name, is_number, is_remark
 from tmi_xr._read.formats.grid import Layout
 from tmi_xr._read.formats.totals import is_total_name
 from tmi_xr._read.taxonomy import RANKS, is_lineage_name
@@ -41,14 +41,14 @@ def is_note(cells: list[str]) -> bool:
 
 
 class FirstRows:
-    """The cells below a header, by column, without comments, notes and totals."""
+    """The cells below a header, by column, without comments, notes and a row of totals."""
 
     def __init__(self, sheet: Sheet) -> None:
-        self.rows = [
-            cells
-            for cells in sheet.head
-            if not (is_comment(cells[0]) or is_note(cells) or any(map(is_total_name, cells[:2])))
-        ]
+        pairs = zip(sheet.head, sheet.head_lines, strict=True)
+        rows = [cells for cells, line in pairs if not is_remark(line, sheet.delimiter)]
+        self.rows = [cells for cells in rows if not is_note(cells)]
+        if len(self.rows) > 2 and any(map(is_total_name, self.rows[-1][:2])):
+            self.rows.pop()
 
     def column(self, at: int) -> list[str]:
         return [cells[at] if at < len(cells) else "" for cells in self.rows]
@@ -64,7 +64,7 @@ class FirstRows:
         return bool(next(texts, False)) and all(texts)
 
     def is_empty(self, at: int) -> bool:
-        return bool(self.rows) and not any(at < len(cells) and cells[at] for cells in self.rows)
+        return not any(at < len(cells) and cells[at] for cells in self.rows)
 
     def could_label(self, at: int) -> bool:
         cells = self.column(at)

@@ -1,6 +1,7 @@
 """Delimited text in long form: a line for each sample, state and value."""
 
 import io
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 
@@ -47,7 +48,22 @@ def read_long(source: InputFile, options: Options) -> Stream:
         )
         for labels, own in form.described()
     )
+    for name, frame in (sample, samples), (state, states):
+        _warn_of_twins(source, name, frame.index.tolist())
     return Labels(samples, states)
+
+
+def _warn_of_twins(source: InputFile, name: str, labels: list[str]) -> None:
+    """A label is typed again on every line, and a slip makes a sample or a state of its own."""
+    first: dict[str, str] = {}
+    for label in labels:
+        twin = first.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            source.warn(
+                f"some labels in {name!r} differ only in case, accents' encoding or a last point, "
+                f"and are kept apart, such as {name_some([twin, label])}."
+            )
+            return
 
 
 def _with_corner(sheet: Sheet) -> list[str]:

@@ -117,8 +117,8 @@ def _wide(source: InputFile, file: Any, samples: str | None) -> Stream:
     stored = [n for n in (schema.pandas_metadata or {}).get("index_columns", ()) if n in names]
     label = _label_column(names, numeric, stored)
     if samples is None:
-        first = [] if label is None else next(_batches(source, file, [names[label]]), [[]])[0][:3]
-        rows = [str(cell) for cell in first] or ["1", "2"]
+        first = None if label is None else next(_batches(source, file, [names[label]]), None)
+        rows = ["1", "2"] if first is None else [str(cell) for cell in first[0][:3]]
         raise no_side(source, rows, [n for at, n in enumerate(names) if at != label][:3])
     numbers = [at for at, n in enumerate(names) if numeric[at] and at != label and n not in stored]
     texts = sorted(set(range(len(names))).difference(numbers, [label]))

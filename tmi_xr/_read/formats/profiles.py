@@ -10,7 +10,7 @@ from tmi_xr._read.formats.headers import table_header
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import TAXON_IDS, describes_a_state
 from tmi_xr._read.formats.names import sample_name
-from tmi_xr._read.formats.signatures import CLADE
+from tmi_xr._read.formats.signatures import CLADE, keys
 from tmi_xr._read.formats.stream import (
     Labels,
     NoSuchLevelError,
@@ -20,13 +20,14 @@ from tmi_xr._read.formats.stream import (
     transposed,
 )
 from tmi_xr._read.formats.tables import any_table, table
+from tmi_xr._read.formats.totals import is_total_name
 from tmi_xr._read.taxonomy import RANK_OF_PREFIX, RANKS
 from tmi_xr._schema.arguments import one_of
 
 _NO_FUNCTION = ("UNMAPPED", "READS_UNMAPPED", "UNINTEGRATED", "UNGROUPED")
 _STRATUM = re.compile(r"[^|]+\|g__[^|]+\.s__[^|]+")
 # What HUMAnN, and then humann_renorm_table, puts after a sample's name.
-_UNITS = re.compile(r"(?:_(?:Abundance|Coverage)(?:-RPKs)?)?(?:-CPM|-RELAB)?$")
+_UNITS = re.compile(r"(?:_(?:Abundance|Coverage)(?:-RPKs)?)?(?:-CPM|-RELAB)?$", re.IGNORECASE)
 
 
 def rank_named(level: object) -> str:
@@ -75,10 +76,10 @@ def _one_profile(sheet: Sheet) -> tuple[Sheet, Layout] | None:
     if _is_a_clade_row(sheet.header) and sheet.source.dialect.header is None:
         sheet = sheet.headless()
         return sheet, Layout(sheet.header, [1])
-    if "relative_abundance" not in (header := sheet.header):
+    if "relative_abundance" not in (names := keys(sheet.header)):
         return None
-    ids = [at for at, name in enumerate(header) if name.lower() in TAXON_IDS]
-    return sheet, Layout(header, [header.index("relative_abundance")], 0, ids)
+    ids = [at for at, name in enumerate(names) if name in TAXON_IDS]
+    return sheet, Layout(sheet.header, [names.index("relative_abundance")], 0, ids)
 
 
 def _is_a_clade_row(cells: list[str]) -> bool:
@@ -104,7 +105,7 @@ def read_humann(source: InputFile, options: Options) -> Stream:
     def at_level(row: Row) -> bool:
         function, bar, _ = row.label.partition("|")
         # humann_rename_table adds ": NO_NAME".
-        if (code := function.partition(":")[0]) in _NO_FUNCTION:
+        if (code := function.partition(":")[0]) in _NO_FUNCTION or is_total_name(code):
             unknown[code] = None
             return False
         kinds.add(kind := "stratified" if bar else "community")

@@ -5,6 +5,7 @@ import re
 from tmi_xr._read.formats.delimited import is_number
 
 CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgst])__[^|;]*")
+BRACKEN = ["name", "taxonomy_id", "taxonomy_lvl"]
 FEATURECOUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
 
 _HUMANN = re.compile(r"# (?:Pathway|Gene ?Family|Reaction)s?(?: HUMAnN.*)?", re.IGNORECASE)
@@ -12,20 +13,25 @@ _KRAKEN_RANK = re.compile(r"[URDKPCOFGS][0-9]*|-")
 _LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)__.*|Unassigned|Bacteria|Archaea|Eukaryota")
 
 
+def keys(names: list[str]) -> list[str]:
+    """Return names as the tools write them, from `Taxonomy ID` and the like."""
+    return [name.lower().replace(" ", "_") for name in names]
+
+
 def tool_of(cells: list[str]) -> str | None:
     """Return the format that a header, or the first row of a file without one, belongs to."""
     if len(cells) < 2:
         return None
-    start = [cell.lower() for cell in cells[:6]]
+    start = keys(cells[:8])
     if is_mothur_header(cells):
         return "mothur"
-    if start[0] in ("#otu id", "#otuid"):
+    if cells[0].lower() in ("#otu id", "#otuid"):
         return "biom_tsv"
     if start[0].lstrip("#") == "clade_name":
         return "metaphlan"
-    if start[:3] == ["name", "taxonomy_id", "taxonomy_lvl"]:
+    if set(BRACKEN) <= {*start, *keys(cells[-3:])}:
         return "bracken"
-    if start == FEATURECOUNTS:
+    if start[:6] == FEATURECOUNTS:
         return "featurecounts"
     if _HUMANN.fullmatch(cells[0]):
         return "humann"
@@ -47,7 +53,7 @@ def kraken_rank_column(cells: list[str]) -> int | None:
     """Find the rank in a row of a report: after three numbers, or five with minimizers."""
     for at in (3, 5):
         if len(cells) > at + 2 and _KRAKEN_RANK.fullmatch(cells[at]) and is_number(cells[0]):
-            counts = all(cell.isdecimal() for cell in [*cells[1:at], cells[at + 1]])
+            counts = all(map(is_number, [*cells[1:at], cells[at + 1]]))
             return at if counts and not is_number(cells[at + 2]) else None
     return None
 

@@ -93,8 +93,8 @@ def table(
                 row = row._replace(label=next(filter(is_total_name, row.others), ""))
                 if not row.label:
                     raise source.error(
-                        "this row has no label. Give it one, or take it out. If it is the header, "
-                        f"pass header={number}.",
+                        "this row has no label. Give it one, or take it out. If line "
+                        f"{sheet.header_line} is not the header, name that line with header=.",
                         number,
                     )
             if keep is None or keep(row):
