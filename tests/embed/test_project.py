@@ -147,7 +147,11 @@ def test_scikit_bio_reads_the_ordination(tmp_path):
     np.testing.assert_array_equal(found.samples, embedding["embedding"])
     np.testing.assert_array_equal(found.eigvals, embedding["eigenvalue"])
     assert found.proportion_explained.sum() == pytest.approx(1)
-    embedding.sel(mode=embedding.signature > 0).tmi.to_ordination(tmp_path / "space.txt")
+    values = embedding["eigenvalue"].values.clip(0)
+    np.testing.assert_allclose(found.proportion_explained, values / values.sum())
+    space = embedding.sel(mode=embedding.signature > 0).drop_attrs()
+    with pytest.warns(UserWarning, match="does not record the sum"):
+        space.tmi.to_ordination(tmp_path / "space.txt")
     assert OrdinationResults.read(str(tmp_path / "space.txt")).samples.shape == (25, 3)
 
 

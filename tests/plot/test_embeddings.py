@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bokeh.models import ColorBar, GlyphRenderer, HoverTool, ImageRGBA, Line, Scatter
+from scipy import stats
 
 from tests.embed.tables import model, positive
 from tmi_xr import InputError
@@ -52,8 +53,10 @@ def test_points_at_equal_aspect_with_time_like_axes_marked(embedding):
     np.testing.assert_array_equal(points["mode_0"], embedding["embedding"][:, 0])
     np.testing.assert_array_equal(points["hover_0"], embedding["sample"])
     assert [label for label, _ in figure.select_one(HoverTool).tooltips] == ["sample", "group"]
-    assert figure.xaxis.axis_label == "mode 0"
-    assert figure.yaxis.axis_label == f"mode {time_like} (time-like)"
+    values = embedding["eigenvalue"].values
+    shares = abs(values) / values[values > 0].sum()
+    assert figure.xaxis.axis_label == f"mode 0 ({shares[0]:.1%})"
+    assert figure.yaxis.axis_label == f"mode {time_like} (time-like, −{shares[time_like]:.1%})"
     across = (figure.x_range.end - figure.x_range.start) / figure.frame_width
     up = (figure.y_range.end - figure.y_range.start) / figure.frame_height
     assert across == pytest.approx(up, rel=0.01)
@@ -101,6 +104,49 @@ def test_trajectories_join_each_group_in_order(embedding):
     lines = drawn(render(embedding.tmi.plot.embedding(color="group", trajectory="group")), Line)
     expected = {tuple(embedding["embedding"].values[first::3, 0]) for first in range(3)}
     assert {tuple(line["mode_0"]) for line in lines} == expected
+
+
+def test_markers_and_ellipses(embedding):
+    style.ready("matplotlib")
+    style.ready("plotly")
+    plot = embedding.tmi.plot.embedding(color="group", marker="body-site", ellipses=True)
+    figure, sites = render(plot), ["day 2", "day 10", "(missing)"]
+    assert legend_of(figure) == ["0", "1", "2", " ", "body-site", *sites]
+    [points] = [data for data in drawn(figure, Scatter) if "symbol" in data]
+    assert list(points["symbol"][:3]) == ["triangle", "circle", "square"]
+    rings = [np.column_stack([line["mode_0"], line["mode_1"]]) for line in drawn(figure, Line)]
+    assert len(rings) == 3
+    own = embedding["embedding"].values[::3, :2]
+    inverse = np.linalg.inv(np.cov(own.T))
+    squares = [np.sum((r - own.mean(0)) @ inverse * (r - own.mean(0)), axis=1) for r in rings]
+    assert any(np.allclose(each, stats.chi2.ppf(0.95, 2)) for each in squares)
+    assert figure.x_range.start < np.vstack(rings)[:, 0].min()
+
+    axes = hv.render(plot, backend="matplotlib").axes[0]
+    corners = [len(path.vertices) for path in axes.collections[0].get_paths()]
+    assert (corners[0], corners[2]) == (4, 5)  # a closed triangle, and a closed square
+    traces = hv.render(plot, backend="plotly")["data"]
+    assert [trace["name"] for trace in traces if trace.get("showlegend")][-3:] == sites
+
+
+@pytest.mark.parametrize("as_image", [False, True])
+def test_new_points_share_one_legend_and_take_no_old_colour(as_image, monkeypatch):
+    monkeypatch.setattr("tmi_xr._plot.points.RASTERISE_ABOVE", 10 if as_image else 100)
+    whole = model().assign_coords(site=("sample", [*"bc"] * 10 + [*"aaaac"]))
+    old, new = whole.isel(sample=slice(20)), whole.isel(sample=slice(20, None))
+    modes = old.tmi.iskl()
+    placed = modes.tmi.project(new, old)
+    figure = render(modes.tmi.plot.embedding(color="site", new=placed))
+    [legend] = figure.legend
+    shades = [item.renderers[0].glyph.fill_color for item in legend.items]
+    assert legend_of(figure) == ["b", "c", "a", "new points"]
+    assert shades[:2] == list(coloring(modes, "site").palette.values())
+    assert len(set(shades)) == 4
+    [points] = [data for data in drawn(figure, Scatter) if "rim" in data]
+    np.testing.assert_array_equal(points["mode_1"][points["rim"] > 0], placed["embedding"][:, 1])
+    bare = modes.tmi.plot.embedding(color="group", new=placed.drop_vars("group"))
+    assert legend_of(render(bare)) == ["0", "1", "2", "new points"]
+    assert legend_of(render(old.tmi.plot.embedding(new=new))) == ["old points", "new points"]
 
 
 def test_three_modes(embedding):
@@ -153,6 +199,12 @@ def test_refusals(embedding):
     for call, message in [
         (lambda: embedding.tmi.plot.embedding(color="site"), "'site'.*'body-site'"),
         (lambda: embedding.tmi.plot.embedding(modes=(0, 9)), "modes must be"),
+        (lambda: embedding.tmi.plot.embedding(marker="depth"), "8 shapes"),
+        (lambda: embedding.tmi.plot.embedding(color="depth", ellipses=True), "by a category"),
+        (lambda: embedding.tmi.plot.embedding(modes=(0, 1, 2), ellipses=True), "in a plane"),
+        (lambda: embedding.tmi.plot.embedding(new=model(seed=1).tmi.iskl()), "same modes"),
+        (lambda: embedding.tmi.plot.embedding(new=model()), "tmi.project"),
+        (lambda: model().tmi.plot.embedding(new=model(seed=1)), "tmi.transform"),
         (lambda: positive().tmi.plot.embedding(), "Call inpca"),
         (lambda: model().tmi.plot.spectrum(), "Call inpca"),
     ]:

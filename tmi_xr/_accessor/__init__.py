@@ -3,6 +3,7 @@
 import xarray as xr
 
 from tmi_xr._accessor.analysis import AnalysisMethods
+from tmi_xr._accessor.comparing import ComparingMethods
 from tmi_xr._accessor.embedding import EmbeddingMethods
 from tmi_xr._accessor.fitting import FittingMethods
 from tmi_xr._accessor.geometry import GeometryMethods
@@ -16,6 +17,7 @@ class _Accessor(
     TableMethods,
     FittingMethods,
     AnalysisMethods,
+    ComparingMethods,
     InterpretingMethods,
     PresentingMethods,
     GeometryMethods,

@@ -1,7 +1,7 @@
-"""Showing results to others: ordinations and the report."""
+"""Showing results to others: tables, ordinations and the report."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -10,6 +10,45 @@ from tmi_xr._accessor.base import Methods
 
 
 class PresentingMethods(Methods):
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        format: str = "tsv",
+        overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
+        progress: bool | None = None,
+    ) -> list[str]:
+        """Write this result or table as flat files, for a spreadsheet or R. Return their paths.
+
+        A model gives λ with the metadata in `model_samples.tsv`, and Y with the taxonomy in
+        `model_states.tsv`. Use this and not `to_dataframe`, which crosses all dims with each other.
+
+        Parameters
+        ----------
+        folder
+            A path or an fsspec URL. Results of different kinds can share it.
+        format
+            "tsv", "csv" or "parquet". In the first two, text that a spreadsheet would run, such as
+            `=1+1`, gets an apostrophe in front. Parquet keeps every label as it is.
+        overwrite
+            Replace files of the same names. No other file is touched.
+        storage_options
+            What fsspec needs to reach the URL.
+        progress
+            Whether to show a bar. By default one shows in a terminal or a notebook.
+        """
+        from tmi_xr._export.files import export
+
+        return export(
+            self._obj,
+            folder,
+            format=format,
+            overwrite=overwrite,
+            storage_options=storage_options,
+            progress=progress,
+        )
+
     def report(
         self,
         path: str | os.PathLike[str],
@@ -50,8 +89,13 @@ class PresentingPlots(Methods):
         modes: Sequence[Any] | None = None,
         hover: str | Sequence[str] | None = None,
         trajectory: bool | str | None = None,
+        marker: str | xr.DataArray | None = None,
+        ellipses: bool = False,
+        new: xr.Dataset | None = None,
     ) -> Any:
         """Draw an embedding at equal aspect, with time-like axes in red. Of a model, draw its λ.
+
+        An axis shows its eigenvalue's share of the sum of the positive ones, as in PCoA.
 
         Parameters
         ----------
@@ -66,10 +110,19 @@ class PresentingPlots(Methods):
         trajectory
             True joins the points in order, as is the default for a path. A coord's name joins
             those that share a value of it.
+        marker
+            A coord of up to 8 categories, which each get a shape.
+        ellipses
+            Draw, for each colour, the ellipse that holds 95% of a normal distribution with the
+            mean and covariance of its points.
+        new
+            Points to add, with a black rim: what `project` gave, or for a model `transform`. They
+            share the legend, and the other points keep their colours.
         """
         from tmi_xr._plot.embedding import embedding
 
-        return embedding(self._obj, modes, color=color, hover=hover, trajectory=trajectory)
+        marks: dict[str, Any] = {"color": color, "marker": marker, "hover": hover}
+        return embedding(self._obj, modes, new, trajectory=trajectory, ellipses=ellipses, **marks)
 
     def pairs(
         self,

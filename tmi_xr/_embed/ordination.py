@@ -12,6 +12,14 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
 
 
+def shares(embedding: xr.Dataset) -> Array:
+    """Return each eigenvalue over the sum of all the positive ones, as PCoA does, or else NaN."""
+    values, attrs = embedding["eigenvalue"].values, embedding.attrs
+    is_whole = np.isclose(np.linalg.norm(values), attrs.get("norm", np.nan), rtol=1e-12, atol=0)
+    inertia = attrs.get("inertia", values[values > 0].sum() if is_whole else np.nan)
+    return values / (inertia or 1)
+
+
 def check_labels(labels: Any, dim: str = "sample") -> None:
     """Refuse labels that the file would change: it has no quoting, and its reader strips lines."""
     texts = map(str, np.asarray(labels, dtype=object))
@@ -35,11 +43,15 @@ def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) 
             "the eigenvalue tells them apart. To leave them out, write "
             "embedding.sel(mode=embedding.signature > 0)."
         )
-    # The usual e/Σe needs the whole spectrum, and means nothing with mixed signs.
-    shares = (values / (embedding.attrs.get("norm", np.linalg.norm(values)) or 1)) ** 2
+    if np.isnan(explained := shares(embedding)).any():
+        warn(
+            "This embedding does not record the sum of all its eigenvalues, so the proportions "
+            "are of the modes that it holds, and too large. Embed anew to get the true ones."
+        )
+        explained = values / (values[~time_like].sum() or 1)
     sections = [
         [f"Eigvals\t{len(values)}", _row(values)],
-        [f"Proportion explained\t{len(values)}", _row(shares)],
+        [f"Proportion explained\t{len(values)}", _row(np.where(time_like, 0.0, explained))],
         ["Species\t0\t0"],
         [f"Site\t{len(points)}\t{len(values)}"]
         + [f"{label}\t{_row(row)}" for label, row in zip(labels, points, strict=True)],

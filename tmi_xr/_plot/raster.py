@@ -9,7 +9,8 @@ import pandas as pd
 from bokeh.colors import RGB
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._plot.colors import Coloring, key_in_matplotlib, order_legend
+from tmi_xr._plot.colors import Coloring
+from tmi_xr._plot.key import key_in_bokeh, key_in_matplotlib
 from tmi_xr._plot.style import CMAP, GREY, dimension, styled
 
 _FAINTEST = 0.45  # opacity of a pixel that holds one point
@@ -33,7 +34,8 @@ def raster(
         pixels = means(color.values, sums(np.isfinite(color.values)))
         image = hv.Image(pixels, axes, dimension("color", color.name), bounds=bounds)
         bar = {k: v for k, v in color.options().items() if k not in ("color", "clipping_colors")}
-        styled(image, "matplotlib", cmap=CMAP, hooks=[partial(key_in_matplotlib, color)])
+        hooks = [partial(key_in_matplotlib, color if options.get("colorbar", True) else None, None)]
+        styled(image, "matplotlib", cmap=CMAP, clim=color.limits or (np.nan, np.nan), hooks=hooks)
         return styled(image, tools=["hover"], **bar | options)
     counts = sums()
     if color is None:
@@ -56,9 +58,9 @@ def raster(
         return image
     nowhere = np.full(len(names), np.nan)
     marks = hv.Points((nowhere, nowhere, names.to_numpy(object)), axes, "color")
-    hooks = [partial(key_in_matplotlib, color)]
+    hooks = [partial(key_in_matplotlib, color, None)]
     styled(marks, "matplotlib", color=GREY, apply_ranges=False, show_legend=False, hooks=hooks)
-    hooks = [partial(order_legend, color)]
+    hooks = [partial(key_in_bokeh, color, None)]
     return image * styled(marks, size=8, apply_ranges=False, hooks=hooks, **color.options())
 
 

@@ -48,6 +48,8 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
             "Draw two modes or plot.pairs(), which are rasterised, or thin the points with "
             ".isel(sample=slice(None, None, 10))."
         )
+    if cloud.ellipses:
+        raise InputError("Ellipses are drawn in a plane. Choose two modes, or leave them out.")
     style.ready()
     style.ready("plotly")
     for backend, plots in hv.Store.registry.items():
@@ -58,6 +60,7 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
         labels=[axis.label for axis in axes],
         names=[axis.name for axis in axes],
         color=cloud.color,
+        marks=cloud.marks,
         hover=cloud.hover,
         element=partial(Scene, still=partial(_still, axes, cloud)),
     )
@@ -67,7 +70,7 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
     strokes = cloud.strokes(*axes)
     style.add_hook(points, "plotly", partial(_plotly_extras, axes, strokes))
     style.add_hook(points, "matplotlib", partial(_matplotlib_extras, axes, strokes))
-    style.styled(points, "matplotlib", xticks=3, yticks=3, zticks=3, **limits)
+    style.styled(points, "matplotlib", xticks=3, yticks=3, zticks=3, fig_inches=7, **limits)
     return style.styled(points, "plotly", aspect=aspect, width=760, height=600, **limits)
 
 

@@ -18,7 +18,11 @@ MOST_PANELS = 12
 
 def state_names(model: Model, places: Any, label: str | None) -> Array:
     """Return what to call the states at these positions."""
-    states = model.extensive.isel(state=places)
+    return names_of(model.extensive.isel(state=places), label)
+
+
+def names_of(states: xr.DataArray, label: str | None) -> Array:
+    """Return what to call the states of any array that has their coords."""
     own = style.as_text(states["state"].values)
     if label is not None:
         names = style.as_text(values_along(states, label, "state", "label").values)

@@ -1,0 +1,1 @@
+"""Results as flat tables, for spreadsheets and R."""

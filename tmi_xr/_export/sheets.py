@@ -1,0 +1,147 @@
+"""Any result as a few flat tables, in which no dim is crossed with one that it does not meet."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from tmi_xr._blocks.scheduler import compute
+from tmi_xr._blocks.table import Table
+from tmi_xr._embed.modes import as_embedding
+from tmi_xr._embed.ordination import shares
+from tmi_xr._errors import InputError
+from tmi_xr._schema.coords import storable
+from tmi_xr._schema.names import kind_of
+from tmi_xr._schema.values import values_of
+
+_LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
+_SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these
+_MACHINERY = ("ridge_factor", "projection", "projection_shift", "anchor")
+_TOLD_BY = {
+    "topic": "topics",
+    "neighbor": "nearest",
+    "end": "top_states",
+    "n_components": "selection",
+}
+_PIECE_ROWS, _PIECE_CELLS = 2**16, 2**22
+_MOST_ROWS = 10**8  # of a table that crosses dims
+
+
+class Sheet(NamedTuple):
+    name: str
+    n_pieces: int
+    pieces: Callable[[], Iterator[pd.DataFrame]]
+
+
+def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
+    ds = obj if isinstance(obj, xr.Dataset) else obj.to_dataset(name=obj.name or "value")
+    kind = _kind(ds)
+    if kind == "embedding":
+        ds = as_embedding(ds)[0]
+        ds = ds.assign(proportion_explained=("mode", shares(ds)))
+    stacked = [dim for dim in ds.dims if isinstance(ds.indexes.get(dim), pd.MultiIndex)]
+    ds = ds.reset_index(stacked).drop_vars(_MACHINERY, errors="ignore")
+    tables = [name for name in ds if set(ds[name].dims) == {"sample", "state"}]
+    found = [_non_zeros(ds[name], f"{kind}_{_file_word(name)}") for name in tables]
+    ds = ds.drop_vars(tables)
+    for dims, names in _groups(ds).items():
+        words = [f"{_file_word(dim).removesuffix('s')}s" for dim in dims]
+        found.append(_listed(ds, dims, names, "_".join([kind, *words])))
+    facts = {str(name): v.values[()] for name, v in ds.variables.items() if not v.ndim}
+    facts |= {str(name): _cell(value) for name, value in obj.attrs.items() if name not in facts}
+    if facts:
+        line = pd.DataFrame([facts])
+        found.append(Sheet(f"{kind}_summary" if found else kind, 1, lambda: iter([line])))
+    if not found:
+        raise InputError("There is nothing to export: this Dataset has no variables.")
+    return found
+
+
+def _kind(ds: xr.Dataset) -> str:
+    if ds.attrs.get("test") in ("permanova", "differential"):
+        return ds.attrs["test"]
+    if kind_of(ds) != "data":
+        return kind_of(ds)
+    told = (kind for name, kind in _TOLD_BY.items() if name in ds.variables)
+    is_table = any(set(values.dims) == {"sample", "state"} for values in ds.values())
+    return "data" if is_table else next(told, "result")
+
+
+def _file_word(name: Any) -> str:
+    return "".join(letter if letter.isalnum() else "_" for letter in str(name))
+
+
+def _cell(value: Any) -> Any:
+    return value if np.isscalar(value) else str(value)
+
+
+def _spread_dim(dims: tuple[Any, ...]) -> Any:
+    spread = [dim for dim in dims if dim in _SPREAD]
+    return spread[0] if len(dims) == 2 and spread and set(dims) & set(_LINES) else None
+
+
+def _groups(ds: xr.Dataset) -> dict[tuple[Any, ...], list[Any]]:
+    """Return the dims of each table's lines, and its variables. Coords go wherever they fit."""
+    along = {
+        name: tuple(dim for dim in ds[name].dims if dim != _spread_dim(ds[name].dims))
+        for name in (*ds.data_vars, *ds.coords)
+        if ds[name].ndim and name not in ds.indexes
+    }
+    groups: dict[tuple[Any, ...], list[Any]] = {}
+    for dims in sorted(along.values(), key=len, reverse=True):
+        if not any(set(dims) <= set(wider) for wider in groups):
+            groups[dims] = [name for name, own in along.items() if set(own) <= set(dims)]
+    return groups
+
+
+def _listed(ds: xr.Dataset, dims: tuple[Any, ...], names: list[Any], title: str) -> Sheet:
+    sizes = {dim: ds.sizes[dim] for dim in dims}
+    if len(dims) > 1 and math.prod(sizes.values()) > _MOST_ROWS:
+        raise InputError(
+            f"A table over {sizes} would have more than {_MOST_ROWS:,} lines. Select a part with "
+            ".isel, or store it with save."
+        )
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        columns: dict[str, Any] = {}
+        for name in (*dims, *names):
+            for heading, variable in _columns(ds, name, dims):
+                while heading in columns:
+                    heading += "_"
+                columns[heading] = variable.set_dims(sizes).transpose(*dims).values.ravel()
+        whole = pd.DataFrame(columns, copy=False)
+        return (whole[start : start + _PIECE_ROWS] for start in starts)
+
+    starts = range(0, max(1, math.prod(sizes.values())), _PIECE_ROWS)
+    return Sheet(title, len(starts), pieces)
+
+
+def _columns(ds: xr.Dataset, name: Any, dims: tuple[Any, ...]) -> list[tuple[str, xr.Variable]]:
+    variable = ds[name].variable.to_base_variable().compute()
+    if variable.dtype.kind not in "biuf":
+        plain = storable(pd.Series(variable.values.ravel()))
+        variable = xr.Variable(variable.dims, plain.reshape(variable.shape))
+    if (spread := next((dim for dim in variable.dims if dim not in dims), None)) is None:
+        return [(str(name), variable)]
+    labels = enumerate(ds[spread].values)
+    return [(f"{name}_{label}", variable.isel({spread: place})) for place, label in labels]
+
+
+def _non_zeros(table: xr.DataArray, title: str) -> Sheet:
+    """List a table in the long form that `read(columns=...)` takes, a block at a time."""
+    table = table.transpose("sample", "state")
+    samples, states = (storable(pd.Series(table[dim].values)) for dim in table.dims)
+    source = Table(values_of(table))
+    blocks = source.blocks(_PIECE_CELLS if source.view is None else None)
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        for block in blocks:
+            cells = sparse.coo_array(compute([block.data])[0])
+            labels = {"sample": samples[block.rows][cells.row], "state": states[cells.col]}
+            yield pd.DataFrame(labels | {str(table.name): cells.data})
+
+    return Sheet(title, len(blocks), pieces)

@@ -1,0 +1,49 @@
+"""Plots in files that need no network."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+from bokeh.embed import components
+from bokeh.models import Toolbar
+from bokeh.resources import Resources
+
+from tmi_xr._errors import InputError
+from tmi_xr._plot import style
+
+_PRINTED, _DOTS_AN_INCH = (".pdf", ".svg", ".png"), 300
+
+
+def embedded(figures: dict[str, Any]) -> dict[str, Any]:
+    """Return Bokeh's `library`, the `script` that draws these figures, and the `plots`' places."""
+    for part in (part for figure in figures.values() for part in figure.references()):
+        if isinstance(part, Toolbar):  # its logo is a link, and the wheel should scroll
+            part.update(logo=None, active_scroll=None)
+    script, places = components(figures)
+    # Bokeh's own pages also load Panel's extension, which asks for a file.
+    library = Resources("inline", components=["bokeh", "bokeh-gl"]).js_raw
+    return {"library": library, "script": script, "plots": places}
+
+
+def save_plot(draw: Callable[[], Any], path: str) -> None:
+    """Call `draw` once the back end that the file's suffix needs is loaded."""
+    target = Path(path).expanduser()
+    if (suffix := target.suffix.lower()) not in (*_PRINTED, ".html"):
+        raise InputError(f"A plot's file must end in .pdf, .svg, .png or .html, unlike {path}.")
+    if suffix == ".html":
+        page = embedded({"only": hv.render(draw(), backend="bokeh")})
+        scripts = "".join(f"<script>{code}</script>" for code in page["library"])
+        head = '<!DOCTYPE html><meta charset="utf-8"><link rel="icon" href="data:,">'
+        content = (head + scripts + page["plots"]["only"] + page["script"]).encode()
+    else:
+        if find_spec("matplotlib") is None:
+            raise InputError(f"A {suffix} file needs Matplotlib. Run: pip install matplotlib")
+        style.ready("matplotlib")
+        drawn = BytesIO()
+        hv.save(draw(), drawn, fmt=suffix[1:], backend="matplotlib", dpi=_DOTS_AN_INCH)
+        content = drawn.getvalue()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(content)
