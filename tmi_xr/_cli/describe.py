@@ -1,4 +1,4 @@
-"""The facts that the command prints about a table, a model or an embedding."""
+"""The facts that the command prints about a table, a model, an embedding or a test."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ def describe(ds: xr.Dataset) -> dict[str, Any]:
         facts = _model(ds)
     elif "embedding" in ds:
         facts = _embedding(ds)
+    elif ds.attrs.get("test") in ("permanova", "differential"):
+        return _test(ds)
     elif "n_components" in ds.dims:
         facts = {"kind": "selection", "tried": _some(ds["n_components"].values), **ds.attrs}
     elif len(tables := table_names(ds)) == 1:
@@ -69,6 +71,8 @@ def _model(ds: xr.Dataset) -> dict[str, Any]:
     }
     if "method" in ds.attrs:
         facts["method"] = ds.attrs["method"]
+    if ds.attrs.get("dispersion", 0) > 0:
+        facts["dispersion"] = _number(ds.attrs["dispersion"])
     if "known" in ds.dims:
         facts["known"] = _some(ds["known"].values)
     if "loss" in ds:
@@ -89,3 +93,17 @@ def _embedding(ds: xr.Dataset) -> dict[str, Any]:
         "eigenvalues": _some([f"{value:+.4g}" for value in ds["eigenvalue"].values.ravel()]),
         "explained stress": f"{ds['explained_stress'].values.max():.3f}",
     }
+
+
+def _test(ds: xr.Dataset) -> dict[str, Any]:
+    attrs = ds.attrs
+    read_as = f"{attrs['n_levels']:,} categories" if attrs["n_levels"] else "a number"
+    facts = {"kind": attrs["test"], "by": f"{attrs['by']} ({read_as})"}
+    facts["samples"] = f"{attrs['n_samples']:,}"
+    named = ("reference", "covariates", "groups", "compared", "permutations")
+    facts |= {name: attrs[name] for name in named if name in attrs}
+    if "q_value" not in ds:
+        return facts | {str(name): f"{float(value):.4g}" for name, value in ds.items()}
+    q_values = ds["q_value"].transpose("state", ...).values.reshape(ds.sizes["state"], -1)
+    facts["states tested"] = f"{np.isfinite(q_values).any(axis=1).sum():,} of {len(q_values):,}"
+    return facts | {"with q < 0.05": f"{(q_values < 0.05).any(axis=1).sum():,}"}

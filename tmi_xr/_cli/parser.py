@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from typing import Any, NoReturn
 
 from tmi_xr import __version__
-from tmi_xr._cli import embedding, fitting, interpreting, reading, reporting
+from tmi_xr._cli import comparing, embedding, fitting, interpreting, reading, reporting
 from tmi_xr._cli.console import plain
 
 _EXAMPLES = """\
@@ -13,6 +13,8 @@ a study from start to finish:
   tmi info table.biom
   tmi select table.biom -k 2 5 10 20
   tmi fit table.biom --metadata samples.tsv -k 10 -o model.zarr
+  tmi permanova model.zarr --by diet --groups subject
+  tmi export model.zarr -o tables
   tmi report model.zarr -o report.html
 
 `tmi COMMAND --help` lists a command's flags."""
@@ -49,6 +51,6 @@ def build_parser() -> ArgumentParser:
         own.set_defaults(run=run)
         return own
 
-    for subject in reading, fitting, embedding, interpreting, reporting:
+    for subject in reading, fitting, embedding, comparing, interpreting, reporting:
         subject.add_commands(command)
     return parser
