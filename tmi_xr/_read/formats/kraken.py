@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.delimited import Sheet, is_number, open_sheet
+from tmi_xr._read.formats.delimited import Sheet, open_sheet
 from tmi_xr._read.formats.grid import Layout, Row
 from tmi_xr._read.formats.headers import table_header
 from tmi_xr._read.formats.input_file import InputFile
@@ -65,14 +65,14 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
         above.append((indent, f"{above[-1][1]}; {lineage}" if above else lineage))
         if rank == level:
             taxa.append(name)
-            taxids.append(cells[columns.taxid].strip(' "').removesuffix(".0"))
+            taxids.append(_whole(cells[columns.taxid]))
             lineages.append(above[-1][1])
-            reads.append([_count(source, number, cells[at]) for at in columns.reads.values()])
+            reads += [_count(source, number, cells[at]) for at in columns.reads.values()]
     if level not in found:
         raise no_such_level(source, level, found)
     if len(indents) == 1 < len(found):
         source.warn("the names have lost their indents, so the ranks above them are unknown.")
-    yield dense_piece(np.array(reads, np.int64).T, 0, 1.0)
+    yield dense_piece(np.array(reads, np.int64).reshape(len(taxa), -1).T, 0, 1.0)
     states = labelled(taxa, {"taxonomy_id": taxids, "taxonomy": lineages})
     return Labels(labelled(columns.reads), _with_taxids(states))
 
@@ -107,7 +107,7 @@ def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int
         if '"' in line and delimiter == ",":
             line = re.sub(r'^ *"([0-9 ]+),([0-9]+)"', r"\1.\2", line)
         cells = line.split(None if delimiter == " " else delimiter, width - 1)
-        if len(cells) == width and is_number(cells[columns.taxid].strip(' "')):
+        if len(cells) == width and _whole(cells[columns.taxid]).isdecimal():
             name = cells[-1].rstrip(f"{delimiter} \t")
             if name[-1:] == '"' == name.lstrip()[:1]:
                 name = name.lstrip()[1:-1].replace('""', '"')
@@ -123,8 +123,13 @@ def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int
             )
 
 
+def _whole(cell: str) -> str:
+    """Return a whole number's digits, from a cell that a spreadsheet or pandas may have saved."""
+    return cell.strip(' "').removesuffix(".0")
+
+
 def _count(source: InputFile, number: int, cell: str) -> int:
-    cell = cell.strip(' "').removesuffix(".0")
+    cell = _whole(cell)
     if not cell.isdecimal() or len(cell) > 18:
         raise source.error(f"expected a whole number of reads, not {name_some([cell])}.", number)
     return int(cell)
@@ -152,7 +157,7 @@ def read_bracken(source: InputFile, options: Options) -> Stream:
 
     def noted(row: Row) -> bool:
         prefix = _PREFIXES.get(_RANK_OF_CODE.get(row.others[at_code], ""))
-        taxids.append(row.others[at_taxid].removesuffix(".0"))
+        taxids.append(_whole(row.others[at_taxid]))
         lineages.append(f"{prefix}__{_PREFIX.sub('', row.label)}" if prefix else "")
         return True
 

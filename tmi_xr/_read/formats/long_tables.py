@@ -3,7 +3,6 @@
 import io
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -79,11 +78,7 @@ def _with_corner(sheet: Sheet) -> list[str]:
 def _batches(sheet: Sheet, header: list[str]) -> Iterator[pd.DataFrame]:
     """Yield the rows' cells as text without padding, with the lines' numbers as the index."""
     source, delimiter = sheet.source, sheet.delimiter
-    while batch := list(islice(sheet.rest, BATCH_ROWS)):
-        batch = [item for item in batch if "#" not in item[1] or not is_remark(item[1], delimiter)]
-        if not batch:
-            continue
-        numbers, lines = zip(*batch, strict=True)
+    for numbers, lines in _line_batches(sheet):
         width = max(len(header), 1 + max(line.count(delimiter) for line in lines))
         try:
             frame = pd.read_csv(
@@ -96,7 +91,7 @@ def _batches(sheet: Sheet, header: list[str]) -> Iterator[pd.DataFrame]:
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 low_memory=False,
-            )[1:].set_axis(list(numbers))
+            )[1:].set_axis(numbers)
         except ValueError as error:
             message = "a quote from here on is not closed. Close it, or take it out."
             raise source.error(message, numbers[0]) from error
@@ -109,6 +104,19 @@ def _batches(sheet: Sheet, header: list[str]) -> Iterator[pd.DataFrame]:
                     numbers[filled.argmax()],
                 )
         yield pd.DataFrame(cells, frame.index, dtype=object).set_axis(header, axis=1)
+
+
+def _line_batches(sheet: Sheet) -> Iterator[tuple[list[int], list[str]]]:
+    numbers, lines = [], []
+    for number, line in sheet.rest:
+        if "#" not in line or not is_remark(line, sheet.delimiter):
+            numbers.append(number)
+            lines.append(line)
+            if len(lines) == BATCH_ROWS:
+                yield numbers, lines
+                numbers, lines = [], []
+    if lines:
+        yield numbers, lines
 
 
 def _stripped(column: pd.Series) -> np.ndarray:

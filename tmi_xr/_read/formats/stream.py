@@ -75,7 +75,9 @@ def transposed(stream: Stream) -> Stream:
 
 def labelled(labels: Iterable[str], columns: dict[str, Any] | None = None) -> pd.DataFrame:
     index = pd.Index(list(labels), dtype=object)
-    return pd.DataFrame(columns or {}, index=range(len(index))).set_axis(index)
+    if not columns:
+        return pd.DataFrame(np.empty((len(index), 0)), index)
+    return pd.DataFrame(columns, index=range(len(index))).set_axis(index)
 
 
 def numbered(size: int, first: int) -> pd.DataFrame:

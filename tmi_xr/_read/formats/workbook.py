@@ -20,7 +20,7 @@ MAX_CELLS = 5 * 10**7
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _ROWS_JUDGED = 200
 # The column and the row of a cell that is not empty.
-_CELL = re.compile(rb"""c\s(?:[^<>]*\s)?r=["']([A-Za-z]+)([0-9]+)["'][^<>]*(?<!/)>""")
+_CELL = re.compile(rb"""r=["']([A-Za-z]+)([0-9]+)["'][^<>/]*+>""")
 _BREAKS = re.compile(r"[\t\r\n\0]+")
 _SHEET_NAMES = {"metadata": re.compile("meta|sample", re.I), "taxonomy": re.compile("tax", re.I)}
 
@@ -103,9 +103,9 @@ def _extents(part: IO[bytes]) -> Iterator[tuple[int, int]]:
     """Yield the last row and the last column so far, as a sheet's XML streams past."""
     rows = columns = 0
     tail = b""
-    while block := part.read(2**20):
+    while block := part.read(2**16):
         if cells := _CELL.findall(tail + block):
-            letters, numbers = map(set, zip(*cells, strict=True))
+            letters, numbers = {cell[0] for cell in cells}, {cell[1] for cell in cells}
             rows = max(rows, *map(int, numbers))
             columns = max(columns, _column_number(max(letters, key=lambda a: (len(a), a))))
             yield rows, columns
