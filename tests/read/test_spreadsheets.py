@@ -98,6 +98,12 @@ def test_leftovers(tmp_path, recwarn, tiny_pieces, kind, text, warning, coords):
     assert all(re.search(warning, message) for message in messages)
 
 
+def test_ranks_before_the_labels(tmp_path):
+    text = "Family,Species,s1,s2\nF,oak,1,2\nF,ash,0,30\n"
+    with pytest.warns(UserWarning, match="labels are taken from 'Species'"):
+        assert_table(tmi_xr.read(text_file(tmp_path, text), samples="columns"), *TREES)
+
+
 def test_a_remark_may_run_over_lines(tmp_path):
     text = 'id,oak,ash,note\ns1,1,0,"wet, and\n\n3,4"\ns2,2,30,\n'
     with pytest.warns(UserWarning, match="'note'"):

@@ -148,6 +148,15 @@ def test_taxa_of_one_name_stay_apart(tmp_path):
     assert_table(ds, [[1, 9, 0], [0, 9, 2]], "ab", ["uncultured (6)", "x", "uncultured (7)"])
 
 
+def test_a_merged_table_among_its_parts(tmp_path):
+    text_file(tmp_path, metaphlan({"x": 1}), "a_profile.txt")
+    text_file(tmp_path, "clade_name\ta_profile\tb_profile\nk__B|s__x\t1\t2\n", "all.txt")
+    with pytest.warns(UserWarning, match=r"'all\.txt': these files hold several samples"):
+        assert_table(
+            tmi_xr.read(tmp_path), [[1], [1], [2]], ["a", "a_profile", "b_profile"], ["k__B|s__x"]
+        )
+
+
 def test_a_folder_of_several_kinds(tmp_path):
     files = {"a.kreport": kraken({"x": 1}), "a.bracken": bracken({"x": 2}), "log": "done"}
     paths = [text_file(tmp_path, text, name) for name, text in files.items()]

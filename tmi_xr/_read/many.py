@@ -55,6 +55,12 @@ def joined_by_state(files: list[InputFile], parse: Callable[[InputFile], Stream]
     for note, where in notes.items():
         warn(f"{name_some([file.name for file in where], 3)}: {note}")
     _check_one_kind(files, samples)
+    merged = [file.name for file, frame in zip(files, samples, strict=True) if len(frame) > 1]
+    if 0 < len(merged) < len(files):
+        warn(
+            f"{name_some(merged)}: these files hold several samples, and the others one each. If "
+            "they were merged from the others, leave them out, or samples are read twice."
+        )
     return Labels(pd.concat(samples), pd.concat(states or [labelled([])]))
 
 
@@ -75,7 +81,7 @@ def _sample_names(files: list[InputFile]) -> list[str]:
 
 
 def _check_one_kind(files: list[InputFile], samples: list[pd.DataFrame]) -> None:
-    """Refuse two files of one sample, or a merged table among the files that it was made from."""
+    """Refuse two files of one sample, such as its gene families and its pathways."""
     owners: dict[Any, InputFile] = {}
     for file, frame in zip(files, samples, strict=True):
         for label in frame.index.unique() if len(frame) > 1 else frame.index:

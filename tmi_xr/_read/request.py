@@ -82,6 +82,7 @@ class Request:
                     "sheet",
                 )
             _check_side(source, name, options)
+            name = "xlsx" if "sheet" in taken and name == "csv" else name
         used = [field.name for field in fields(options) if getattr(options, field.name) is not None]
         if not any(_is_one_path(self._given[role]) for role in _JOINS):
             used += self._overrides
@@ -96,7 +97,8 @@ def _check_side(source: InputFile, name: str, options: Options) -> None:
     if side and options.samples not in (None, side):
         raise source.error(
             f"the {name} format has its samples in {side}, so leave samples= out. "
-            "If this file was transposed, follow with .rename(sample='state', state='sample')."
+            "If this file was transposed, follow with .rename(sample='state', state='sample'); "
+            "if it is a plain table, pass format='csv'."
         )
     if options.samples and options.columns is not None:
         raise source.error("columns= says where the samples are, so leave samples= out.")

@@ -95,9 +95,10 @@ def find_layout(sheet: Sheet, describes: Describes) -> Layout:
                 "header, pass its number as header=.",
                 sheet.header_line,
             )
-    label = _label_column(sheet, header, first, numbers, found)
+    # A column such as Species labels the rows only if the first cannot.
+    texts = found if first.could_label(0) else expected + found
+    label = _label_column(sheet, header, first, numbers, texts)
     if label != 0:
-        found = [at for at in found if at != label]
         if not first.holds_text(0) and not (label and _numbers_rows(header[0], first.column(0))):
             numbers.insert(0, 0)
         elif header[0]:
@@ -109,7 +110,7 @@ def find_layout(sheet: Sheet, describes: Describes) -> Layout:
             "number as header=.",
             sheet.header_line,
         )
-    return Layout(header, numbers, label, sorted(expected + found))
+    return Layout(header, numbers, label, sorted({*expected, *found} - {label}))
 
 
 def _is_expected(header: list[str], at: int, first: FirstRows, describes: Describes) -> bool:

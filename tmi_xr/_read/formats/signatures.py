@@ -52,8 +52,11 @@ def is_mothur_row(cells: list[str]) -> bool:
 def kraken_rank_column(cells: list[str]) -> int | None:
     """Find the rank in a row of a report: after three numbers, or five with minimizers."""
     for at in (3, 5):
-        if len(cells) > at + 2 and _KRAKEN_RANK.fullmatch(cells[at]) and is_number(cells[0]):
-            counts = all(map(is_number, [*cells[1:at], cells[at + 1]]))
+        if len(cells) > at + 2 and _KRAKEN_RANK.fullmatch(cells[at]):
+            # The percentage is nan where a sample has no reads.
+            counts = all(
+                map(is_number, [cells[0].replace("nan", "0"), *cells[1:at], cells[at + 1]])
+            )
             return at if counts and not is_number(cells[at + 2]) else None
     return None
 

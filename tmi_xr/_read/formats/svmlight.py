@@ -24,7 +24,7 @@ _COMMENT = re.compile("#.*")
 def read_svmlight(source: InputFile, options: Options) -> Stream:
     vocabulary = find_vocabulary(source, options.vocabulary)
     # The format counts from 1, but scikit-learn writes from 0.
-    first = int(not any(_has_feature_zero(chunk) for _, chunk in source.chunks()))
+    first = int(not any(_counts_from_zero(chunk) for _, chunk in source.chunks()))
     targets: list[tuple[float, ...]] = []
     queries: list[int] = []
     width = 0
@@ -44,7 +44,9 @@ def read_svmlight(source: InputFile, options: Options) -> Stream:
     return Labels(described, states_named(source, vocabulary, size, first))
 
 
-def _has_feature_zero(chunk: str) -> bool:
+def _counts_from_zero(chunk: str) -> bool:
+    if "# Column indices are zero-based" in chunk:
+        return True
     text = "\n" + _COMMENT.sub("", chunk)
     return any(f"{space}0:" in text for space in " \t\n")
 

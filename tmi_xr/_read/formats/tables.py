@@ -26,6 +26,11 @@ Keep = Callable[[Row], bool]
 def read_csv(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source, table_header)
     if options.samples is None:
+        if sheet.head and not any(is_number(cell) for cells in sheet.head for cell in cells):
+            raise source.error(
+                "its first rows hold no numbers. For one document a line, pass format='texts'; "
+                "for a table, pass delimiter= and samples=. Metadata goes along with a table."
+            )
         raise no_side(source, [cells[0] for cells in sheet.head[:3]], sheet.header[1:4])
     if options.samples == "rows":
         return any_table(sheet, describes=lambda name, at: False)
