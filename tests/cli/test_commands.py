@@ -158,3 +158,19 @@ def test_update_adds_a_table_to_a_stored_model(tmi, table):
     xr.testing.assert_allclose(larger, first.tmi.update(tmi_xr.read("new.zarr"), tol=1e-3))
     status, _, err = tmi("update model.zarr old.zarr -o again.zarr")
     assert (status, "has these samples already" in err[-1]) == (1, True)
+
+
+def test_dispersion_and_missing_cells_have_flags(tmi, table):
+    mask = table["observed"] > 1500
+    mask[0] = False
+    mask.astype(int).to_pandas().to_csv("mask.csv")
+    flags = "--dispersion auto --missing mask.csv --tol 1e-3"
+    assert tmi(f"fit TABLE -k 2 {flags} -o model.zarr")[0] == 0
+    options = {"dispersion": "auto", "missing": mask, "tol": 1e-3}
+    expected = table.tmi.fit(2, **options)
+    np.testing.assert_allclose(tmi_xr.read("model.zarr")["kl"], expected["kl"], rtol=1e-6)
+    assert tmi("transform model.zarr TABLE --missing mask.csv -o placed.zarr")[0] == 0
+    np.testing.assert_allclose(tmi_xr.read("placed.zarr")["kl"], expected["kl"], rtol=1e-5)
+    line = f"select TABLE --metadata samples.tsv -k 1 2 --holdout cells --groups batch {flags}"
+    assert tmi(f"{line} -o k.zarr")[0] == 0
+    assert tmi_xr.read("k.zarr").holdout == "cells"

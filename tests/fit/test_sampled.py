@@ -117,7 +117,8 @@ def test_an_exact_checkpoint_stays_exact_where_auto_would_now_sample(tmp_path, m
 
 def test_select_ranks_the_sizes_as_exact_fits_do():
     options = {"baseline": True, "tol": 1e-3}
-    exact, drawn = (DATA.tmi.select([1, 4], method=m, **options) for m in ("exact", "sampled"))
+    with pytest.warns(UserWarning, match="largest tried"):
+        exact, drawn = (DATA.tmi.select([1, 4], method=m, **options) for m in ("exact", "sampled"))
     assert_allclose(drawn["perplexity"], exact["perplexity"], rtol=0.02)
     assert drawn.best_n_components == 4
 

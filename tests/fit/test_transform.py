@@ -106,3 +106,15 @@ def test_reconstruct_is_lazy_and_takes_any_points(model):
 def test_a_model_merged_with_its_data_is_both(model):
     both = xr.merge([model, DATA.rename("observed")], compat="override")
     assert_allclose(fitted(both.tmi.transform(both)), fitted(model), atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gibbs", "poisson"])
+def test_a_sample_that_the_mean_profile_explains_better_is_flagged(family):
+    model = tmi_xr.make_model([[-4.0], [4.0]], [[-1.0, 1.0, 0.0]], family=family)
+    table = tmi_xr.from_table([[500, 500, 9], [990, 1, 20]], sample=["mixed", "pure"])
+    with pytest.warns(UserWarning, match="1 new sample.* mean profile.*'mixed'"):
+        placed = model.tmi.transform(table)
+    assert placed["unexplained"].values.tolist() == [True, False]
+    x, mean = table["observed"].values, model.tmi.reconstruct().values.mean(axis=0)
+    kl = (x * np.log(x / x.sum(axis=1, keepdims=True) / (mean / mean.sum()))).sum(axis=1)
+    np.testing.assert_allclose(placed["null_kl"], kl / (x.sum(axis=1) if family == "gibbs" else 1))

@@ -16,6 +16,8 @@ class AnalysisMethods(Methods):
         n_components: Sequence[int],
         *,
         fraction: float = 0.8,
+        holdout: Literal["counts", "cells"] = "counts",
+        groups: str | None = None,
         family: Literal["gibbs", "poisson"] = "gibbs",
         weights: str | xr.DataArray = "total",
         ridge: float | Literal["auto"] = "auto",
@@ -25,6 +27,8 @@ class AnalysisMethods(Methods):
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
+        dispersion: float | Literal["auto"] = 0,
+        missing: xr.DataArray | Literal["nan"] | None = None,
         method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
@@ -33,19 +37,27 @@ class AnalysisMethods(Methods):
         storage_options: dict[str, Any] | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
-        """Choose K: fit some of each sample's counts, and see how well the rest are predicted.
+        """Choose K: fit a part of the table, and see how well the rest is predicted.
 
-        Each fit starts from the one before. The table must hold counts.
+        Each fit starts from the one before. A warning tells of a best K that is the largest tried,
+        or near the number of samples.
 
         Parameters
         ----------
         n_components
             The values of K to try.
         fraction
-            The probability that a count goes to training, as in `split`.
+            The share of the counts, or of the cells and the groups, that goes to training.
+        holdout
+            `"counts"` deals out each count, as `split` does. Both parts then share any
+            overdispersion, which favours too large a K. `"cells"` hides whole cells, and serves
+            proportions too.
+        groups
+            A sample coord, such as the subject. Y is fitted without some of its groups. Only
+            their samples are scored, once they are placed from their training part.
         family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness
             As for `fit`.
-        method, tol, max_iter
+        dispersion, missing, method, tol, max_iter
             As for `fit`.
         init
             A model that starts the first fit.
@@ -62,9 +74,11 @@ class AnalysisMethods(Methods):
         -------
         xarray.Dataset
             Over `n_components`: the held-out `perplexity`, the `perplexity_error` of its difference
-            from the lowest, `deviance_explained`, `converged` and `n_iter`. `null_perplexity` is
-            that of the mean profile. The attr `best_n_components` is the smallest K within one
-            such error of the lowest perplexity, or 0 if the mean profile is.
+            from the lowest, `log_likelihood` with `log_likelihood_error`, `deviance_explained`, and
+            each fit's `dispersion`, `converged` and `n_iter`. `null_perplexity` is that of the mean
+            profile. The attr `best_n_components` is the smallest K within one error of the best, or
+            0 if the mean profile is. It goes by the perplexity for counts, and by the
+            log-likelihood for cells.
 
         Examples
         --------
@@ -77,11 +91,16 @@ class AnalysisMethods(Methods):
         from tmi_xr._fit.settings import Settings
 
         sizes = candidates(n_components)
-        return select(
-            self._obj, sizes, fraction, Settings.of(locals() | {"n_components": sizes[0]})
-        )
+        settings = Settings.of(locals() | {"n_components": sizes[0]})
+        return select(self._obj, sizes, settings, fraction=fraction, holdout=holdout, groups=groups)
 
-    def score(self, data: xr.Dataset | xr.DataArray, *, refit: bool | None = None) -> xr.Dataset:
+    def score(
+        self,
+        data: xr.Dataset | xr.DataArray,
+        *,
+        refit: bool | None = None,
+        missing: xr.DataArray | Literal["nan"] | None = None,
+    ) -> xr.Dataset:
         """Measure how well this model predicts a table. States are matched as in `transform`.
 
         Parameters
@@ -93,13 +112,16 @@ class AnalysisMethods(Methods):
             are a fair test, and any other is placed by `transform`; a mixture gives a warning.
             True places every sample: use it for new samples whose labels are reused, as positions
             are. False leaves out those that the model lacks.
+        missing
+            As for `fit`. Those cells are not scored.
 
         Returns
         -------
         xarray.Dataset
             `kl(sample)` in nats, as in a model. `perplexity`, exp(−Σ x·ln q / Σ x) over all counts.
             `deviance_explained`, 1 − Σ total·KL / Σ total·KL₀, where KL₀ is from the mean profile
-            of `data`. `refitted(sample)` says which samples were placed. A Poisson model's rates
+            of `data`. `log_likelihood(sample)` is under the model's own likelihood, with its
+            dispersion. `refitted(sample)` says which samples were placed. A Poisson model's rates
             are scaled by the attr `rate_scale`: these samples' counts over those that were fitted.
 
         Examples
@@ -111,19 +133,27 @@ class AnalysisMethods(Methods):
         """
         from tmi_xr._assess.score import score
 
-        return score(self._obj, data, refit)
+        return score(self._obj, data, refit, missing)
 
-    def standard_error(self, *, depth: float | str | xr.DataArray | None = None) -> xr.DataArray:
-        """Return how far counting noise moves each λ: √diag (depth·g + ridge)⁻¹.
+    def standard_error(
+        self,
+        *,
+        depth: float | str | xr.DataArray | None = None,
+        missing: xr.DataArray | None = None,
+    ) -> xr.DataArray:
+        """Return how far counting noise moves each λ: √diag (information + ridge)⁻¹.
 
-        It takes Y as exact and the counts as independent. Real counts are overdispersed, so it is
-        optimistic: replicates differ by more.
+        The information is that of the model's own likelihood, which is depth·g without a
+        dispersion. Y is taken as exact. A warning tells of counts that vary more than the
+        likelihood allows.
 
         Parameters
         ----------
         depth
             The number of counts behind each sample: a number, a sample coord's name or a
             DataArray. By default its total in the fit; needed if the table did not hold counts.
+        missing
+            The mask of the cells that the samples lacked.
 
         Examples
         --------
@@ -134,7 +164,7 @@ class AnalysisMethods(Methods):
         """
         from tmi_xr._assess.uncertainty import standard_error
 
-        return standard_error(self._obj, depth)
+        return standard_error(self._obj, depth, missing)
 
 
 class AnalysisPlots(Methods):

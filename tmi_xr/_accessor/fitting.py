@@ -24,6 +24,8 @@ class FittingMethods(Methods):
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
+        dispersion: float | Literal["auto"] = 0,
+        missing: xr.DataArray | Literal["nan"] | None = None,
         method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
@@ -63,6 +65,13 @@ class FittingMethods(Methods):
         init
             A model to start from, matched by label. It may have fewer components. The fit forgets
             the data behind it; to add to those, use `update`.
+        dispersion
+            φ, for counts that vary more than a multinomial allows: the likelihood becomes a
+            Dirichlet-multinomial with parameters q/φ or, for `"poisson"`, a negative binomial with
+            the variance q + φq². `"auto"` estimates φ. The attr `dispersion` records it.
+        missing
+            Cells that say nothing: a boolean DataArray over `sample` and `state`, or `"nan"` for
+            those that are NaN. A sample is normalised over the states that it has.
         method
             `"exact"` visits every cell in each pass. `"sampled"` visits the non-zeros and a draw of
             the others, which is far faster on a wide, sparse table. `"auto"` chooses by the table.
@@ -101,9 +110,13 @@ class FittingMethods(Methods):
         return fit(self._obj, Settings.of(locals()))
 
     def transform(
-        self, data: xr.Dataset | xr.DataArray, *, weights: str | xr.DataArray | None = None
+        self,
+        data: xr.Dataset | xr.DataArray,
+        *,
+        weights: str | xr.DataArray | None = None,
+        missing: xr.DataArray | Literal["nan"] | None = None,
     ) -> xr.Dataset:
-        """Find λ for samples, with this model's Y, ridge, pseudocount and gauge.
+        """Find λ for samples, with this model's Y, likelihood, ridge, pseudocount and gauge.
 
         States are matched by label. Those that the model lacks are dropped, with a warning, and
         those that the data lack count as zero. A sample lands in the same place alone or in a
@@ -116,15 +129,18 @@ class FittingMethods(Methods):
         weights
             As for `fit`; by default, as the fit had them. If it was given a DataArray, its samples
             keep their weights, and new samples get the mean.
+        missing
+            As for `fit`.
 
         Returns
         -------
         xarray.Dataset
-            A model of these samples.
+            A model of these samples. `unexplained(sample)` marks, with a warning, those whose `kl`
+            is more than 0.05 nats a count above `null_kl`, their KL from the model's mean profile.
         """
         from tmi_xr._fit.transform import transform
 
-        return transform(self._obj, data, weights)
+        return transform(self._obj, data, weights, missing)
 
     def update(
         self,

@@ -25,6 +25,7 @@ from tmi_xr._schema.names import variable
 LONG_NAMES = {
     "perplexity": "perplexity",
     "deviance_explained": "deviance explained against the mean profile",
+    "log_likelihood": "log-likelihood",
     "refitted": "whether λ was fitted to the counts scored",
 }
 
@@ -35,6 +36,7 @@ class Misfit(NamedTuple):
     kl: Array
     surprise: Array  # −Σ x·ln q, of the real counts and the normalised q
     counts: Array  # without the pseudocount
+    log_likelihood: Array  # under the model's own likelihood
     cost: float  # half the deviance
     null_cost: float  # the same for the mean profile
 
@@ -56,23 +58,34 @@ def scored_problem(samples: Samples, family: Family, method: str) -> Problem:
     return build_problem(samples, family, weight, known, Prior.even(0, 0.0), kind=KINDS[method])
 
 
-def misfit(problem: Problem, intensive: Array, manifold: Manifold, kept: Array) -> Misfit:
+def misfit(
+    problem: Problem, intensive: Array, manifold: Manifold, kept: Array, *, whole: bool
+) -> Misfit:
+    """Only `whole` numbers have a probability. Others' log-likelihood lacks the factorials."""
     terms, pooled = problem.sweep.rows_and_total(
         likelihood_terms, [intensive, kept], [manifold, not problem.has_double]
     )
-    cost, counts, surprise, own = terms[kept].T
-    null_cost = own.sum() - xlogy(pooled, pooled / pooled.sum()).sum()
+    cost, counts, surprise, own, likelihood, orderings = terms[kept].T
+    profile, null_cost = pooled / pooled.sum(), own.sum()
+    if missing := problem.missing and problem.missing.take(kept):
+        profile = missing.profile(pooled, totals := problem.totals[kept])
+        null_cost += xlogy(totals, np.maximum(1 - missing.times(profile), 1e-300)).sum()
+    null_cost -= xlogy(pooled, profile).sum()
     kl = cost / problem.weight[kept]
-    return Misfit(kl, surprise, counts, problem.unit * cost.sum(), null_cost)
+    return Misfit(
+        kl, surprise, counts, likelihood + whole * orderings, problem.unit * cost.sum(), null_cost
+    )
 
 
-def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.Dataset:
+def score(
+    obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None, missing: Any = None
+) -> xr.Dataset:
     model, data = as_model(obj).with_one_sample_dim(), as_data(data)
     if refit is not None and not isinstance(refit, bool | np.bool_):
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if taken := [name for name in ("kl", *LONG_NAMES) if name in data.coords]:
         data = data.rename({name: f"sample_{name}" for name in taken})
-    samples = samples_for(model, data)
+    samples = samples_for(model, data, missing)
     labels = samples.labels
     rows = np.full(len(labels), -1)
     if not refit and model.intensive.dims == ("sample", "component"):
@@ -90,13 +103,16 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
         intensive[new] = as_model(placed).own_factors()[0].values
 
     share = 1.0  # of the counts that the same samples had in the fit
-    if seen.any() and "fit_total" in model.dataset:
+    other_cells = model.had_missing_cells or samples.missing  # whose totals cannot be compared
+    if seen.any() and "fit_total" in model.dataset and not other_cells:
         share = samples.totals[seen].sum() / model.dataset["fit_total"].values[rows[seen]].sum()
     # Rates are scaled by that share, and a normalised q is the same with it.
     points = np.column_stack([intensive, -np.log(share) * seen])
-    scaled = replace(manifold, extensive=np.vstack([manifold.extensive, np.ones(samples.width)]))
-    found = misfit(scored_problem(samples, model.family, model.method), points, scaled, kept)
-    if refit is None and seen.any():
+    extensive = np.vstack([manifold.extensive, np.ones(samples.width)])
+    scaled = replace(manifold, extensive=extensive, family=model.likelihood)
+    problem = scored_problem(samples, model.family, model.method)
+    found = misfit(problem, points, scaled, kept, whole=samples.survey.whole)
+    if refit is None and seen.any() and not other_cells:
         whole = samples.survey.whole and model.pseudocount.is_integer()
         _check_identity(model, labels, rows[seen], found, share if whole else 0)
     return xr.Dataset(
@@ -104,6 +120,7 @@ def score(obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None) -> xr.D
             "kl": variable("kl", ("sample",), found.kl),
             "perplexity": described("perplexity", (), found.perplexity),
             "deviance_explained": described("deviance_explained", (), found.deviance_explained),
+            "log_likelihood": described("log_likelihood", ("sample",), found.log_likelihood),
             "refitted": described("refitted", ("sample",), new[kept]),
         },
         samples.points.isel(sample=kept).coords,

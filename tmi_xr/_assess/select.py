@@ -1,6 +1,5 @@
-"""Choosing K by how well fits predict counts that they did not see."""
+"""Choosing K by how well fits predict counts or cells that they did not see."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,22 +7,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._assess.holdout import by_cells, by_counts, held_out_groups
 from tmi_xr._assess.score import Misfit, described, misfit, scored_problem
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._fit.fit import fit_samples
+from tmi_xr._fit.fit import check_states_seen, fit_samples
 from tmi_xr._fit.settings import Settings
+from tmi_xr._fit.transform import place
+from tmi_xr._fit.weights import usual_depth
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import GIBBS, Manifold
+from tmi_xr._kernels.families import GIBBS, Family, Manifold, with_dispersion
 from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import check_fraction, one_of, whole_number
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import as_model, check_coord_names
-from tmi_xr._store import is_store
-from tmi_xr._tables.prepare import split
+from tmi_xr._schema.model import Model, as_model, check_coord_names
+from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
+_NEAR_ALL_SAMPLES = 0.5
+_HOLDOUTS = {"counts": by_counts, "cells": by_cells}
+_RECORDED = ("converged", "n_iter", "dispersion")
 
 
 def candidates(n_components: Any) -> list[int]:
@@ -38,53 +43,120 @@ def candidates(n_components: Any) -> list[int]:
 
 
 def select(
-    obj: xr.Dataset | xr.DataArray, sizes: list[int], fraction: float, settings: Settings
+    obj: xr.Dataset | xr.DataArray,
+    sizes: list[int],
+    settings: Settings,
+    *,
+    fraction: float,
+    holdout: str,
+    groups: Any,
 ) -> xr.Dataset:
     """Each fit has the user's settings, and starts from the one before."""
-    if (folder := settings.checkpoint) is not None and is_store(folder):
+    by = _HOLDOUTS[one_of("holdout", holdout, _HOLDOUTS)]
+    check_fraction(fraction)
+    folder = settings.checkpoint and location_of(settings.checkpoint, settings.storage_options)
+    if folder and is_store(folder):
         raise InputError(
             f"{folder} is a store, and select keeps a folder of checkpoints, one for each K. Give "
             "checkpoint= a path of its own."
         )
     data = as_data(obj)
     check_coord_names(data)
-    whole = check_table(data).filled()
-    if not whole.survey.whole:
-        raise InputError(
-            "select holds out some of the counts, and this table has values that are not whole "
-            "numbers. Use the raw counts. If these are proportions, multiply each sample by its "
-            "number of counts and round. Otherwise fit some samples, and score the others."
-        )
+    unfilled = check_table(data, missing=missing_in(data, settings.missing))
+    check_states_seen(whole := unfilled.filled())
+    whole.check_likelihood(settings.likelihood)
     settings = replace(settings, n_components=sizes[-1])
     settings.check_size(len(whole), whole.width)  # now, not after the smaller fits
-    train, held_out = (check_table(as_data(part)) for part in split(data, fraction, settings.rng))
-    if not (train.totals.any() and held_out.totals.any()):
+    parts = by(data, unfilled, fraction, settings.rng)
+    if not all(part.totals.any() for part in parts):
         raise InputError(
             "The table has too few counts to hold some out. Bring fraction nearer to 0.5."
         )
-    seen, unseen = train.filled(quiet=True), held_out.filled(quiet=True)  # `_matched` tells of them
-    rows = _matched(whole, seen, unseen)
-    settings.check_size(len(seen), seen.width)
-    seen = replace(seen, reader=Reader(Reading(pseudocount=settings.pseudocount)))
-    method = settings.kind(len(seen), seen.width, seen.n_entries).method
-    problem, kept = scored_problem(unseen, GIBBS, method), rows >= 0
+    seen, unseen = (part.filled(quiet=True) for part in parts)  # `_matched` tells of them
+    fitted = placed = replace(seen, reader=Reader(Reading(pseudocount=settings.pseudocount)))
+    if groups is not None:
+        apart = seen.labels.isin(strangers := held_out_groups(seen, groups, fraction, settings.rng))
+        fitted, placed = (fitted.take(np.flatnonzero(chosen)) for chosen in (~apart, apart))
+        unseen = unseen.take(np.flatnonzero(unseen.labels.isin(strangers)))
+    rows = _matched(whole, placed, unseen)
+    settings.check_size(len(fitted), fitted.width)
+    judge = _Judge(fitted, unseen, rows, settings, fraction, holdout == "cells")
 
-    profile = Manifold(np.ones((0, seen.width)), -np.log(seen.survey.column_sums[0] + 0.5), GIBBS)
-    null = misfit(problem, np.ones((len(rows), 0)), profile, kept)
     model, found, records = settings.init, [], []
     with progress_bar(settings.progress, desc="select", total=len(sizes), unit="fit") as bar:
         for size in sizes:
-            path = folder and os.path.join(folder, f"k{size}.zarr")
-            model = fit_samples(
-                seen, replace(settings, n_components=size, init=model, checkpoint=path)
-            )
-            points, manifold = as_model(model).own_factors()
-            found.append(
-                misfit(problem, points.values[rows], replace(manifold, family=GIBBS), kept)
-            )
-            records.append((model.attrs["converged"], model.attrs["n_iter"]))
+            path = folder and folder / f"k{size}.zarr"
+            own = replace(settings, n_components=size, init=model, checkpoint=path)
+            model = fit_samples(fitted, own)
+            judged = model if groups is None else place(as_model(model), placed, None)
+            found.append(judge.of_model(as_model(judged)))
+            records.append({name: model.attrs[name] for name in _RECORDED})
             bar.update()
-    return _as_dataset(sizes, null, found, np.array(records)).assign_attrs(fraction=float(fraction))
+    null = judge.of_profile(records[0]["dispersion"])
+    result = _as_dataset(sizes, null, found, records, judge)
+    _tell_of_edges(result.attrs["best_n_components"], sizes, fitted, holdout)
+    return result.assign_attrs(fraction=float(fraction), holdout=holdout)
+
+
+class _Judge:
+    """Scores the held-out part. `rows` are its samples' places in a model, or −1."""
+
+    def __init__(
+        self,
+        fitted: Samples,
+        unseen: Samples,
+        rows: Array,
+        settings: Settings,
+        fraction: float,
+        by_cells: bool,
+    ) -> None:
+        method = settings.kind(len(fitted), fitted.width, fitted.n_entries).method
+        self._problem, self._rows = scored_problem(unseen, GIBBS, method), rows
+        self._fitted, self._whole, self._family = fitted, unseen.survey.whole, settings.likelihood
+        self._odds, self.by_cells = (1 - fraction) / fraction, by_cells
+        self.one_count = fitted.totals.mean() / usual_depth(fitted)
+
+    def of_model(self, model: Model) -> Misfit:
+        points, manifold = model.own_factors()
+        return self._misfit(points.values[self._rows], manifold, model.likelihood.dispersion)
+
+    def of_profile(self, dispersion: float) -> Misfit:
+        """The mean profile gives every sample the held-out total that it has."""
+        fitted = self._fitted
+        pooled = fitted.surveyed().survey.column_sums[0] + 0.5 * self.one_count
+        profile = fitted.missing.profile(pooled, fitted.totals) if fitted.missing else pooled
+        profile, lacked = profile / profile.sum(), self._problem.missing
+        present = np.maximum(1 - lacked.times(profile), 1e-300) if lacked else 1
+        points = np.log(present * (1 if self.by_cells else self._odds) / self._problem.totals)
+        manifold = Manifold(np.ones((1, profile.size)), -np.log(profile), self._family.plain)
+        return self._misfit(points[:, None], manifold, dispersion)
+
+    def _misfit(self, points: Array, manifold: Manifold, dispersion: float) -> Misfit:
+        def under(family: Family, offset: float = 0) -> Misfit:
+            own = replace(manifold, family=family, offset=manifold.offset + offset)
+            return misfit(self._problem, points, own, self._rows >= 0, whole=self._whole)
+
+        if not manifold.family.normalised:
+            thinned = 0 if self.by_cells else -np.log(self._odds)
+            own = under(with_dispersion(manifold.family, dispersion), thinned)
+            return under(GIBBS)._replace(log_likelihood=own.log_likelihood)
+        # A Dirichlet's parameters add up over the states, so fewer states have a larger φ.
+        return under(with_dispersion(GIBBS, dispersion / (self._odds if self.by_cells else 1)))
+
+
+def _tell_of_edges(best: int, sizes: list[int], fitted: Samples, holdout: str) -> None:
+    leak = (
+        " Overdispersed counts do this: pass holdout='cells' and dispersion='auto'."
+        if holdout == "counts"
+        else ""
+    )
+    if best >= _NEAR_ALL_SAMPLES * len(fitted):
+        warn(
+            f"The best K, {best}, is near the number of samples, {len(fitted)}, so the model "
+            f"copies the samples more than it sums them up.{leak}"
+        )
+    elif best == sizes[-1]:
+        warn(f"The best K, {best}, is the largest tried, so a larger one may be better.{leak}")
 
 
 def _matched(whole: Samples, seen: Samples, unseen: Samples) -> Array:
@@ -104,14 +176,25 @@ def _matched(whole: Samples, seen: Samples, unseen: Samples) -> Array:
     return rows
 
 
-def _as_dataset(sizes: list[int], null: Misfit, found: list[Misfit], records: Array) -> xr.Dataset:
-    surprise = np.array([each.surprise for each in (null, *found)])
-    lowest = surprise.sum(axis=1).argmin()
-    excess = surprise - surprise[lowest]
-    # All models see the same counts, so the error of a difference is paired, sample by sample.
-    spread = excess - np.outer(excess.sum(axis=1), null.counts / null.counts.sum())
-    error = np.sqrt((spread**2).sum(axis=1))
-    best = np.argmax(excess.sum(axis=1) <= np.maximum(error, _LEAST_GAIN))
+def _excess(losses: Array, counts: Array) -> tuple[Array, Array]:
+    """Return each model's loss above the lowest, and its error, which is paired by sample."""
+    excess = losses - losses[losses.sum(axis=1).argmin()]
+    spread = excess - np.outer(excess.sum(axis=1), counts / counts.sum())
+    return excess.sum(axis=1), np.sqrt((spread**2).sum(axis=1))
+
+
+def _as_dataset(
+    sizes: list[int],
+    null: Misfit,
+    found: list[Misfit],
+    records: list[dict[str, Any]],
+    judge: _Judge,
+) -> xr.Dataset:
+    surprise = _excess(np.array([each.surprise for each in (null, *found)]), null.counts)
+    likelihood = np.array([each.log_likelihood for each in (null, *found)])
+    unlikely = _excess(-likelihood, np.ones(len(null.counts)))
+    excess, error = unlikely if judge.by_cells else surprise
+    best = np.argmax(excess <= np.maximum(error, _LEAST_GAIN * judge.one_count))
     perplexity, dim = np.array([each.perplexity for each in found]), ("n_components",)
     explained = [each.deviance_explained for each in found]
     return xr.Dataset(
@@ -119,12 +202,21 @@ def _as_dataset(sizes: list[int], null: Misfit, found: list[Misfit], records: Ar
             "perplexity": (dim, perplexity, {"long_name": "held-out perplexity"}),
             "perplexity_error": (
                 dim,
-                perplexity * error[1:] / null.counts.sum(),
+                perplexity * surprise[1][1:] / null.counts.sum(),
                 {"long_name": "standard error of the difference from the lowest perplexity"},
             ),
             "deviance_explained": described("deviance_explained", dim, explained),
-            "converged": (dim, records[:, 0]),
-            "n_iter": (dim, records[:, 1]),
+            **{name: (dim, [record[name] for record in records]) for name in _RECORDED},
+            "log_likelihood": (
+                dim,
+                likelihood[1:].sum(axis=1),
+                {"long_name": "held-out log-likelihood"},
+            ),
+            "log_likelihood_error": (
+                dim,
+                unlikely[1][1:],
+                {"long_name": "standard error of the difference from the highest log-likelihood"},
+            ),
             "null_perplexity": ((), null.perplexity, {"long_name": "that of the mean profile"}),
         },
         {"n_components": sizes},

@@ -1,21 +1,26 @@
 """How far counting noise moves each sample's λ."""
 
+import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.points import map_points
-from tmi_xr._errors import InputError, name_some
+from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.scoring import standard_errors
+from tmi_xr._kernels.fit.noise import standard_errors
 from tmi_xr._kernels.geometry.fisher import Fisher
+from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._samples.missing import missing_of
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.model import Model, as_model
 
 
-def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
+def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any, missing: Any) -> xr.DataArray:
     model = as_model(obj)
     points, manifold = model.own_factors()
     counts = _counted_depth(model) if depth is None else _given_depth(model, depth)
@@ -25,18 +30,35 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any) -> xr.DataArray:
     else:
         # With a weight w other than the depth n, the ridge is worth n/w times as much.
         of_metric, of_ridge = counts, counts / _stored(model, "fit_weight", counts)
-    shape = points.shape[:-1]
-    factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge)]
-    fisher = Fisher(manifold)
+    if warning := caution(model.dataset, None if depth is None else counts):
+        warn(f"These errors are too small. {warning}")
+    shape, gaps = points.shape[:-1], _gaps(model, missing)
+    places = np.arange(math.prod(shape)).reshape(shape)
+    factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge, places)]
+    manifold = replace(manifold, family=model.likelihood)
     values = map_points(
-        partial(standard_errors, fisher=fisher, prior=model.prior),
+        partial(standard_errors, manifold=manifold, prior=model.prior, gaps=gaps),
         np.concatenate([points.values, *factors], axis=-1),
         (model.prior.n_free,),
-        fisher.cost,
+        Fisher(manifold).cost,
     )
     result = model.intensive.copy(data=values).drop_encoding().rename("standard_error")
     result.attrs = {"long_name": "standard error of λ"}
     return result
+
+
+def _gaps(model: Model, missing: Any) -> Missing | None:
+    if missing is None:
+        if model.had_missing_cells:
+            warn(
+                "These errors suppose that every sample has all states, and some cells were "
+                "missing. Pass their mask as missing=, such as missing=data.isnull()."
+            )
+        return None
+    points = model.listed_points()
+    if isinstance(missing, str):
+        raise InputError("A model holds no NaN. Pass the mask itself: missing=data.isnull().")
+    return missing_of(missing, points.indexes[points.dims[0]], model.states)
 
 
 def _stored(model: Model, name: str, default: Any) -> Any:
@@ -52,11 +74,7 @@ def _counted_depth(model: Model) -> Any:
     if not model.family.normalised and "fit_total" not in model.dataset:
         return 1.0
     totals = _stored(model, "fit_total", None)
-    depths, added = model.depths, model.pseudocount * len(model.states)
-    assert depths is not None
-    # Exactly whole: percentages add up to 100 but for rounding.
-    whole = np.abs(depths - np.rint(depths)) <= 1e-9 * added
-    if not whole.all() or (totals.size and (depths < 1.5).all()):
+    if not model.holds_counts:
         raise InputError(
             "The model was fitted to values that are not counts, so their noise is unknown. Pass "
             "the number of counts behind each sample as depth=: a number, or a sample coord's name."

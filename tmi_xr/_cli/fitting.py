@@ -33,7 +33,7 @@ def _sizes(text: str) -> list[int]:
     return sizes
 
 
-def _ridge(text: str) -> float | str:
+def _number_or_auto(text: str) -> float | str:
     try:
         return text if text == "auto" else float(text)
     except ValueError:
@@ -48,8 +48,16 @@ def _fitting(parser: ArgumentParser) -> None:
         help="gibbs fits each sample's proportions, and poisson its values (default: gibbs)",
     )
     add("--weights", metavar="RULE", help="total, equal or a metadata column (default: total)")
-    add("--ridge", type=_ridge, metavar="X", help="penalty on both factors (default: auto)")
+    add(
+        "--ridge", type=_number_or_auto, metavar="X", help="penalty on both factors (default: auto)"
+    )
     add("--pseudocount", type=float, metavar="X", help="added to every cell (default: 0)")
+    add(
+        "--dispersion",
+        type=_number_or_auto,
+        metavar="X",
+        help="φ of overdispersed counts, or auto (default: 0)",
+    )
     add("--baseline", action="store_true", help="fit the mean profile apart from the components")
     names: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
     add("--covariates", **names, help="metadata columns, such as a batch, to keep out of the fit")
@@ -76,8 +84,16 @@ def _solver(parser: ArgumentParser) -> Any:
     return add
 
 
+def _missing(args: Namespace) -> Any:
+    """A mask is read as the input is. Its cells above 0 are missing."""
+    if args.missing in (None, "nan"):
+        return args.missing
+    return tmi_xr.read(args.missing, **given(args, "samples", "storage_options"))["observed"] > 0
+
+
 def _fit_options(args: Namespace, ds: xr.Dataset) -> dict[str, Any]:
-    options = given(args, *_FIT, *_SOLVER) | {"progress": bars(args)}
+    options = given(args, *_FIT, "dispersion", *_SOLVER) | {"progress": bars(args)}
+    options["missing"] = _missing(args)
     if args.init is not None:
         options["init"] = read_model(args.init).load()
     if graph := given(args, "tree", "graph_coords", "neighbors", "epsilon"):
@@ -104,7 +120,7 @@ def _select(args: Namespace) -> None:
     sizes = [k for group in args.n_components for k in group]
     with scheduler(args):
         ds = read_table(args)
-        options = _fit_options(args, ds) | given(args, "fraction")
+        options = _fit_options(args, ds) | given(args, "fraction", "holdout", "groups")
         with step(args, f"Splitting and fitting {size(ds)}"):
             result = ds.tmi.select(sizes, **options)
     try:
@@ -117,8 +133,7 @@ def _select(args: Namespace) -> None:
     if not best:
         note(args, f"No K predicts better than the mean profile, whose perplexity is {null:.6g}.")
     else:
-        more = " It is the largest tried, so try larger ones." * (best == max(sizes))
-        note(args, f"The best K is {best}.{more} The mean profile's perplexity is {null:.6g}.")
+        note(args, f"The best K is {best}. The mean profile's perplexity is {null:.6g}.")
 
 
 def _transform(args: Namespace) -> None:
@@ -127,7 +142,9 @@ def _transform(args: Namespace) -> None:
     with scheduler(args):
         ds = read_table(args)
         with step(args, f"Placing {size(ds)}"):
-            placed = model.tmi.transform(ds, **given(args, "weights")).load()
+            placed = model.tmi.transform(
+                ds, missing=_missing(args), **given(args, "weights")
+            ).load()
     outputs.save(placed, args)
     show(describe(placed))
 
@@ -155,7 +172,17 @@ def add_commands(command: Command) -> None:
         "-k", "--n-components", type=_sizes, nargs="+", **sizes, help="values or ranges to try"
     )
     select.add_argument(
-        "--fraction", type=float, metavar="P", help="share of counts to train on (default: 0.8)"
+        "--fraction", type=float, metavar="P", help="share to train on (default: 0.8)"
+    )
+    select.add_argument(
+        "--holdout",
+        choices=("counts", "cells"),
+        help="cells suit overdispersed counts, and proportions (default: counts)",
+    )
+    select.add_argument(
+        "--groups",
+        metavar="NAME",
+        help="a metadata column, such as the subject, some of whose values are held out",
     )
     add_output(select, "also save the result", required=False)
 
@@ -191,5 +218,11 @@ def add_commands(command: Command) -> None:
         each.add_argument("--weights", metavar="RULE", help="as for fit (default: the fit's)")
         add_input(each)
         add_running(each, bars=each is update)
+    for each in (select, fit, transform):
+        each.add_argument(
+            "--missing",
+            metavar="FILE",
+            help="a table that is 1 where a cell is missing, or nan for the cells that are NaN",
+        )
     add_filters(update)
     _solver(update)

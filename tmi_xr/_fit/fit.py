@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 from tmi_xr._blocks.scheduler import one_blas_thread
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.checkpoint import Checkpoint, fingerprint, stored_method
 from tmi_xr._fit.known import (
     choose_columns,
@@ -13,9 +15,12 @@ from tmi_xr._fit.known import (
     known_values,
     standard_basis,
 )
+from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import as_dataset, solve
 from tmi_xr._fit.start import Factors, continued_start, fresh_start
+from tmi_xr._kernels.fit.ranks import mixed
+from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model, check_coord_names
@@ -25,13 +30,28 @@ def fit(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
     data = as_data(obj)
     check_coord_names(data)
     settings.check_size(*data.shape)
-    return fit_samples(check_table(data, settings.pseudocount).filled(), settings)
+    missing = missing_in(data, settings.missing)
+    samples = check_table(data, settings.pseudocount, missing=missing).filled()
+    check_states_seen(samples)
+    return fit_samples(samples, settings)
+
+
+def check_states_seen(samples: Samples) -> None:
+    if samples.missing:
+        unseen = samples.missing.transposed_times(np.ones(len(samples))) == len(samples)
+        if unseen.any():
+            raise InputError(
+                f"These states are missing in every sample, so nothing can be learnt of them: "
+                f"{name_some(samples.states[unseen])}. Leave them out with .drop_sel(state=...), "
+                "and check that missing= is True where a cell is missing."
+            )
 
 
 def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
     settings.check_size(len(samples), samples.width)
+    place = settings.checkpoint, settings.storage_options
     if settings.checkpoint is not None and settings.method == "auto":
-        settings = replace(settings, method=stored_method(settings.checkpoint))
+        settings = replace(settings, method=stored_method(*place))
     init = None if settings.init is None else as_model(settings.init)
     columns = choose_columns(samples.points, settings.baseline, settings.covariates)
     known = known_values(samples.points, columns)
@@ -39,7 +59,10 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
     with one_blas_thread():
         problem, checkpoint = settings.problem(samples, known @ basis), None
         if settings.checkpoint is not None:
-            checkpoint = Checkpoint(settings.checkpoint, fingerprint(problem, settings, samples))
+            described = fingerprint(problem, settings, samples) | _noise_fingerprint(
+                problem, settings
+            )
+            checkpoint = Checkpoint(place[0], described, place[1])
 
         def start() -> Factors:
             if init is None:
@@ -52,3 +75,12 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
         model = as_dataset(problem, found, settings.recipe(problem.unit), columns, known, basis)
     model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
     return model.assign_attrs(smoothness=settings.smoothness)
+
+
+def _noise_fingerprint(problem: Problem, settings: Settings) -> dict[str, str]:
+    keys = mixed(np.arange(1, 1 + max(len(problem.ranks), problem.n_states), dtype=np.uint64))
+    gaps = (
+        problem.missing
+        and problem.missing.times(keys[: problem.n_states]) @ keys[: len(problem.ranks)]
+    )
+    return {"dispersion": str(settings.dispersion or ""), "missing": str(gaps or "")}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
+from tmi_xr._kernels.fit.working import saturated_information
+from tmi_xr._kernels.tables.missing import Missing
 from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.alternating import Descent, Outcome, Stage
@@ -46,6 +48,7 @@ class Problem:
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
     state_ranks: Array
+    missing: Missing | None = None
     held: Held | None = None
     method: ClassVar[str] = "exact"
     has_double: ClassVar[bool] = True  # whether passes can run in float64
@@ -80,13 +83,30 @@ class Problem:
     def data_term(self) -> Array:
         return np.concatenate(self.sweep.gather(data_term, common=[self.family]))
 
-    def pass_at(self, state: Descent) -> Pass:
-        """Choose how the next pass is computed."""
+    @cached_property
+    def state_information(self) -> Array:
+        """About what each state's curvature adds up to. Overdispersed counts tell less."""
+        if not self.family.dispersion:
+            return self.state_mass
+        own = self.sweep.total(saturated_information, common=[self.family])
+        return own + (self.held.state_mass if self.held else 0)
+
+    def under(self, family: Family) -> Self:
+        """Return the same problem with another φ, and keep what it has learnt of the table."""
+        other = replace(self, family=family)
+        kept = {name: value for name, value in vars(self).items() if name != "state_information"}
+        vars(other).update(kept | {"family": family})
+        return other
+
+    def pass_at(self, state: Descent, *, drawing: bool = True) -> Pass:
+        """Choose how the next pass is computed. Y's curvature needs `drawing`."""
         sizes, seed = (self.n_free, self.known.shape[1]), self.seed + len(state.losses)
         double = state.double
         plan = choose_plan(self.family, len(self.ranks), self.state_ranks, *sizes, double, seed)
         draws, ridge = plan.draws_per_state, self.prior.ridge
-        rates = DrawRates.of(state.intensive, self.state_mass, ridge, draws) if draws else None
+        rates = None
+        if draws and drawing:
+            rates = DrawRates.of(state.intensive, self.state_information, ridge, draws)
         return ExactPass(state.extensive, self.prior, plan, rates)
 
     def one_pass(self, state: Descent) -> Outcome:
@@ -117,10 +137,17 @@ class Problem:
     def settle(
         self, intensive: Array, extensive: Array, *, double: bool, gain: float, max_steps: int
     ) -> Settled:
-        """Return the best λ for this Y, and each sample's weighted KL."""
-        common = self.pass_at(Descent(intensive, extensive, double)), gain, max_steps
+        """Return the best λ for this Y, and each sample's weighted loss. No steps only measure."""
+        common = self.pass_at(Descent(intensive, extensive, double), drawing=False), gain, max_steps
         found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
         return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
+
+    def kl(self, settled: Settled, extensive: Array, *, double: bool) -> Array:
+        """Return each sample's KL(x‖q), which is its cost unless the counts are overdispersed."""
+        if self.family.dispersion:
+            plain = self.under(self.family.plain)
+            settled = plain.settle(settled.intensive, extensive, double=double, gain=0, max_steps=0)
+        return settled.cost / self.weight
 
     def objective(self, settled: Settled, extensive: Array) -> float:
         penalty = self.prior.of_samples(settled.intensive).sum() + self.prior.of_states(extensive)
@@ -143,6 +170,7 @@ class Problem:
             n_entries=self.n_entries * len(kept) // len(self.ranks),
             prior=self.prior.times(stride**-0.5),
             ranks=self.ranks[kept] // stride,
+            missing=self.missing and self.missing.take(kept),
         )
 
     def head(self, states: Array) -> "Problem":
@@ -190,18 +218,11 @@ def build_problem(
     unit = float(family.mass(weight, totals).mean())
     weight, reader = weight / unit, shared(samples.reader)
     scale = weight / totals if family.normalised else weight
-    blocks = [
-        Block(
-            rows,
-            task(
-                _counts,
-                data,
-                reader,
-                shared((weight[rows], scale[rows], (scale[rows] * totals[rows]))),
-            ),
-        )
-        for rows, data in samples.stored_blocks(by_entries=kind is not Problem)
-    ]
+    blocks, missing = [], samples.missing
+    for rows, data in samples.stored_blocks(by_entries=kind is not Problem):
+        factors = weight[rows], scale[rows], scale[rows] * totals[rows]
+        own = shared((factors, missing and missing.take(rows).compact()))
+        blocks.append(Block(rows, task(_counts, data, reader, own)))
     sweep = Sweep(blocks, memory_load(samples.table, n_entries))
     ranks = np.arange(len(samples)), np.arange(samples.width)
     if seed is not None:
@@ -210,8 +231,9 @@ def build_problem(
             sample_keys, keys = sweep.rows_and_total(refined_keys, [], [least, keys])
         ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
     prior = prior.times(1 / unit)
-    return kind(sweep, unit, totals, weight, known, n_entries, family, prior, seed or 0, *ranks)
+    sizes = unit, totals, weight, known, n_entries
+    return kind(sweep, *sizes, family, prior, seed or 0, *ranks, missing)
 
 
-def _counts(stored: Any, reader: Reader, factors: tuple[Array, Array, Array]) -> Counts:
-    return Counts(reader.rows(stored), *factors, reader.reading.pseudocount)
+def _counts(stored: Any, reader: Reader, own: tuple[tuple[Array, Array, Array], Any]) -> Counts:
+    return Counts(reader.rows(stored), *own[0], reader.reading.pseudocount, missing=own[1])

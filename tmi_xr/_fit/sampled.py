@@ -20,6 +20,7 @@ from tmi_xr._solvers.alternating import Descent, Stage
 
 _CELLS_PER_FACTOR = 1000  # that a pass visits for each sample and each state, at first
 _WARM_UP = 6  # passes over which that is reached, since early steps dwarf the noise
+_CALM_COMPONENTS = 20  # past which a step's noise, which grows as K, ends the long steps sooner
 _WHOLE_CELLS_PER_ENTRY = 256  # up to which the last passes can afford every cell
 _ENTRIES_PER_STATE = 128  # that stand in for its curvature
 _STATES_AT_A_TIME = 2048
@@ -42,9 +43,10 @@ class SampledProblem(Problem):
         share = min(0.5, _CELLS_PER_FACTOR * (len(self.weight) + self.n_states) / self.cells)
         if self.cells <= _WHOLE_CELLS_PER_ENTRY * self.n_entries:
             return [Stage(share, 1, 0.7, haste=16), Stage(most_momentum=0.7)]
+        noisier = max(1, self.n_free / _CALM_COMPONENTS)
         return [
-            Stage(share, 1, 0.7, 3),
-            Stage(1.4 * share, 0.5, 0.7, 1.2),
+            Stage(share, 1, 0.7, 3 * noisier),
+            Stage(1.4 * share, 0.5, 0.7, 1.2 * noisier),
             Stage(1.9 * share, 0.25, 0.7, 1),
         ]
 
@@ -54,7 +56,7 @@ class SampledProblem(Problem):
         common = self.state_mass / _ENTRIES_PER_STATE, self.state_ranks
         return DrawnCells.joined(self.sweep.gather(_drawn_entries, [self.ranks], common)).cells
 
-    def pass_at(self, state: Descent) -> Pass:
+    def pass_at(self, state: Descent, *, drawing: bool = True) -> Pass:
         stage = self.stages[state.stage]
         share = stage.share * (
             min(1, (2 + len(state.losses)) / _WARM_UP) if state.best and not state.stage else 1

@@ -10,15 +10,17 @@ import xarray as xr
 from scipy.sparse.csgraph import laplacian
 
 from tmi_xr._errors import InputError
+from tmi_xr._fit.dispersion import MOST_DISPERSION
 from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.sampled import SampledProblem, sampling_pays
 from tmi_xr._fit.weights import RULES, automatic_ridge, sample_weights
 from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._kernels.families import FAMILIES, with_dispersion
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph
+from tmi_xr._schema.model import as_model
 
 KINDS = {kind.method: kind for kind in (Problem, SampledProblem)}
 _LEAST_SAMPLED_TOL, _LEAST_SAMPLED_RIDGE = 1e-4, 0.3  # the second as a share of the automatic one
@@ -40,6 +42,8 @@ class Settings:
     graph: Any = None
     smoothness: float = 0
     init: xr.Dataset | None = None
+    dispersion: float | str = 0
+    missing: Any = None
     method: str = "auto"
     tol: float | None = None
     max_iter: int = 1000
@@ -59,6 +63,22 @@ class Settings:
         self.pseudocount = non_negative("pseudocount", self.pseudocount)
         self.smoothness = non_negative("smoothness", self.smoothness)
         self.likelihood = FAMILIES[one_of("family", self.family, FAMILIES)]
+        if not (isinstance(self.dispersion, str) and self.dispersion == "auto"):
+            self.dispersion = non_negative("dispersion, if not 'auto',", self.dispersion)
+            if self.dispersion > MOST_DISPERSION:
+                raise InputError(
+                    f"dispersion is φ, and may be {MOST_DISPERSION:,.0f} at most. If "
+                    f"{self.dispersion:g} is 1/φ, pass its inverse. Or pass 'auto'."
+                )
+        if self.dispersion and self.pseudocount:
+            raise InputError(
+                "dispersion describes the counts as they were observed, so it cannot be used with "
+                "a pseudocount. Leave pseudocount= out: the ridge keeps the model finite."
+            )
+        start: Any = self.dispersion
+        if isinstance(start, str):
+            start = None if self.init is None else as_model(self.init).likelihood.dispersion or None
+        self.likelihood = with_dispersion(self.likelihood, start)
         if not (isinstance(self.ridge, str) and self.ridge == "auto"):
             self.ridge = non_negative("ridge, if not 'auto',", self.ridge)
         if self.tol is not None:
@@ -103,6 +123,7 @@ class Settings:
 
     def problem(self, samples: Samples, known: Array) -> Problem:
         family, size = self.likelihood, self.n_components + known.shape[1]
+        samples.check_likelihood(family)
         weight = sample_weights(self.weights, samples, family)
         automatic = automatic_ridge(samples, family.mass(weight, samples.totals).mean())
         ridge = automatic if isinstance(self.ridge, str) else self.ridge

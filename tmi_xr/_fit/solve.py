@@ -9,15 +9,17 @@ import xarray as xr
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import ConvergenceWarning, warn
 from tmi_xr._fit.checkpoint import Checkpoint
+from tmi_xr._fit.dispersion import descend_with_dispersion
 from tmi_xr._fit.known import Column, column_coords
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.start import Factors
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
 from tmi_xr._kernels.fit.gauge import conventional_change
 from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._schema.model import as_model
-from tmi_xr._schema.names import FORMAT, variable
+from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
 from tmi_xr._solvers.alternating import Descent, descend
 
 _DOUBLE_BELOW_CELLS = 2**16  # so small that float64 costs nothing
@@ -31,6 +33,8 @@ _ADVICE = {
 class Solution(NamedTuple):
     settled: Settled
     extensive: Array
+    kl: Array
+    family: Family  # with its φ
     losses: list[float]
     reason: str
     tol: float
@@ -58,7 +62,11 @@ def solve(
             if checkpoint:
                 checkpoint.save_if_due(state)
 
-        reason = descend(problem, state, tol, settings.max_iter - 1, after_pass)  # and a last pass
+        limits = tol, settings.max_iter - 1, after_pass  # and a last pass
+        if settings.dispersion == "auto":
+            problem, reason = descend_with_dispersion(problem, state, *limits)
+        else:
+            reason = descend(problem, state, *limits)
         if checkpoint:
             checkpoint.save(state)
         best = state.best or state
@@ -80,7 +88,8 @@ def solve(
             f"fell by less than tol={tol:.3g} a pass. {_ADVICE[reason]}",
             ConvergenceWarning,
         )
-    return Solution(*found[1:], state.losses, reason, tol)
+    kl = problem.kl(*found[1:], double=state.double)
+    return Solution(*found[1:], kl, problem.family, state.losses, reason, tol)
 
 
 def _last_pass(problem: Problem, factors: Factors, double: bool) -> tuple[float, Settled, Array]:
@@ -106,10 +115,14 @@ def as_dataset(
         "tmi_family": problem.family.name,
         "tmi_method": problem.method,
     }
+    if found.family.dispersion:
+        attrs |= {"tmi_format": NEWEST_FORMAT, "tmi_dispersion": found.family.dispersion}
+    if problem.missing:
+        attrs["tmi_missing"] = 1
     parts = {
         "intensive": (("sample", "component"), intensive),
         "extensive": (("component", "state"), extensive),
-        "kl": (("sample",), found.settled.cost / problem.weight),
+        "kl": (("sample",), found.kl),
         "loss": (("iteration",), unit * np.array(found.losses)),
         "fit_weight": (("sample",), unit * problem.weight),
         "fit_total": (("sample",), problem.totals),
@@ -127,6 +140,7 @@ def as_dataset(
     return model.assign_attrs(
         n_iter=len(found.losses),
         ridge=float(f"{prior.ridge:.15g}"),
+        dispersion=float(found.family.dispersion),
         method=problem.method,
         converged=int(found.reason == "tol"),
         stop_reason=found.reason,

@@ -52,7 +52,8 @@ def fresh_start(problem: Problem) -> Factors:
 
 def _from_head(problem: Problem) -> Factors | None:
     """Where a few states hold nearly all of the counts, as in a survey, fit those alone first."""
-    if problem.cells < _HEAD_CELLS or problem.prior.laplacian is not None or not problem.has_double:
+    joined = problem.prior.laplacian is not None or problem.missing
+    if problem.cells < _HEAD_CELLS or joined or not problem.has_double:
         return None
     mass, falling = problem.state_mass, np.sort(problem.state_mass)[::-1]
     least = falling[np.searchsorted(np.cumsum(falling), _HEAD_MASS * mass.sum())]
@@ -104,7 +105,16 @@ def _soft_guess(problem: Problem) -> Factors:
     # Half a count in each state, or less, keeps the log finite.
     profile = problem.state_mass + 0.5 * mass.sum() / max(totals.sum(), 1e2 * problem.n_states)
     profile /= profile.sum()
-    _, scores, modes = _leading_modes(problem, kernels.SoftLog(profile))
+    log, missing = kernels.SoftLog(profile), problem.missing
+    if missing:
+        # A missing cell gets its state's mean, or the leading modes would be those of the gaps.
+        log = kernels.SoftLog(profile := missing.profile(profile, mass))
+        sums = problem.sweep.total(
+            kernels.weighted_product, [totals, np.ones((len(mass), 1))], [log]
+        )
+        seen = np.maximum(mass.sum() - missing.transposed_times(mass), 1e-9 * mass.sum())
+        log = log._replace(filling=sums[:, 0] / seen)
+    _, scores, modes = _leading_modes(problem, log)
     baseline, modes = np.log(profile), modes / np.sqrt(profile)
     if not problem.family.normalised:
         depth = np.log(totals)
@@ -165,7 +175,7 @@ def continued_start(
 ) -> Factors:
     """Start from a model, matched by label. `known` is its known Y, if that applies here."""
     n_given = init.extensive.sizes["component"]
-    if init.family != problem.family:
+    if init.family != problem.family.plain:
         raise InputError(f"init is a {init.family.name} model: pass family={init.family.name!r}.")
     if n_given > problem.n_free:
         raise InputError(

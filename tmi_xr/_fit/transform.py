@@ -12,41 +12,72 @@ from tmi_xr._fit.problem import build_problem
 from tmi_xr._fit.settings import KINDS
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.fit.counts import profile_cost
 from tmi_xr._kernels.fit.gauge import conditioning
 from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._samples.matching import on_states
+from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
 
+_SLACK = 0.05  # nats a count, by which a sample may miss the mean profile's KL unflagged
+_PROFILE_CELLS, _FEWEST_POINTS = 2**24, 256
 
-def transform(obj: xr.Dataset | xr.DataArray, data: Any, weights: Any) -> xr.Dataset:
-    model = as_model(obj)
-    data = as_data(data)
+
+def transform(
+    obj: xr.Dataset | xr.DataArray, data: Any, weights: Any, missing: Any = None
+) -> xr.Dataset:
+    model, data = as_model(obj), as_data(data)
     check_coord_names(data)
-    return place(model, samples_for(model, data), weights)
+    result = place(model, samples_for(model, data, missing), weights)
+    flagged = result["unexplained"].values
+    if "kl" in model.dataset and model.dataset["kl"].dims == ("sample",) and flagged.any():
+        # A sample of the fit itself, which misses as it did there, is no news.
+        own = model.dataset["kl"].to_series().reindex(result.indexes["sample"]).to_numpy()
+        flagged = flagged & ~np.isclose(result["kl"].values, own, rtol=0.01)
+    if flagged.any():
+        warn(
+            f"The model explains {flagged.sum():,} new sample(s) worse than its "
+            f"mean profile does, so their places mean little: "
+            f"{name_some(result.indexes['sample'][flagged])}. The result's 'unexplained' marks "
+            "them. To learn from them, use update."
+        )
+    return result
 
 
-def samples_for(model: Model, data: xr.DataArray) -> Samples:
+def samples_for(model: Model, data: xr.DataArray, missing: Any = None) -> Samples:
     """Check a table, and put it on a model's states."""
     states = xr.Dataset(coords={"state": model.extensive["state"].variable})
-    return on_states(check_table(data, model.pseudocount), states, "model").filled()
+    samples = check_table(data, model.pseudocount, missing=missing_in(data, missing))
+    samples.check_likelihood(model.likelihood)
+    return on_states(samples, states, "model").filled()
 
 
 def place(model: Model, samples: Samples, weights: Any) -> xr.Dataset:
     weight = weights_for(model, samples, weights)
     known = known_values(samples.points, columns_of(model.dataset))
     with one_blas_thread():
-        found = _solve(model, samples, weight, known)
+        found, null_kl = _solve(model, samples, weight, known)
 
     intensive = xr.DataArray(found.intensive, dims=("sample", "component"))
     result = model.at(intensive.assign_coords(samples.points.coords))
-    result["kl"] = variable("kl", ("sample",), found.cost / weight)
+    result["extensive"].attrs = {
+        **{key: value for key, value in model.extensive.attrs.items() if key != "tmi_missing"},
+        **({"tmi_missing": 1} if samples.missing else {}),
+    }
+    slack = _SLACK * (1 if model.family.normalised else samples.totals)
+    of_samples = {
+        "kl": found.cost,
+        "null_kl": null_kl,
+        "unexplained": found.cost > null_kl + slack,
+        "fit_weight": weight,
+        "fit_total": samples.totals,
+    }
+    result = result.assign({name: variable(name, ("sample",), v) for name, v in of_samples.items()})
     if known.size:
         result["known_intensive"] = variable("known_intensive", ("sample", "known"), known)
-    result["fit_weight"] = variable("fit_weight", ("sample",), weight)
-    result["fit_total"] = variable("fit_total", ("sample",), samples.totals)
     converged = found.converged.all()
     result.attrs.update(
         converged=int(converged), stop_reason="tol" if converged else "max_iter", n_iter=1
@@ -73,7 +104,8 @@ def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
     return sample_weights(weights, samples, model.family)
 
 
-def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settled:
+def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> tuple[Settled, Array]:
+    """Return the samples' places, with KL as their cost, and their KL from the mean profile."""
     extensive = model.family.centred(model.extensive.values)
     n_free = len(extensive)
     # The solver works in a well-scaled gauge of its own, whichever the model is in.
@@ -87,7 +119,20 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> Settl
     start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     extensive, prior = model.family.centred(np.vstack(rows)), model.prior.in_gauge(change)
     kind = KINDS[model.method]
-    problem = build_problem(samples, model.family, weight, start[:, n_free:], prior, kind=kind)
+    problem = build_problem(samples, model.likelihood, weight, start[:, n_free:], prior, kind=kind)
     rough = problem.approach(start, extensive, 1e-7)
     found = problem.settle(rough, extensive, double=True, gain=1e-16, max_steps=200)
-    return Settled(found.intensive[:, :n_free] @ change, found.cost * problem.unit, found.converged)
+    kl = problem.kl(found, extensive, double=True)
+    null_cost = problem.sweep.gather(profile_cost, common=[_mean_profile(model), model.family])
+    null_kl = np.maximum(np.concatenate(null_cost) + problem.data_term, 0) / problem.weight
+    return Settled(found.intensive[:, :n_free] @ change, kl, found.converged), null_kl
+
+
+def _mean_profile(model: Model) -> Array:
+    """Return the mean q of the model's samples, from an even spread of them if they are many."""
+    dims, most = model.intensive.dims[:-1], max(_FEWEST_POINTS, _PROFILE_CELLS // len(model.states))
+    spread = {dim: slice(None, None, 1 + model.intensive.sizes[dim] // most) for dim in dims}
+    points, manifold = as_model(model.dataset.isel(spread)).own_factors()
+    listed = points.values.reshape(-1, points.shape[-1])
+    total = manifold.summed(listed if len(listed) else np.zeros((1, listed.shape[1])))
+    return np.maximum(total / total.sum(), 1e-300)

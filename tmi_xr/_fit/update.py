@@ -49,11 +49,11 @@ def update(
     model, data = as_model(obj), as_data(data)
     _check(model, data)
     old, n_free, ridge = model.dataset, len(model.extensive), model.dataset.attrs["ridge"]
-    settings = Settings(
-        n_free, model.family.name, ridge=ridge, pseudocount=model.pseudocount, **options
-    )
+    options |= {"pseudocount": model.pseudocount, "dispersion": model.likelihood.dispersion}
+    settings = Settings(n_free, model.family.name, ridge=ridge, **options)
     states = _joined(model.extensive, data, "state")
     samples = on_states(check_table(data, model.pseudocount), states, "model").filled()
+    samples.check_likelihood(model.likelihood)
     columns, known = _known(model, samples)
     basis, weight = standard_basis(known), weights_for(model, samples, weights)
     standard, n_new = known @ basis, len(samples)
@@ -65,7 +65,7 @@ def update(
     prior, seed = Prior.even(n_free, ridge), seed_of(settings.rng)
     with one_blas_thread():
         new = build_problem(
-            samples, model.family, weight, standard[:n_new], prior, seed=seed, kind=kind
+            samples, model.likelihood, weight, standard[:n_new], prior, seed=seed, kind=kind
         )
         problem, start = _with_old(replace(new, n_entries=n_entries), model, known, standard)
         found = solve(problem, lambda: start, settings)
@@ -88,10 +88,11 @@ def _check(model: Model, data: xr.DataArray) -> None:
             "update needs a model as fit or update gave it, with its samples, all of its "
             "components, its variables and its attrs. To place samples on any other, use transform."
         )
-    if old.attrs.get("smoothness") or not model.family.log_linear:
+    if old.attrs.get("smoothness") or model.had_missing_cells or not model.family.log_linear:
         raise InputError(
             "This model cannot be updated, as it does not hold all that shaped it, such as the "
-            "graph of a fit with smoothness. Fit the old and new data together, with init=model."
+            "graph of a fit with smoothness, or its missing cells. Fit the old and new data "
+            "together, with init=model."
         )
     labels = data.indexes["sample"]
     if (repeated := labels.isin(model.intensive.indexes["sample"])).any():
@@ -137,9 +138,11 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
         weight / new.unit,
         row_slices(len(weight), new.n_states, _BLOCK_CELLS[new.method]),
     )
-    mass = family.mass(weight, totals)
+    # Overdispersed samples stand in as plain ones, with as much weight as their counts tell.
+    worth = weight / model.likelihood.inflation(totals, len(model.states))
+    mass = family.mass(worth, totals)
     blocks = [
-        Block(r, task(held_counts, shared((weight[r], mass[r])), new.n_states)) for r in slices
+        Block(r, task(held_counts, shared((worth[r], mass[r])), new.n_states)) for r in slices
     ]
 
     # Back to the gauge of the fit, in which the ridge is the same for every component.
@@ -188,7 +191,7 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
     # A new state starts with the same share in every sample, as nearly as the components allow.
     intensive = np.hstack([np.vstack([np.tile(free.mean(axis=0), (n_new, 1)), free]), standard])
     share = (problem.state_mass[len(model.states) :] + new.prior.ridge / 6) / problem.weight.sum()
-    energy = -np.log(np.maximum(share, 1e-12)) - family.normalised * free_energy / weight.sum()
+    energy = -np.log(np.maximum(share, 1e-12)) - family.normalised * free_energy / worth.sum()
     start = family.centred(
         np.hstack([factors(known, standard), np.outer(level(intensive[n_new:]), energy)])
     )

@@ -63,14 +63,17 @@ def _by_label(weights: xr.DataArray, samples: Samples) -> Array:
     return values
 
 
-def automatic_ridge(samples: Samples, mean_weight: float) -> float:
-    """Return the ridge that weighs as much as three counts do."""
+def usual_depth(samples: Samples) -> float:
+    """Return how many counts lie behind a sample. Other values are judged by their smallest."""
     survey, added = samples.survey, samples.reading.pseudocount
     if survey.whole and added.is_integer():
-        depth = samples.totals.mean()
-    else:
-        has_zero = survey.n_positive < samples.width
-        smallest = np.where(has_zero & (added > 0), 0, survey.smallest) + added
-        with np.errstate(over="ignore"):
-            depth = max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
-    return float(_RIDGE_IN_COUNTS * mean_weight / depth)
+        return samples.totals.mean()
+    has_zero = survey.n_positive < samples.width
+    smallest = np.where(has_zero & (added > 0), 0, survey.smallest) + added
+    with np.errstate(over="ignore"):
+        return max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
+
+
+def automatic_ridge(samples: Samples, mean_weight: float) -> float:
+    """Return the ridge that weighs as much as three counts do."""
+    return float(_RIDGE_IN_COUNTS * mean_weight / usual_depth(samples))

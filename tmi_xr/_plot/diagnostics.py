@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.transform import transform
+from tmi_xr._fit.transform import place, samples_for
 from tmi_xr._plot import style
 from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.paper import printable
@@ -77,7 +77,7 @@ def observed_vs_fitted(
             f", but it is {name_some([sample])}."
         )
     data = data.isel(sample=[row]).compute()
-    placed = as_model(transform(model.dataset, data, None))  # which checks the sample, too
+    placed = as_model(place(model, samples_for(model, data), None))  # which checks it, too
     if sample in (own := model.intensive.indexes.get("sample", pd.Index([]))):
         placed = as_model(model.dataset.isel(sample=[own.get_loc(sample)]))
     states = model.states

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from tmi_xr._blocks.scheduler import compute, shared, task, tree
 from tmi_xr._blocks.table import Block, Table, gathered, picked
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.families import Family
+from tmi_xr._kernels.tables.missing import Missing
 from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._samples.missing import WithGaps
 from tmi_xr._schema.data import check_values
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
@@ -35,6 +39,7 @@ class Samples:
     independent: str | None = None
     model: Model | None = None
     survey: Survey = None  # type: ignore[assignment]  # a model needs none
+    gaps: Missing | None = None  # over the stored table, whose blocks hold 0 there
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,7 +67,23 @@ class Samples:
     @property
     def totals(self) -> Array:
         """With the pseudocount."""
-        return self.survey.totals + self.width * self.reading.pseudocount
+        width = self.width - (self.missing.counts if self.missing else 0)
+        return self.survey.totals + width * self.reading.pseudocount
+
+    @cached_property
+    def missing(self) -> Missing | None:
+        """The missing cells of the rows in use, over the wanted states."""
+        return self.gaps and Missing(
+            self.reader.rows(self.gaps.patterns), self.gaps.of_rows[self.rows]
+        )
+
+    def check_likelihood(self, family: Family) -> None:
+        if family.dispersion and not self.survey.whole:
+            raise InputError(
+                "A dispersion describes counts, and this table has values that are not whole "
+                "numbers. Use the raw counts. If these are proportions, multiply each sample by "
+                "its number of counts and round, or fit without dispersion=."
+            )
 
     def surveyed(self, least_total: float = 0) -> "Samples":
         """Read the rows once. Only those of `least_total` count towards the states' sums."""
@@ -127,17 +148,20 @@ def check_table(
     log: bool = False,
     allow_negative: bool = False,
     least_total: float = 0,
+    missing: Missing | None = None,
 ) -> Samples:
     """Read what `as_data` gave once, and refuse bad values. A third dim holds factors."""
     values, factors = values_of(data), data.dims[1:-1]
     n_factors = data.shape[1] if factors else 1
+    values = values.reshape(len(data), -1) if factors else values
     samples = Samples(
-        Table(values.reshape(len(data), -1) if factors else values),
+        WithGaps(values, missing) if missing else Table(values),
         np.arange(len(data)),
         xr.Dataset(coords=coords_over(data, "sample")),
         xr.Dataset(coords=coords_over(data, "state", *factors)),
         Reader(Reading("logits" if log else "counts", n_factors, pseudocount)),
         independent=str(factors[0]) if factors else None,
+        gaps=missing,
     ).surveyed(least_total)
     check_values(data, samples.survey, allow_negative=allow_negative)
     return samples

@@ -35,3 +35,11 @@ def seed_of(rng: Any, below: int = 2**63) -> int:
         raise InputError(
             f"rng must be a whole number of 0 or more, or a NumPy Generator, not {rng!r}."
         ) from error
+
+
+def check_fraction(fraction: Any) -> None:
+    if not 0 < non_negative("fraction", fraction) < 1:
+        raise InputError(
+            f"fraction is the share that is kept for training, and must lie between 0 and 1, "
+            f"not {fraction!r}. Try 0.8."
+        )

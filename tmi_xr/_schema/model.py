@@ -9,7 +9,7 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import FAMILIES, Family, Manifold
+from tmi_xr._kernels.families import FAMILIES, Family, Manifold, with_dispersion
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import expand_sample, with_labels
@@ -53,6 +53,15 @@ class Model:
         return float(self.extensive.attrs.get("tmi_pseudocount", 0))
 
     @property
+    def likelihood(self) -> Family:
+        """The family with its dispersion. `family` is enough for all that speaks of q alone."""
+        return with_dispersion(self.family, float(self.extensive.attrs.get("tmi_dispersion", 0)))
+
+    @property
+    def had_missing_cells(self) -> bool:
+        return bool(self.extensive.attrs.get("tmi_missing"))
+
+    @property
     def method(self) -> str:
         return self.extensive.attrs.get("tmi_method", "exact")
 
@@ -63,6 +72,14 @@ class Model:
             return None
         totals = self.dataset["fit_total"].values
         return np.maximum(totals - self.pseudocount * len(self.states), 1e-15 * totals)
+
+    @property
+    def holds_counts(self) -> bool:
+        """Whether the depths are exactly whole. Percentages add up to 100 but for rounding."""
+        if (depths := self.depths) is None:
+            return False
+        whole = np.abs(depths - np.rint(depths)) <= 1e-9 * self.pseudocount * len(self.states)
+        return bool(whole.all() and not (depths.size and (depths < 1.5).all()))
 
     @property
     def known_extensive(self) -> Array:

@@ -6,7 +6,8 @@ import xarray as xr
 
 from tmi_xr._errors import InputError
 
-FORMAT = 1
+# A result has the oldest format that reads it rightly. Only a model with a dispersion needs 2.
+FORMAT, NEWEST_FORMAT = 1, 2
 RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
 
 LONG_NAMES = {
@@ -19,6 +20,8 @@ LONG_NAMES = {
     "fit_weight": "weight in the objective",
     "fit_total": "total of the sample, with any pseudocount",
     "kl": "KL(x‖q) in nats",
+    "null_kl": "KL from the model's mean profile, in nats",
+    "unexplained": "whether the model explains the sample worse than its mean profile does",
     "loss": "objective",
 }
 
@@ -41,11 +44,16 @@ def kind_of(obj: xr.Dataset | xr.DataArray) -> Literal["data", "model", "embeddi
 def check_format(attrs: dict[Any, Any], what: str) -> None:
     """Refuse what a later release wrote in a format that this one does not know."""
     found = attrs.get("tmi_format", FORMAT)
-    if found > FORMAT:
+    if found > NEWEST_FORMAT:
         raise InputError(
-            f"This {what} has format {found}, and this tmi_xr reads formats up to {FORMAT}. "
-            "Please upgrade tmi_xr."
+            f"This {what} has format {found}, and this tmi_xr reads formats up to "
+            f"{NEWEST_FORMAT}. Please upgrade tmi_xr."
         )
+
+
+def format_of(ds: xr.Dataset) -> int:
+    """Return the format that a store of this Dataset needs."""
+    return max([FORMAT, *(int(v.attrs.get("tmi_format", FORMAT)) for v in ds.variables.values())])
 
 
 def refuse_raw_view(obj: xr.Dataset | xr.DataArray) -> None:

@@ -17,7 +17,7 @@ from tmi_xr._kernels.tables import resample
 from tmi_xr._kernels.tables.canonical import wide_dtype
 from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._samples.samples import check_table
-from tmi_xr._schema.arguments import non_negative, seed_of, whole_number
+from tmi_xr._schema.arguments import check_fraction, non_negative, seed_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
 from tmi_xr._tables.groups import group_states
@@ -117,11 +117,7 @@ def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
 
 
 def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
-    if not 0 < non_negative("fraction", fraction) < 1:
-        raise InputError(
-            f"fraction is the share of counts kept for training, and must lie between 0 and 1, "
-            f"not {fraction!r}. Try 0.8."
-        )
+    check_fraction(fraction)
     seed = seed_of(rng)
     data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
 

@@ -26,6 +26,14 @@ def _bits_as_float(_context: Any, _bits: Any) -> Any:
 
 
 @intrinsic
+def _float_as_bits(_context: Any, _value: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(types.int32))
+
+    return types.int32(types.float32), build
+
+
+@intrinsic
 def _lowest_bit(_context: Any, _bits: Any) -> Any:
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], context.get_constant(types.boolean, False))
@@ -59,6 +67,28 @@ def exponential(x: float) -> float:
     p = p * f + _F32(6.9314720670e-01)
     p = p * f + _F32(1.0)
     return p * _bits_as_float(np.int32((np.int32(n) + 127) << 23))  # type: ignore[call-arg]
+
+
+@compiled(forceinline=True, fastmath=True)
+def log1p_share(z: Any) -> Any:
+    """ln(1 + z)/z in float32 for z ≥ 0, as 1 + z = 2ⁿ·(1 + s)/(1 − s) with |s| < 0.18."""
+    z = _F32(z) if z > _F32(1e-20) else _F32(1e-20)
+    n = np.int32(_float_as_bits((_F32(1) + z) * _F32(1.41421356)) >> 23) - np.int32(127)  # type: ignore[call-arg]
+    power = _bits_as_float(np.int32((n + 127) << 23))  # type: ignore[call-arg]
+    s = (z + (_F32(1) - power)) / (z + _F32(1) + power)
+    t = s * s
+    series = _F32(2) + t * (_F32(2 / 3) + t * (_F32(2 / 5) + t * _F32(2 / 7)))
+    return (_F32(n) * _F32(0.69314718) + s * series) / z
+
+
+@compiled()
+def fill_cells(
+    cells: Array, pointers: Array, indices: Array, patterns: Array, value: float
+) -> None:
+    """Set the cells that each row's pattern, a row of a CSR matrix, lists."""
+    for row, pattern in enumerate(patterns):
+        for entry in range(pointers[pattern], pointers[pattern + 1]):
+            cells[row, indices[entry]] = value
 
 
 @compiled(fastmath=True)

@@ -3,10 +3,12 @@
 A tile is `WIDTH` samples, one in each lane. Dense operands are float32, and `padded`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.cpu.compiled import exponential
+from tmi_xr._kernels.cpu.compiled import exponential, log1p_share
 from tmi_xr._kernels.cpu.entries import Pattern, add, dot
 from tmi_xr._kernels.cpu.jit import compiled
 from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, load, store, zeros
@@ -29,6 +31,8 @@ def partition_sums(
     sums: Array,
     n_means: int,
     by_state: tuple[Array, Array, bool],
+    missing: tuple[Array, Array, Array],
+    saturation: Any,
 ) -> None:
     """Sum exp(logits·point) over the `drawn` states, weighted. A row's entries count once.
 
@@ -38,6 +42,9 @@ def partition_sums(
 
     `by_state` is an array over the states, the rows' w, and whether q is normalised. Unless that
     array is empty, Σ w·q·(λ, 1) is added to it.
+
+    `missing` is the arrays of a `Missing`, or empty. With a float32 `saturation` s and no shift, a
+    cell c counts as c/(1 + s·c), and `sums` gets Σ ln(1 + s·c)/s after Z.
     """
     (states, weights, log_weights), (pointers, indices), (moments, row_weights, normalised) = (
         drawn,
@@ -53,6 +60,11 @@ def partition_sums(
         left[j, size + 1] = log_weights[j]
         own_share[states[j]] -= weights[j]
     left[len(states) :, size + 1] = -1e30
+    (gap_pointers, gap_states, gaps_of), veiled = missing, len(missing[2]) > 0
+    veil = on_a_line((padded_count + 1) * veiled, WIDTH)  # its last row takes states not drawn
+    places = np.full(len(points) * veiled, padded_count)
+    for j in range(len(states) * veiled):
+        places[states[j]] = j
 
     right, powers, means = (
         on_a_line(size + 2, WIDTH),
@@ -61,13 +73,21 @@ def partition_sums(
     )
     cells = on_a_line(padded_count if keep else _BAND, WIDTH)
     partial, totals = on_a_line(1, WIDTH), np.empty(WIDTH)
+    free, free_part = np.empty(WIDTH), np.empty(WIDTH, _F32)
     for first in range(0, len(rows), WIDTH):
         tile = rows[first : first + WIDTH]
+        if veiled:
+            veil[:] = 1
+            for i in range(len(tile)):
+                gaps = gaps_of[tile[i]]
+                for j in range(gap_pointers[gaps], gap_pointers[gaps + 1]):
+                    veil[places[gap_states[j]], i] = 0
         for _ in range(_MOST_SHIFTS):
             for i in range(len(tile)):
                 for k in range(size + 2):
                     right[k, i] = logits[tile[i], k]
             totals[:] = 0
+            free[:] = 0
             for start in range(0, padded_count, _BAND):
                 band = left[start : start + _BAND]
                 out = cells[start * keep :][: len(band)]
@@ -76,6 +96,14 @@ def partition_sums(
                 flat = out.reshape(-1)
                 for j in range(flat.size):
                     flat[j] = exponential(flat[j] if flat[j] < _HIGHEST else _HIGHEST)
+                if veiled:
+                    for j in range(len(band)):
+                        for i in range(WIDTH):
+                            out[j, i] *= veil[start + j, i]
+                if saturation:
+                    _saturate(out, weights[start:], saturation, free_part)
+                    for i in range(WIDTH):
+                        free[i] += free_part[i]
                 lanes = zeros()
                 for j in range(len(band)):
                     lanes = add_multiple(lanes, 1, load(out, j, 0))
@@ -99,13 +127,16 @@ def partition_sums(
                 sums[row, k] = means[k, i]
             for state in entries:
                 if own_share[state]:
-                    cell = own_share[state] * exponential(
-                        min(dot(logits, row, points, state), _HIGHEST)
-                    )
+                    cell = exponential(min(dot(logits, row, points, state), _HIGHEST))
+                    if saturation:
+                        free[i] += own_share[state] * cell * log1p_share(saturation * cell)
+                        cell /= _F32(1) + saturation * cell
+                    cell *= own_share[state]
                     total += cell
                     if n_means:
                         add(sums, row, cell, points, state)
             sums[row, size] = total = max(total, 1e-6 * totals[i])
+            sums[row, size + 1] = free[i]
             if keep:
                 factor = row_weights[row] * (
                     1 / total if normalised else np.exp(-np.float64(logits[row, size]))
@@ -116,12 +147,23 @@ def partition_sums(
                 powers[i, size] = factor
                 for state in entries:
                     if own_share[state]:
-                        cell = own_share[state] * exponential(
-                            min(dot(logits, row, points, state), _HIGHEST)
-                        )
+                        cell = exponential(min(dot(logits, row, points, state), _HIGHEST))
+                        cell *= own_share[state] / (_F32(1) + saturation * cell)
                         add(moments, state, cell, powers, i)
         for j in range(0, padded_count * keep, 6):
             for k in range(0, size + 1, WIDTH):
                 six_rows(cells, powers, gathered, j, k, (0, len(tile)), True)
     for j in range(len(states) * keep):
         add(moments, states[j], 1, gathered, j)
+
+
+@compiled(fastmath=True)
+def _saturate(cells: Array, weights: Array, saturation: float, free: Array) -> None:
+    """The cells hold their states' `weights` as factors."""
+    free[:] = 0
+    for j in range(min(len(cells), len(weights))):
+        row, unit = cells[j], saturation / weights[j]
+        for i in range(len(row)):
+            crowding = unit * row[i]
+            free[i] += row[i] * log1p_share(crowding)
+            row[i] /= _F32(1) + crowding

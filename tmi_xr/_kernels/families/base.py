@@ -8,6 +8,7 @@ import numpy as np
 from tmi_xr._kernels.arrays import Array
 
 LOG_RANGE = 600.0  # logs are kept within this, so that products stay finite and never subnormal
+EXCLUDED = 1e30  # the energy of a missing cell
 
 
 class Tile(NamedTuple):
@@ -26,7 +27,8 @@ class Tile(NamedTuple):
     @property
     def noise(self) -> Array:
         """The rounding error to expect in `free_energy`."""
-        return 4 * float(np.finfo(self.cells.dtype).eps) * self.mass * (2 + abs(self.log_z))
+        of_cells = 4 * float(np.finfo(self.cells.dtype).eps) * self.mass * (2 + abs(self.log_z))
+        return of_cells + 4e-15 * abs(self.free_energy)
 
     def take(self, mask: Array) -> "Tile":
         return self if mask.all() else Tile(*(part[mask] for part in self))
@@ -43,6 +45,13 @@ class Family(ABC):
     normalised: bool
     # Whether q ∝ exp(−λY) and the free energy depends on Z alone, so that an estimate of Z serves.
     log_linear = False
+    dispersion = 0.0  # φ, which is above 0 only in an `Overdispersed` family
+    saturation = 0.0  # s, where a tile's cells are q/(1 + s·q) and its free energy follows suit
+
+    @property
+    def plain(self) -> "Family":
+        """The family with the same q and no dispersion."""
+        return self
 
     @abstractmethod
     def log_values(self, energy: Array) -> Array:
@@ -62,6 +71,10 @@ class Family(ABC):
             return extensive
         mean = extensive.mean(axis=1) if profile is None else extensive @ profile
         return extensive - mean[:, None]
+
+    def inflation(self, totals: Array, n_states: int) -> Array:
+        """Return about how many of each sample's counts tell as much as one independent count."""
+        return np.ones_like(totals)
 
     def mass(self, weight: Array, totals: Array) -> Array:
         """Return Σₐ w·x for samples with these totals."""

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families.base import Family, Tile
+from tmi_xr._kernels.families.base import EXCLUDED, Family, Tile
+from tmi_xr._kernels.tables.missing import Missing
 
 _TILE_CELLS, _FEWEST_ROWS = 2**17, 16  # so that a tile stays in cache
 
@@ -35,14 +36,17 @@ class Manifold:
         """Return q, with tails that may underflow. Those of a tile never do."""
         return np.exp(self.log_values(points))
 
-    def tile(self, points: Array) -> Tile:
-        return self.family.tile(self.energy(points), np.ones(len(points)))
+    def tile(self, points: Array, missing: Missing | None = None) -> Tile:
+        energy = self.energy(points)
+        if missing:
+            missing.fill(energy, EXCLUDED)
+        return self.family.tile(energy, np.ones(len(points)))
 
-    def tiles(self, points: Array) -> Iterator[Tile]:
+    def tiles(self, points: Array, missing: Missing | None = None) -> Iterator[Tile]:
         height = max(_FEWEST_ROWS, _TILE_CELLS // self.offset.size)
-        return (
-            self.tile(points[start : start + height]) for start in range(0, len(points), height)
-        )
+        for start in range(0, len(points), height):
+            rows = slice(start, start + height)
+            yield self.tile(points[rows], missing and missing.take(rows))
 
     def mean_extensive(self, points: Array) -> Array:
         """Return m = Σₐ q·Y for each point."""

@@ -15,6 +15,7 @@ from tmi_xr._kernels.fit.passes import Settled, Sums
 from tmi_xr._kernels.fit.plan import Plan
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler, leverage, whitening
+from tmi_xr._kernels.fit.working import Working
 
 _MOST_DRAWS = 2**26  # cells in one pass, for all states together, unless the plan needs more
 
@@ -44,12 +45,27 @@ class ExactPass(NamedTuple):
     plan: Plan
     rates: DrawRates | None = None
 
-    def _problem(self, counts: Counts, ranks: Array) -> RowProblem:
-        tiler = Tiler(self.extensive, self.plan)
-        return RowProblem(tiler, counts.times(self.extensive), counts.weight, self.prior, ranks)
+    def _rows(self, counts: Counts, ranks: Array) -> RowProblem:
+        family = self.plan.family.plain if counts.held else self.plan.family
+        tiler = Tiler(self.extensive, self.plan._replace(family=family))
+        working = Working.of(counts, self.extensive, family)
+        target = (
+            np.zeros((len(ranks), len(self.extensive))) if working else counts.times(self.extensive)
+        )
+        return RowProblem(tiler, target, counts.weight, self.prior, ranks, counts.missing, working)
+
+    def weigh(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Working]:
+        problem = self._rows(counts, ranks)
+        tiler, working, losses = problem.tiler, problem.working, np.empty(len(ranks))
+        assert working
+        for rows in tiler.tiles(len(ranks)):
+            part = problem.take(rows)
+            tile = tiler.evaluate(intensive[rows], part.weight, part.missing)
+            losses[rows] = working.take(rows).met(intensive[rows], tile).free_energy
+        return losses, working
 
     def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
-        problem, moved, total = self._problem(counts, ranks), np.empty_like(intensive), 0.0
+        problem, moved, total = self._rows(counts, ranks), np.empty_like(intensive), 0.0
         tiler, step = problem.tiler, no_step if counts.held else newton_step
         states = _DrawnSums(tiler, counts, ranks, self.rates) if self.rates else _ExactSums(tiler)
         for rows in tiler.tiles(len(intensive)):
@@ -57,15 +73,14 @@ class ExactPass(NamedTuple):
             total += cost.sum()
             factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
             states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
-        return moved, Sums(
-            total, states.moments, counts.transposed_times(moved), states.curvature()
-        )
+        data = problem.working.block if problem.working else counts
+        return moved, Sums(total, states.moments, data.transposed_times(moved), states.curvature())
 
     def settle(
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
     ) -> Settled:
-        problem = self._problem(counts, ranks)
-        gain, max_steps = (-np.inf, 0) if counts.held else (gain, max_steps)
+        problem = self._rows(counts, ranks)
+        gain, max_steps = (-np.inf, 0) if counts.held or not max_steps else (gain, max_steps)
         tiles = problem.tiler.tiles(len(intensive))
         return Settled.joined(
             [settle_tile(problem.take(rows), intensive[rows], gain, max_steps) for rows in tiles]
@@ -131,9 +146,10 @@ def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:
     Its true curvature is q·(1 − q), by equation A11, so q would stall confident predictions.
     The factor keeps the states' separate steps from overshooting together.
     """
-    largest = tile.factor / tile.mass
-    kept = np.clip(4 * (1 - largest) / largest, 1e-4, 1).astype(tile.cells.dtype)
-    rows = np.flatnonzero(kept < 1)
+    rows = np.flatnonzero(tile.factor > 0.8 * tile.mass)  # as no cell is above 1
     states = tile.cells[rows].argmax(axis=1)
-    tile.cells[rows, states] = kept[rows]
-    return states, 1 - kept.astype(np.float64)
+    before, removed = tile.cells[rows, states], np.zeros(len(tile.mass))
+    largest = before * tile.factor[rows] / tile.mass[rows]
+    tile.cells[rows, states] *= np.clip(4 * (1 - largest) / largest, 1e-4, 1)
+    removed[rows] = before.astype(np.float64) - tile.cells[rows, states]
+    return states[removed[rows] > 0], removed

@@ -1,6 +1,6 @@
 """Newton's method for λ with Y fixed. Rows never talk to each other."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.passes import Settled
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler
+from tmi_xr._kernels.fit.working import Working
+from tmi_xr._kernels.tables.missing import Missing
 
 _LONGEST_STEP = 100.0  # in logits
 _MOST_BACKTRACKS = 12
@@ -20,18 +22,25 @@ class RowProblem(NamedTuple):
     """Some samples' share of the objective: equation 6, or B3, and the prior."""
 
     tiler: Tiler
-    target: Array  # Σₐ w·x·Y
+    target: Array  # Σₐ w·x·Y, or 0 where `working` counts take the place of x
     weight: Array
     prior: Prior
     ranks: Array
+    missing: Missing | None = None
+    working: Working | None = None
 
-    def take(self, rows: Array | slice) -> "RowProblem":
+    def take(self, rows: Array | slice) -> Self:
         return self._replace(
-            target=self.target[rows], weight=self.weight[rows], ranks=self.ranks[rows]
+            target=self.target[rows],
+            weight=self.weight[rows],
+            ranks=self.ranks[rows],
+            missing=self.missing and self.missing.take(rows),
+            working=self.working and self.working.take(rows),
         )
 
     def evaluate(self, intensive: Array, *, scratch: bool = True) -> Tile:
-        return self.tiler.evaluate(intensive, self.weight, scratch=scratch)
+        tile = self.tiler.evaluate(intensive, self.weight, self.missing, scratch=scratch)
+        return self.working.bent(self.working.met(intensive, tile)) if self.working else tile
 
     def step(self, tile: Tile, moments: Array, gradient: Array) -> Array:
         return -solve_positive(self.hessian(tile, moments), gradient)
@@ -43,8 +52,8 @@ class RowProblem(NamedTuple):
 
     def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
         """Equation 10, and the penalty's part."""
-        n_free = self.prior.n_free
-        residual = self.target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
+        n_free, target = self.prior.n_free, self.working.target() if self.working else self.target
+        residual = target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
         return residual + self.prior.intensive_gradient(intensive)
 
     def hessian(self, tile: Tile, moments: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.counts import Counts
+from tmi_xr._kernels.fit.working import Working
 
 
 class Curvature(Protocol):
@@ -55,3 +56,6 @@ class Pass(Protocol):
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
     ) -> Settled:
         """Bring each λ of a block to where a step would gain less than `gain` nats of KL."""
+
+    def weigh(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Working]:
+        """Return each sample's loss and working counts, under an overdispersed family."""

@@ -16,6 +16,7 @@ from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.spread import Spread
 from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._kernels.fit.wide import WideManifold
+from tmi_xr._kernels.fit.working import Working
 
 _MEMORY = 4  # steps from which a λ's curvature is corrected
 
@@ -43,19 +44,25 @@ class SampledPass:
         self.spread = Spread.of(free.T, state_mass / state_mass.mean(), prior.precision)
         self.reach = float(np.sqrt(np.einsum("ka,ka->a", free, free).max()))
 
-    def _problem(self, counts: Counts, ranks: Array, target: Array | None = None) -> "_Rows":
-        entries = sparse.csr_array(counts.rows)
-        values = (entries.data * np.repeat(counts.scale, np.diff(entries.indptr))).astype(
-            np.float32
+    def _rows(self, counts: Counts, ranks: Array, *, whole: bool = False) -> "_Rows":
+        """With `whole`, every state counts, and the data's side is in float64."""
+        manifold, entries, size = self.manifold, _weighted(counts), len(self.extensive)
+        if counts.held and manifold.family.dispersion:
+            manifold = WideManifold(self.extensive, manifold.family.plain)
+        working = Working.of(counts, self.extensive, manifold.family)
+        if working:
+            target = np.zeros((len(ranks), size))
+        elif whole:
+            target = counts.times(self.extensive)
+        else:
+            target = _product(entries, manifold.points)[:, :size]
+            target = target + counts.scale[:, None] * counts.added_times(self.extensive)
+        staircase = None if whole else self.staircases[0]
+        block: Any = _Block(
+            manifold, self.spread, entries, counts.mass, ranks, self.reach, staircase
         )
-        entries = sparse.csr_array((values, entries.indices, entries.indptr), entries.shape)
-        if target is None:
-            target = _product(entries, self.manifold.points)[:, : len(self.extensive)]
-            target = target + np.outer(
-                counts.pseudocount * counts.scale, self.extensive.sum(axis=1)
-            )
-        block: Any = _Block(self, entries, counts.mass, ranks, self.reach, self.staircases[0])
-        return _Rows(block, target, counts.weight, self.prior, np.arange(len(ranks)))
+        places = np.arange(len(ranks))
+        return _Rows(block, target, counts.weight, self.prior, places, counts.missing, working)
 
     def _moved(self, problem: "_Rows", intensive: Array, scale: float) -> Array:
         tile, moved = problem.evaluate(intensive), intensive.copy()
@@ -70,23 +77,32 @@ class SampledPass:
         return moved
 
     def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
-        problem, size = self._problem(counts, ranks), intensive.shape[1]
+        problem, size = self._rows(counts, ranks), intensive.shape[1]
         moved = intensive if counts.held else self._moved(problem, intensive, self.scale)
+        working, entries, weight = problem.working, problem.tiler.entries, counts.weight
+        if working and working.family.normalised:
+            weight = counts.scale * working.row_sums(working.entries.working)
         # λ have adapted to the first draw, so sums over that one would be biased.
         moments = np.zeros_like(self.manifold.points)
-        draws = self.staircases[1].groups(counts.mass, ranks), problem.tiler.entries
-        cost = problem.cost(
-            moved, self.manifold.sums(moved, counts.weight, 0, draws, moments)
-        ).sum()
-        data = _product(problem.tiler.entries, padded(moved), transposed=True)[:, :size].T
-        data_moments = data + (counts.pseudocount * counts.scale @ moved)[:, None].astype(
-            np.float32
-        )
+        draws = self.staircases[1].groups(counts.mass, ranks), entries
+        tile = problem.tiler.manifold.sums(moved, weight, 0, draws, moments, counts.missing)
+        if working:
+            # The model's side was summed with the working mass from before this draw.
+            summed, tile = tile.mass, working.met(moved, tile)
+            entries = _weighted(working.block._replace(scale=counts.scale * summed / tile.mass))
+        added = counts.added_transposed_times(counts.scale[:, None] * moved).astype(np.float32)
+        data_moments = (_product(entries, padded(moved), transposed=True)[:, :size] + added).T
+        cost = problem.cost(moved, tile).sum()
         return moved, Sums(cost, moments[:, [size, *range(size)]].T, data_moments, None)
+
+    def weigh(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Working]:
+        problem = self._rows(counts, ranks)
+        assert problem.working
+        return problem.evaluate(intensive, n_means=0).free_energy, problem.working
 
     def approach(self, counts: Counts, intensive: Array, n_steps: int) -> Array:
         """Take drawn steps from afar. The later ones shrink, so that they average their noise."""
-        problem = self._problem(counts, np.zeros(len(intensive), int))
+        problem = self._rows(counts, np.zeros(len(intensive), int))
         for count in range(0 if counts.held else n_steps):
             intensive = self._moved(
                 problem, intensive, min(1, 2 / max(1, count + 3 - 0.6 * n_steps))
@@ -99,13 +115,19 @@ class SampledPass:
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
     ) -> Settled:
         """This visits every state, so its costs are exact."""
-        problem = self._problem(counts, ranks, counts.times(self.extensive))
-        problem = problem._replace(tiler=problem.tiler._replace(staircase=None))
+        problem = self._rows(counts, ranks, whole=True)
         converged = np.ones(len(intensive), bool)
-        if not counts.held:
+        if max_steps and not counts.held:
             intensive, converged = _settle(problem, intensive, gain, max_steps)
-        free_energy = self.manifold.sums(intensive, counts.weight).free_energy
+        free_energy = problem.evaluate(intensive, n_means=0).free_energy
         return Settled(intensive, free_energy + row_dots(intensive, problem.target), converged)
+
+
+def _weighted(counts: Counts) -> Rows:
+    """Return the entries of w·x, in float32."""
+    rows = sparse.csr_array(counts.rows)
+    values = (rows.data * np.repeat(counts.scale, np.diff(rows.indptr))).astype(np.float32)
+    return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
 
 
 def _product(entries: Rows, right: Array, *, transposed: bool = False) -> Array:
@@ -115,7 +137,8 @@ def _product(entries: Rows, right: Array, *, transposed: bool = False) -> Array:
 
 
 class _Block(NamedTuple):
-    way: SampledPass
+    manifold: WideManifold
+    spread: Spread
     entries: Rows
     mass: Array
     ranks: Array
@@ -128,19 +151,22 @@ class _Rows(RowProblem):
 
     tiler: Any
 
-    def evaluate(self, intensive: Array, *, scratch: bool = True) -> Tile:
-        way, entries, mass, ranks, _, staircase = self.tiler
-        if staircase is None:
-            return way.manifold.sums(intensive, self.weight, self.prior.n_free)
-        entries = entries if len(self.ranks) == len(ranks) else entries[self.ranks]
-        draws = staircase.groups(mass[self.ranks], ranks[self.ranks]), entries
-        return way.manifold.sums(intensive, self.weight, self.prior.n_free, draws)
+    def evaluate(
+        self, intensive: Array, *, scratch: bool = True, n_means: int | None = None
+    ) -> Tile:
+        manifold, _, entries, mass, ranks, _, staircase = self.tiler
+        n_means, draws = self.prior.n_free if n_means is None else n_means, None
+        if staircase is not None:
+            entries = entries if len(self.ranks) == len(ranks) else entries[self.ranks]
+            draws = staircase.groups(mass[self.ranks], ranks[self.ranks]), entries
+        tile = manifold.sums(intensive, self.weight, n_means, draws, missing=self.missing)
+        return self.working.met(intensive, tile) if self.working else tile
 
     def step(self, tile: Tile, moments: Array, gradient: Array) -> Array:
-        way, mass = self.tiler.way, np.minimum(tile.mass, 1e15)
-        centred = way.manifold.family.normalised
-        return way.spread.solve(
-            self.tiler.entries, self.ranks, mass, moments, gradient, centred=centred
+        entries = _weighted(self.working.block) if self.working else self.tiler.entries
+        mass, centred = np.minimum(tile.mass, 1e15), self.tiler.manifold.family.normalised
+        return self.tiler.spread.solve(
+            entries, self.ranks, mass, moments, gradient, centred=centred
         )
 
 

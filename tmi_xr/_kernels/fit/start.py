@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 from tmi_xr._kernels.arrays import Array, Rows, dense
 from tmi_xr._kernels.families import Family
@@ -15,8 +16,22 @@ class SoftLog(NamedTuple):
     """A = ln(1 + x/c)·√c, with the mean profile c. It is as sparse as the data."""
 
     profile: Array
+    filling: Array | None = None  # of each state's missing cells
 
     def __call__(self, counts: Counts, totals: Array) -> Rows:
+        matrix, missing, filling = self._of_entries(counts, totals), counts.missing, self.filling
+        if not missing or filling is None:
+            return matrix
+
+        def times(right: Array) -> Array:
+            return matrix @ right + missing.times(filling[:, None] * right)
+
+        def transposed(left: Array) -> Array:
+            return matrix.T @ left + filling[:, None] * missing.transposed_times(left)
+
+        return LinearOperator(matrix.shape, times, transposed, times, np.float64, transposed)
+
+    def _of_entries(self, counts: Counts, totals: Array) -> Rows:
         rows, profile = counts.rows, self.profile
         if sparse.issparse(rows):
             ratio = rows.data / np.repeat(totals, np.diff(rows.indptr)) / profile[rows.indices]

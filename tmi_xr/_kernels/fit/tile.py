@@ -14,8 +14,9 @@ from tmi_xr._kernels.cpu.products import (
     product,
     scatter_matrices,
 )
-from tmi_xr._kernels.families import Tile
+from tmi_xr._kernels.families import EXCLUDED, Tile
 from tmi_xr._kernels.fit.plan import Plan
+from tmi_xr._kernels.tables.missing import Missing
 
 _TILE_CELLS = 2**21
 _FEWEST_ROWS = 96  # thinner tiles spend their time reading Y
@@ -42,10 +43,19 @@ class Tiler:
         size = -(-n_rows // -(-n_rows // self._rows))
         return (slice(start, start + size) for start in range(0, n_rows, size))
 
-    def evaluate(self, intensive: Array, weight: Array, *, scratch: bool = True) -> Tile:
+    def evaluate(
+        self,
+        intensive: Array,
+        weight: Array,
+        missing: Missing | None = None,
+        *,
+        scratch: bool = True,
+    ) -> Tile:
         """A `scratch` tile lasts until the next such is made."""
         out = self._buffer[: len(intensive)] if scratch else None
         cells = product(intensive.astype(self.plan.dtype), self.extensive, out)
+        if missing:
+            missing.fill(cells, EXCLUDED)
         return self.plan.family.tile(cells, weight)
 
     def moments(self, tile: Tile, *, for_curvature: bool = True) -> Array:

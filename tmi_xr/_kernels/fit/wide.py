@@ -10,6 +10,9 @@ from tmi_xr._kernels.cpu.partition import partition_sums
 from tmi_xr._kernels.cpu.products import padded
 from tmi_xr._kernels.families import Family, Tile
 from tmi_xr._kernels.fit.staircase import Drawn
+from tmi_xr._kernels.tables.missing import Missing
+
+_NONE_MISSING = Missing(sparse.csr_array((0, 1)), np.zeros(0, np.int64))
 
 
 class WideManifold:
@@ -27,6 +30,7 @@ class WideManifold:
         n_means: int = 0,
         draws: tuple[Iterable[Drawn], Rows] | None = None,
         moments: Array | None = None,
+        missing: Missing | None = None,
     ) -> Tile:
         """Return the rows' tile, with ⟨Y⟩ for `n_means` components in place of its cells.
 
@@ -39,17 +43,33 @@ class WideManifold:
             sparse.csr_array((count, n_states)),
         )
         logits = padded(-intensive, spare=2)
-        logits[:, self.size], logits[:, self.size + 1] = intensive @ self._centre, 1
+        saturation, missing = np.float32(self.family.saturation), missing or _NONE_MISSING
+        logits[:, self.size] = 0 if saturation else intensive @ self._centre
+        logits[:, self.size + 1] = 1
+        parts = missing.patterns.indptr, missing.patterns.indices, missing.of_rows
+        gaps = tuple(part.astype(np.int64, copy=False) for part in parts)  # one compiled form
         sums, pattern = np.zeros((count, width), np.float32), (entries.indptr, entries.indices)
         by_state = sums[:0] if moments is None else moments, weight, self.family.normalised
         for rows, states, weights in groups:
             drawn = states, weights, np.log(weights)
             partition_sums(
-                logits, rows, self.points, drawn, pattern, self.size, sums, n_means, by_state
+                logits,
+                rows,
+                self.points,
+                drawn,
+                pattern,
+                self.size,
+                sums,
+                n_means,
+                by_state,
+                gaps,
+                saturation,
             )
         z = sums[:, self.size]
         # All states act as one, whose energy is −ln Z.
-        tile = self.family.tile(
+        tile = self.family.plain.tile(
             (logits[:, self.size] - np.log(z, dtype=np.float64))[:, None], weight
         )
+        if saturation:
+            tile = tile._replace(free_energy=tile.mass * sums[:, self.size + 1] / z)
         return tile._replace(cells=sums[:, :n_means] / z[:, None])

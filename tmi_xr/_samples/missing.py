@@ -1,0 +1,94 @@
+"""The `missing=` argument, and a table that reads 0 in the cells that it names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+
+from tmi_xr._blocks.scheduler import compute, shared, task
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._kernels.arrays import Rows
+from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.values import values_of
+
+
+class WithGaps(Table):
+    def __init__(self, array: Any, missing: Missing) -> None:
+        super().__init__(array)
+        self._missing = missing
+
+    def blocks(self, most_cells: int | None = None) -> list[Block]:
+        return [
+            Block(rows, task(_cleared, data, shared(self._missing.take(rows).compact())))
+            for rows, data in super().blocks(most_cells)
+        ]
+
+
+def _cleared(rows: Rows, missing: Missing) -> Rows:
+    rows = missing.removed_from(rows)
+    if sparse.issparse(rows) or np.count_nonzero(rows) >= SPARSE_BELOW * rows.size:
+        return rows
+    return sparse.csr_array(rows)
+
+
+def missing_in(data: xr.DataArray, missing: Any) -> Missing | None:
+    """Return the cells of a table, as `as_data` gave it, that the argument names."""
+    if isinstance(missing, str) and missing == "nan":
+        found = _gathered(data, _not_numbers)
+        return found if found.patterns.nnz else None
+    return missing_of(missing, data.indexes["sample"], data.indexes["state"])
+
+
+def missing_of(missing: Any, samples: pd.Index, states: pd.Index) -> Missing | None:
+    """Match a mask to these labels. It may have more of them."""
+    if missing is None:
+        return None
+    if isinstance(missing, xr.Dataset):
+        missing = as_data(missing)
+    if not isinstance(missing, xr.DataArray) or set(missing.dims) != {"sample", "state"}:
+        raise InputError(
+            "missing must be 'nan', or a boolean DataArray over 'sample' and 'state'. For a sparse "
+            "matrix, use tmi_xr.from_table(mask, sample=..., state=...)."
+        )
+    if missing.dtype.kind != "b":
+        raise InputError(
+            f"missing must be True where a cell is missing, but it holds {missing.dtype}. Compare "
+            "it with a number, as in missing=mask > 0, or pass missing='nan'."
+        )
+    places = [
+        _places(missing, dim, labels) for dim, labels in (("sample", samples), ("state", states))
+    ]
+    found = _gathered(as_data(missing), Missing.of)
+    found = Missing(
+        found.patterns[:, places[1]].sorted_indices(), found.of_rows[places[0]]
+    ).compact()
+    return found if found.patterns.nnz else None
+
+
+def _places(mask: xr.DataArray, dim: str, labels: pd.Index) -> Any:
+    if dim not in mask.coords and mask.sizes[dim] == len(labels):
+        return np.arange(len(labels))
+    places = as_data(mask).indexes[dim].get_indexer(labels)
+    if (places < 0).any():
+        raise InputError(
+            f"missing says nothing of the {dim}s {name_some(labels[places < 0])}. Give it the "
+            "table's labels, as with .reindex_like(table, fill_value=False)."
+        )
+    return places
+
+
+def _gathered(data: xr.DataArray, find: Any) -> Missing:
+    return Missing.joined(
+        compute(task(find, block.data) for block in Table(values_of(data)).blocks())
+    )
+
+
+def _not_numbers(rows: Rows) -> Missing:
+    rows = sparse.csr_array(rows)
+    return Missing.of(
+        sparse.csr_array((np.isnan(rows.data), rows.indices, rows.indptr), rows.shape)
+    )
