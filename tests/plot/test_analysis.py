@@ -125,7 +125,8 @@ def test_figures_for_a_paper_keep_their_labels(study):
     assert {str(sample), "10"} <= in_matplotlib(lambda: plot.observed_vs_fitted(table, sample))
     assert "λ 1" in in_matplotlib(lambda: plot.over_time("day", by="subject"))
     assert "objective" in in_matplotlib(plot.loss)
-    assert "best K" in in_matplotlib(table.tmi.select([1, 2]).tmi.plot.perplexity)
+    chosen = table.tmi.select([2, 5], holdout="cells", baseline=True, tol=1e-3)
+    assert "best K" in in_matplotlib(chosen.tmi.plot.perplexity)
 
 
 @pytest.mark.parametrize(("color", "shown"), [("site", "gut"), ("kl", "kl"), (None, "λ 0")])

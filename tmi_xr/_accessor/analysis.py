@@ -175,7 +175,10 @@ class AnalysisPlots(Methods):
         return loss(self._obj)
 
     def perplexity(self) -> Any:
-        """Draw the K curve of a result of `select`, with the best K marked."""
+        """Draw the K curve of a result of `select`, with the best K marked.
+
+        Where cells were held out, it is their log-likelihood, by which K was chosen.
+        """
         from tmi_xr._plot.diagnostics import perplexity
 
         return perplexity(self._obj)

@@ -42,18 +42,16 @@ def loss(obj: xr.Dataset | xr.DataArray) -> hv.Curve:
 def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
     if not isinstance(obj, xr.Dataset) or "n_components" not in obj.dims or "perplexity" not in obj:
         raise InputError("This draws what select gives: data.tmi.select([2, 5, 10]).tmi.plot...")
-    sizes, values = obj["n_components"].values, obj["perplexity"].values
-    axes = (
-        style.dimension("n_components", "K"),
-        style.dimension("perplexity", "held-out perplexity"),
-    )
-    hover = style.hover_tool({"n_components": "K", "perplexity": "perplexity"})
+    name = "log_likelihood" if obj.attrs.get("holdout") == "cells" else "perplexity"
+    sizes, values, words = obj["n_components"].values, obj[name].values, name.replace("_", "-")
+    axes = style.dimension("n_components", "K"), style.dimension(name, f"held-out {words}")
+    hover = style.hover_tool({"n_components": "K", name: words})
     parts = [style.styled(hv.Curve((sizes, values), *axes), color=style.BLUE)]
-    if "perplexity_error" in obj:
-        band = hv.Spread((sizes, values, obj["perplexity_error"].values), axes[0], [axes[1], "e"])
+    if f"{name}_error" in obj:
+        band = hv.Spread((sizes, values, obj[f"{name}_error"].values), axes[0], [axes[1], "e"])
         parts.append(style.styled(band, fill_color=style.BLUE, fill_alpha=0.2, line_alpha=0))
-    if "null_perplexity" in obj:
-        level = sizes[[0, -1]], np.full(2, float(obj["null_perplexity"]))
+    if f"null_{name}" in obj:
+        level = sizes[[0, -1]], np.full(2, float(obj[f"null_{name}"]))
         null = hv.Curve(level, *axes, label="mean profile")
         parts.append(style.styled(null, color="grey", line_dash="dashed"))
     dots = hv.Scatter((sizes, values), *axes)
