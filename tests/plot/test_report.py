@@ -64,6 +64,40 @@ def test_a_stored_model_draws_offline_and_its_labels_stay_text(model, tab, tmp_p
     assert "The colours are <blink>side" in text
 
 
+def test_the_menu_recolours_the_points_and_shows_each_test(model, tab, tmp_path):
+    ages = np.where(np.arange(60) == 4, np.nan, np.arange(60.0))
+    model = model.assign_coords(age=("sample", ages), secret=("sample", ["hush", "hush2"] * 30))
+    page = page_of(model, tmp_path, color="side", menu=["shelf", "age"])
+    assert "hush" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.index("<section") == page.index('<section id="embedding">')
+    assert_clean(tab, tmp_path / "report.html")
+    offered = tab.value("[...menu.options].map(option => option.text)")
+    assert offered == ["side", "shelf", "age", "leading topic"]
+    for place, name in enumerate(offered[:2]):
+        tab.value(f"menu.selectedIndex = {place}; menu.dispatchEvent(new Event('change'))")
+        shades = tab.value("Bokeh.documents[0].get_model_by_name('points').data_source.data.shade")
+        assert len(set(zip(shades, model[name].values, strict=True))) == len(set(shades)) == 2
+        said, test = (
+            tab.value("document.querySelector('aside').innerText"),
+            model.tmi.permanova(name),
+        )
+        assert f"R²\n{float(test['r_squared']):.3f}\n" in said
+        assert f"p\n{float(test['p_value']):.3f}\n" in said
+    assert "have no value for &#39;age&#39;" in page
+    topics = model.tmi.topics(3)["state"].values[:, 0]
+    assert tab.value("[...document.querySelectorAll('.topic')].map(t => t.children[0].title)") == [
+        *topics
+    ]
+    assert tab.errors() == []
+
+
+def test_repeated_measures_and_dispersion_are_told(model, tmp_path):
+    page = page_of(model.assign_attrs(dispersion=0.0125), tmp_path, groups="shelf")
+    assert "repeated measures of <b>shelf</b>" in page
+    assert "There is no test. &#39;shelf&#39; cannot be tested" in page
+    assert "<th>Dispersion</th><td>0.0125</td>" in page
+
+
 def test_the_browser_would_notice_a_request_and_an_error(tab, tmp_path):
     (tmp_path / "bad.html").write_text('<script src="absent.js"></script>')
     tab.open(tmp_path / "bad.html")

@@ -54,31 +54,52 @@ class PresentingMethods(Methods):
         path: str | os.PathLike[str],
         *,
         color: str | xr.DataArray | None = None,
+        menu: Sequence[str] | None = None,
+        groups: str | xr.DataArray | None = None,
         label: str | None = None,
         title: str | None = None,
         overwrite: bool = False,
+        progress: bool | None = None,
     ) -> None:
         """Write one HTML page about this model, which works offline and needs no data.
 
-        It has the fit's summary and convergence, an embedding and its spectrum, the top states, the
-        worst-fitted samples, and a check of whether depth drives the picture.
+        It opens with an embedding, a menu of colourings and the `permanova` of each. Then come the
+        topics, the spectrum, the fit's convergence, the top states, the worst-fitted samples, and
+        a check of whether depth drives the picture.
 
         Parameters
         ----------
         path
             The file to write. An earlier report there is replaced.
         color
-            As in `plot.embedding`. By default, the category that best separates the samples.
+            The first colouring. By default, the category that best separates the samples.
+        menu
+            The other coords to offer; by default up to 24. The page holds their values, so pass
+            `[]` if it is to be shared and they are not.
+        groups
+            Repeated measures, as in `permanova`.
         label
             As in `plot.top_states`.
         title
             The page's heading.
         overwrite
             Replace a file that is not a report, too.
+        progress
+            As in `export`.
         """
         from tmi_xr._plot.report.page import report
 
-        report(self._obj, path, color=color, label=label, title=title, overwrite=overwrite)
+        report(
+            self._obj,
+            path,
+            color=color,
+            menu=menu,
+            groups=groups,
+            label=label,
+            title=title,
+            overwrite=overwrite,
+            progress=progress,
+        )
 
 
 class PresentingPlots(Methods):

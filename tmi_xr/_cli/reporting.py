@@ -59,10 +59,10 @@ def _plot(args: Namespace) -> None:
 def _report(args: Namespace) -> None:
     outputs.check_apart(args, "output")
     outputs.try_writing(args.output)
-    options = given(args, "color", "label", "title", "overwrite")
+    options = given(args, "color", "menu", "groups", "label", "title", "overwrite")
     model = read_model(args.model, args.storage_options)
     with scheduler(args), step(args, f"Describing {size(model)}"):
-        model.tmi.report(args.output, **options)
+        model.tmi.report(args.output, progress=bars(args), **options)
     note(args, f"Wrote {args.output}")
 
 
@@ -112,7 +112,9 @@ def add_commands(command: Command) -> None:
     add("model", metavar="MODEL", help="a store that `tmi fit` or `tmi transform` wrote")
     add_output(report, "the page to write; an earlier report is replaced", "FILE")
     add("--color", metavar="NAME", help="a metadata column (default: the most telling one)")
+    add("--menu", nargs="*", metavar="NAME", help="the other columns to offer (default: up to 24)")
+    add("--groups", metavar="NAME", help="a column, such as the subject, of repeated measures")
     add("--label", metavar="NAME", help="a state coord, such as genus, that names the states")
     add("--title", metavar="TEXT", help="the page's heading")
     add_storage_options(add)
-    add_running(report)
+    add_running(report, bars=True)

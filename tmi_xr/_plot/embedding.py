@@ -151,9 +151,10 @@ def embedding(
     obj: xr.Dataset | xr.DataArray,
     modes: Sequence[Any] | None,
     new: Any = None,
-    pixels: int = _ALONE,
+    frame: tuple[int, int] | None = None,
     **marks: Any,
 ) -> hv.Element | hv.Overlay:
+    """`frame` is a width and a height to fill, in pixels. By default the points give the shape."""
     old = _points(obj)
     axes, sets = old.axes, [old] if new is None else [old, _placed(old, new)]
     chosen = list(axes)[:2] if modes is None else np.ravel(modes).tolist()
@@ -171,7 +172,10 @@ def embedding(
         return scene(shown, cloud)
     if len(shown) == 1:
         shown.append(Axis("flat", " ", np.zeros(len(shown[0].values))))
-    return plane(shown[0], shown[1], cloud, pixels=pixels)
+    if frame is None:
+        return plane(shown[0], shown[1], cloud, pixels=_ALONE)
+    unit = max(axis.span / pixels for axis, pixels in zip(shown, frame, strict=True)) or 1.0
+    return plane(shown[0], shown[1], cloud, [unit * pixels for pixels in frame], max(frame))
 
 
 def pairs(obj: xr.Dataset | xr.DataArray, n_modes: int, **marks: Any) -> hv.Layout:

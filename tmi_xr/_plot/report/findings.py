@@ -8,7 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._embed import methods
+from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
+from tmi_xr._interpret.topics import topics
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.components import both_ends
@@ -24,7 +26,7 @@ from tmi_xr._schema.model import Model
 _INPCA_SAMPLES, _INPCA_PRODUCTS = 5000, 2e11  # N and N²·d, up to which InPCA takes seconds
 _MOST_CELLS, _FEWEST_DRAWN = 2**31, 20_000  # of q that an embedding visits
 _MOST_COMPONENTS, _STATES_AT_AN_END, _WORST = 24, 8, 10
-_SAMPLES_JUDGED, _MOST_LEVELS = 20_000, 20
+_MOST_TOPICS, _SAMPLES_A_TOPIC, _STATES_OF_A_TOPIC = 24, 4, 8
 _DEPTH_CORRELATION = 0.5
 
 
@@ -52,7 +54,7 @@ def settings(model: Model) -> dict[str, str]:
     if "tmi_weights" in recipe and model.family.normalised:
         facts["Weights"] = recipe["tmi_weights"].removeprefix("coord:")
     numbers = {**ds.attrs, "pseudocount": model.pseudocount}
-    for name in ("ridge", "pseudocount", "smoothness"):
+    for name in ("ridge", "dispersion", "pseudocount", "smoothness"):
         if name in numbers and (numbers[name] or name == "ridge"):
             facts[name.capitalize()] = _number(numbers[name])
     if "known_covariate" in ds.coords:
@@ -90,11 +92,44 @@ def components(model: Model, label: str | None) -> list[dict[str, Any]]:
     return cards
 
 
+def topics_of(model: Model) -> xr.Dataset | None:
+    """Return as many topics as components, if there are samples enough for some."""
+    n_samples, n_components = model.intensive.shape
+    count = min(max(n_components, 3), _MOST_TOPICS, n_samples // _SAMPLES_A_TOPIC)
+    try:
+        return topics(without_metadata(model), count, _STATES_OF_A_TOPIC)
+    except InputError:
+        return None
+
+
+def topic_cards(found: xr.Dataset, model: Model, label: str | None) -> list[dict[str, Any]]:
+    cards = []
+    for topic in found["topic"].values:
+        one = found.sel(topic=topic)
+        names = state_names(model, model.states.get_indexer(one["state"].values), label)
+        scores = one["score"].values
+        rows = [
+            {"name": shortened(name), "whole_name": name, "percent": round(100 * score / scores[0])}
+            for name, score in zip(names, scores, strict=True)
+            if score > 0
+        ]
+        cards.append(
+            {"topic": topic, "prevalence": f"{float(one['prevalence']):.1%}", "states": rows}
+        )
+    return cards
+
+
+def without_metadata(model: Model) -> xr.Dataset:
+    """Their names could clash with a result's own."""
+    ds = model.dataset
+    return ds.drop_vars(
+        [n for n, c in ds.coords.items() if c.dims == ("sample",) and n != "sample"]
+    )
+
+
 def embedded(model: Model) -> tuple[xr.Dataset, str]:
     """Return an embedding that takes seconds, and what to call it."""
-    ds, n_samples, n_states = model.dataset, len(model.intensive), len(model.states)
-    # Metadata stay behind, since their names could clash with an embedding's own.
-    ds = ds.drop_vars([n for n, c in ds.coords.items() if c.dims == ("sample",) and n != "sample"])
+    ds, n_samples, n_states = without_metadata(model), len(model.intensive), len(model.states)
     if n_samples <= _INPCA_SAMPLES and n_samples**2 * n_states <= _INPCA_PRODUCTS:
         return methods.inpca(ds, 10), "InPCA of the fitted distributions"
     most = max(_FEWEST_DRAWN, _MOST_CELLS // n_states)
@@ -105,26 +140,8 @@ def embedded(model: Model) -> tuple[xr.Dataset, str]:
     return methods.iskl(ds.isel(sample=drawn), 10), name
 
 
-def _rows_of(model: Model, modes: xr.Dataset) -> Array:
+def rows_of(model: Model, modes: xr.Dataset) -> Array:
     return model.intensive.indexes["sample"].get_indexer(modes.indexes["sample"])
-
-
-def telling_coord(model: Model, modes: xr.Dataset) -> Any:
-    """Return the name of the category that explains most of the picture, if any does."""
-    count = modes.sizes["sample"]
-    judged = np.random.default_rng(0).permutation(count)[:_SAMPLES_JUDGED]
-    points, rows = pd.DataFrame(modes["embedding"].values[judged, :2]), _rows_of(model, modes)
-    best, least_left = None, 0.95
-    for name, coord in model.dataset.coords.items():
-        if coord.dims != ("sample",) or coord.dtype.kind in "fmM" or not points.var().sum():
-            continue
-        codes, levels = pd.factorize(coord.values[rows[judged]], use_na_sentinel=False)
-        if 2 <= len(levels) <= min(_MOST_LEVELS, len(codes) // 2):
-            within = ((points - points.groupby(codes).transform("mean")) ** 2).to_numpy().sum()
-            left = within / (len(codes) - len(levels)) / points.var().sum()
-            if left < least_left:
-                best, least_left = name, left
-    return best
 
 
 def depth_check(model: Model, modes: xr.Dataset) -> tuple[dict[str, Any] | None, Any]:
@@ -134,7 +151,7 @@ def depth_check(model: Model, modes: xr.Dataset) -> tuple[dict[str, Any] | None,
         return None, None
     if depths.max() < 1.01 * depths.min():
         return {"even": True}, None
-    rows = _rows_of(model, modes)
+    rows = rows_of(model, modes)
     depth, points = np.log10(depths[rows]), modes["embedding"].values[:, :3]
     real = np.abs(modes["eigenvalue"].values[:3]) > 1e-12
     ranks = pd.DataFrame(np.column_stack([depth, points * real])).rank()

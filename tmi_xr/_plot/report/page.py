@@ -8,19 +8,25 @@ from typing import Any
 
 import holoviews as hv
 import jinja2
+import numpy as np
 import xarray as xr
-from bokeh.embed import components
-from bokeh.models import Toolbar
-from bokeh.resources import Resources
+from bokeh.models import HoverTool
+from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 
+from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError
-from tmi_xr._plot.colors import values_along
+from tmi_xr._plot.colors import colors_of
 from tmi_xr._plot.diagnostics import loss
 from tmi_xr._plot.embedding import embedding, spectrum
 from tmi_xr._plot.report import findings
+from tmi_xr._plot.report.menu import MOST_TESTED, Menu, ranked_coords
+from tmi_xr._plot.saving import embedded
 from tmi_xr._plot.states import state_names
+from tmi_xr._schema.along import values_along
 from tmi_xr._schema.model import as_model
 
+_FRAME = (740, 540)  # pixels
+_MOST_DRAWN = 20_000
 _MARK = b'<meta name="generator" content="tmi_xr'
 
 
@@ -29,9 +35,12 @@ def report(
     path: Any,
     *,
     color: Any,
+    menu: Any,
+    groups: Any,
     label: str | None,
     title: str | None,
     overwrite: bool,
+    progress: bool | None,
 ) -> None:
     model = as_model(obj).with_one_sample_dim()
     if model.intensive.dims != ("sample", "component") or not model.intensive.size:
@@ -45,7 +54,13 @@ def report(
     model = as_model(ds.compute())
     target = _checked(path, overwrite)
     state_names(model, [0], label)
-    given = None if color is None else values_along(model.dataset, color, "sample", "color")
+    given, repeated = (
+        None if what is None else values_along(model.dataset, what, "sample", argument)
+        for argument, what in (("color", color), ("groups", groups))
+    )
+    if menu is not None:
+        names = [menu] if isinstance(menu, str) else menu
+        menu = [values_along(model.dataset, what, "sample", "menu") for what in names]
 
     plots: dict[str, Any] = {}
     page: dict[str, Any] = {
@@ -59,26 +74,57 @@ def report(
     if "loss" in model.dataset:
         plots["loss"] = loss(model.dataset)
     if model.intensive.sizes["sample"] > 1:
-        modes, page["method"] = findings.embedded(model)
-        if given is None and (name := findings.telling_coord(model, modes)) is not None:
-            given, page["chosen_color"] = model.dataset[name], name
-        plots["embedding"] = embedding(modes, None, color=given, hover=None, trajectory=None)
-        plots["spectrum"] = spectrum(modes.isel(mode=slice(10)), log=True)
-        page["depth"], plots["depth"] = findings.depth_check(model, modes)
+        with progress_bar(progress, total=4, desc="report", unit=" steps") as bar:
+            modes, page["method"] = findings.embedded(model)
+            bar.update()
+            drawn = _drawn(modes)
+            rows = findings.rows_of(model, drawn)
+            topics = findings.topics_of(as_model(model.dataset.isel(sample=rows)))
+            bar.update()
+            if menu is None:
+                names, telling = ranked_coords(model, drawn["embedding"].values[:, :2], rows)
+                menu = [model.dataset[name] for name in names]
+                if given is None and telling:
+                    given, page["chosen_color"] = menu[0], names[0]
+            page["options"] = _colorings(Menu(model, rows, repeated), given, menu, topics)
+            bar.update()
+            page["topics"] = topics and findings.topic_cards(topics, model, label)
+            page["n_drawn"] = len(rows) * (len(rows) < modes.sizes["sample"])
+            page["n_tested"] = MOST_TESTED * (len(model.intensive) > MOST_TESTED)
+            page["groups"] = None if repeated is None else repeated.name or "groups"
+            plots["embedding"] = embedding(drawn, None, frame=_FRAME)
+            plots["spectrum"] = spectrum(modes.isel(mode=slice(10)), log=True)
+            page["depth"], plots["depth"] = findings.depth_check(model, modes)
+            bar.update()
     page["worst"] = findings.worst_fitted(model, given)
     _write(target, _html(page, {name: plot for name, plot in plots.items() if plot is not None}))
 
 
+def _drawn(modes: xr.Dataset) -> xr.Dataset:
+    """Return as many points as can each be recoloured, and labelled."""
+    order = np.random.default_rng(0).permutation(modes.sizes["sample"])
+    return modes.isel(sample=np.sort(order[:_MOST_DRAWN]))
+
+
+def _colorings(menu: Menu, first: Any, others: list[Any], topics: xr.Dataset | None) -> list[Any]:
+    if first is not None:
+        others = [first, *(other for other in others if other.name != first.name)]
+    for array in others:
+        menu.offer(array)
+    if topics is not None:
+        leading = topics["share"].values.argmax(axis=1).astype(str)
+        note = "Topics are found from these points, so there is no test of them."
+        menu.add(colors_of("leading topic", leading), notes=[note])
+    return menu.options
+
+
 def _html(page: dict[str, Any], plots: dict[str, Any]) -> str:
     figures = {name: hv.render(plot, backend="bokeh") for name, plot in plots.items()}
+    if page.get("options"):  # the page's script finds the points by name, and colours them
+        figures["embedding"].select_one(GlyphRenderer).name = "points"
+        figures["embedding"].select_one(HoverTool).tooltips += [("colour", "@text")]
     if figures:
-        for part in (part for figure in figures.values() for part in figure.references()):
-            if isinstance(part, Toolbar):  # its logo is a link, and the wheel should scroll
-                part.update(logo=None, active_scroll=None)
-        script, places = components(figures)
-        # Bokeh's own pages also load Panel's extension, which asks for a file.
-        library = Resources("inline", components=["bokeh", "bokeh-gl"]).js_raw
-        page = page | {"library": library, "script": script, "plots": places}
+        page = page | embedded(figures)
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(source).render(page)
