@@ -94,7 +94,7 @@ def split_cells(source: InputFile, number: int, line: str, delimiter: str) -> li
 
 
 def trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip() for cell in cells]
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells

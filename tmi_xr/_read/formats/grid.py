@@ -50,10 +50,7 @@ class Grid:
 
     def split(self, number: int, line: str) -> Row:
         numbers, others = (self._adjacent and self._cut(line)) or self._take_apart(number, line)
-        return Row(number, self._label_among(others), numbers, others)
-
-    def _label_among(self, others: list[str]) -> str:
-        return "" if self._label is None else others[self._label]
+        return Row(number, "" if self._label is None else others[self._label], numbers, others)
 
     def _cut(self, line: str) -> tuple[str, list[str]] | None:
         """Cut the ends off a plain line: its numbers are never made into a string apiece."""
@@ -96,7 +93,7 @@ class Grid:
         others, cells = [cells[at] for at in self.others], [cells[at] for at in self._numbers]
         numbers = "\t".join(cells)
         if numbers.count("\t") >= len(cells):
-            self._cells.check(number, self._label_among(others), cells)
+            self._cells.check(number, every[0], cells)
         return numbers, others
 
     def blocks(self, rows: Iterable[Row]) -> Iterator[Array]:

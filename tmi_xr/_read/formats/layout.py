@@ -57,8 +57,6 @@ class FirstRows:
         return [cell for cell in self.column(at) if cell not in GAPS]
 
     def holds_text(self, at: int) -> bool:
-        if self.rows and at < len(self.rows[0]) and self.rows[0][at].isdecimal():
-            return False  # as in most columns, of which there may be a million
         cells = (cells[at] for cells in self.rows if at < len(cells) and cells[at] not in GAPS)
         texts = (_TEXT.search(cell) and not _is_float(cell) for cell in cells)
         return bool(next(texts, False)) and all(texts)
@@ -82,9 +80,13 @@ def find_layout(sheet: Sheet, describes: Describes) -> Layout:
     # A spreadsheet writes empty cells. Rows that lack them may be ragged.
     written = max(map(sheet.width_of, sheet.head_lines[:1]), default=0)
     numbers, expected, found = [], [], []
+    # The first cell settles most columns, of which there may be a million.
+    counts = [*map(str.isdecimal, first.rows[0] if first.rows else ()), *[False] * len(header)]
     for at, name in enumerate(header[1:], 1):
         if _is_expected(header, at, first, describes):
             expected.append(at)
+        elif counts[at] and name and not is_remark_name(name):
+            numbers.append(at)
         elif _is_leftover(name, at, first, at < written):
             found.append(at)
         elif name:

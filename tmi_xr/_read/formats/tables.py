@@ -120,7 +120,8 @@ def _without_notes(sheet: Sheet) -> Iterator[tuple[int, str]]:
     source, delimiter = sheet.source, sheet.delimiter
     notes: list[tuple[int, str]] = []
     for number, line in sheet.rows():
-        lone = _may_be_one_cell(line, delimiter)
+        plain = line[-1].isdigit() and delimiter in line
+        lone = not plain and _may_be_one_cell(line, delimiter)
         if lone and is_note(split_cells(source, number, line, delimiter)):
             notes.append((number, line))
             continue
