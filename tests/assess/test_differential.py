@@ -121,6 +121,15 @@ def test_rare_states_get_nan_and_absence_is_finite(trial):
     assert result["prevalence"][11] == 2 / (N - 1)
 
 
+def test_a_state_of_a_third_level_alone_is_not_tested():
+    site = np.array([*"abc"])[np.arange(N) % 3]
+    counts = table(0, site=site, age=np.random.default_rng(0).normal(size=N))
+    counts["observed"].values[site != "c", 0] = 0
+    q_values = counts.tmi.differential("site", covariates="age")["q_value"][0]
+    assert np.isnan(q_values.sel(level="b"))
+    assert q_values.sel(level="c") < 1e-6
+
+
 def test_the_sums_equal_literal_residuals():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(30, 3)), rng.poisson(0.7, (30, 6)) * 1.0

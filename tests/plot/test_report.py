@@ -96,6 +96,9 @@ def test_repeated_measures_and_dispersion_are_told(model, tmp_path):
     assert "repeated measures of <b>shelf</b>" in page
     assert "There is no test. &#39;shelf&#39; cannot be tested" in page
     assert "<th>Dispersion</th><td>0.0125</td>" in page
+    assert "overdispersed" not in page_of(model, tmp_path)
+    noisy = model.assign(kl=5 * model["kl"])
+    assert "the counts are overdispersed" in page_of(noisy, tmp_path)
 
 
 def test_the_browser_would_notice_a_request_and_an_error(tab, tmp_path):

@@ -174,6 +174,7 @@ class _Study:
             self._design.weights[own],
             self._contrasts.values[own],
             self._contrasts.sandwiched[own],
+            self._contrasts.compared[own],
             np.unique(self._clusters[own], return_inverse=True)[1],
             self._absorbed,
         )

@@ -17,7 +17,7 @@ from tmi_xr._kernels.tables.reading import Reading
 _MEDIAN_EXCESS = np.pi / 2 - 1  # by which a median's variance passes a mean's
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 FEWEST_PRESENT, _ENOUGH_PRESENT = 3, 10
-_MOST_LEVERAGE = 0.75
+_MOST_LEVERAGE, _LEAST_SAY = 0.75, 0.25
 _ROUNDING = 1e-6  # of an error that comes from a difference of sums of squares
 
 
@@ -30,6 +30,7 @@ class Part(NamedTuple):
     weights: Array
     contrasts: Array
     sandwiched: Array  # the same, enlarged by as much as the fit shrinks residuals
+    compared: Array  # whether an observation has a real say in a contrast
     clusters: Array  # observations that may be correlated share a code
     absorbed: bool  # whether each cluster has an intercept of its own
 
@@ -115,7 +116,7 @@ def block_sums(rows: Rows, reading: Reading, part: Part, states: Array, scale: A
         sandwiches[place] = Moments.of(summing(part.clusters, contrast), x, y)
     sides = np.maximum(part.contrasts.T, 0), np.maximum(-part.contrasts.T, 0)
     levels, slopes = (np.stack([side @ values for side in sides]) for values in (level, slope))
-    return Sums(pooled, sandwiches, levels, slopes, np.sign(sides[0] + sides[1]) @ level.sign())
+    return Sums(pooled, sandwiches, levels, slopes, part.compared.T @ level.sign())
 
 
 def log_ratio(levels: Array, slopes: Array) -> tuple[Array, Array]:
@@ -150,7 +151,10 @@ class Contrasts:
 
     def __init__(self, design: Design, clusters: Array) -> None:
         self.values = design.contrasts()
-        self.values[np.abs(self.values) < 1e-10 * np.abs(self.values).max(axis=0)] = 0
+        # Covariates give the samples of other levels a little weight, too.
+        sides = np.maximum([self.values, -self.values], 0)
+        usual = np.sum(sides**2, axis=1, keepdims=True) / sides.sum(axis=1, keepdims=True)
+        self.compared = (sides > _LEAST_SAY * usual).any(axis=0)
         squares = self.values**2 / design.weights[:, None]
         self._variance = squares.sum(axis=0)  # for a residual variance of 1
         leverage = squares / self._variance
@@ -164,10 +168,8 @@ class Contrasts:
         """Return each state's log change from the typical state's, its error and its p-value."""
         a = self.values[:, place]
         side = np.abs(a).sum() / 2
-        smaller_side = side**2 / max(np.sum(a[a > 0] ** 2), np.sum(a[a < 0] ** 2))  # in effect
-        enough = sums.present[place] >= np.clip(
-            round(smaller_side) // 2, FEWEST_PRESENT, _ENOUGH_PRESENT
-        )
+        smaller_side = min(np.sum(self.compared[:, place] & own) for own in (a > 0, a < 0))
+        enough = sums.present[place] >= np.clip(smaller_side // 2, FEWEST_PRESENT, _ENOUGH_PRESENT)
         if not enough.any():
             return np.full((3, len(enough)), np.nan)
         levels, slopes = sums.levels[:, place] / side, sums.slopes[:, place] / side

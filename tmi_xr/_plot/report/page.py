@@ -13,6 +13,7 @@ import xarray as xr
 from bokeh.models import HoverTool
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 
+from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError
 from tmi_xr._plot.colors import colors_of
@@ -68,6 +69,7 @@ def report(
         "cards": findings.headline(model),
         "settings": findings.settings(model),
         "stopped": not model.dataset.attrs.get("converged", 1),
+        "caution": caution(model.dataset),
         "components": findings.components(model, label),
         "n_components": model.extensive.sizes["component"],
     }
