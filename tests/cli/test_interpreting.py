@@ -30,7 +30,7 @@ def test_topics_prints_and_saves_what_the_method_gives(tmi, model):
 def test_nearest_takes_labels_texts_and_tables(tmi, model):
     for flags, query in [
         ("--label 7 3", [7, 3]),
-        ("--text 1_0,1_1", tmi_xr.from_texts(["1_0 1_1"])),
+        ("--text 1_0,1_1", 10 * tmi_xr.from_texts(["1_0 1_1"])),
         ("--query corpus.zarr", tmi_xr.read("corpus.zarr")),
     ]:
         status, out, _ = tmi(f"nearest model.zarr {flags} -n 2")

@@ -92,7 +92,8 @@ class InterpretingMethods(Methods):
         ----------
         query
             A table, which `transform` places; a model with the same Y; or one or more labels of
-            this model's samples. A label is not its own neighbour.
+            this model's samples. A label is not its own neighbour. The ridge holds a text of a few
+            words near the mean, so multiply such a table by 10.
         n
             How many neighbours to find for each, at most.
         progress

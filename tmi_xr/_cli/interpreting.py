@@ -13,6 +13,8 @@ from tmi_xr._cli.describe import size
 from tmi_xr._cli.flags import Command, add_output, add_running, bars, given, positive
 from tmi_xr._cli.reading import read_model
 
+_EMPHASIS = 10  # or the ridge would hold a query of a few words near the mean
+
 
 def _topics(args: Namespace) -> None:
     _check_output(args, args.data)
@@ -42,7 +44,7 @@ def _nearest(args: Namespace) -> None:
 
 def _query(args: Namespace, model: xr.Dataset) -> Any:
     if args.text is not None:
-        return tmi_xr.from_texts({text: text for text in args.text}, progress=False)
+        return _EMPHASIS * tmi_xr.from_texts({text: text for text in args.text}, progress=False)
     if args.query is not None:
         return tmi_xr.read(args.query)
     labels = model[model["intensive"].dims[0]].to_index()
@@ -86,7 +88,7 @@ def add_commands(command: Command) -> None:
     add = nearest.add_mutually_exclusive_group(required=True).add_argument
     several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("--label", **several, metavar="NAME", help="samples of the model")
-    add("--text", **several, metavar="WORDS", help="texts, each in quotes")
+    add("--text", **several, metavar="WORDS", help="texts in quotes; each word counts ten times")
     add("--query", metavar="TABLE", help="a store of a table or a model, or a file without flags")
     nearest.add_argument("-n", type=positive, metavar="N", help="how many for each (default: 10)")
 

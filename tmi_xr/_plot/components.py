@@ -25,7 +25,7 @@ from tmi_xr._plot.states import (
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 
-_BAR = 15  # pixels
+_BAR, _LETTER = 15, 5.8  # pixels
 _STRIP = {"frame_width": 640, "frame_height": 130, "padding": (0.02, 0.1)}
 
 
@@ -84,9 +84,17 @@ def bars(names: Array, score: Array, measure: str, title: str) -> hv.Rectangles:
 
 
 def bar_layout(panels: list[hv.Rectangles], columns: int) -> hv.Layout:
+    longest = max((len(shortened(name)) for each in panels for name in each["name"]), default=0)
+
+    def same_margins(plot: Any, element: Any) -> None:
+        """If Bokeh lines the frames up itself, it cuts off those with shorter names."""
+        plot.state.update(frame_align=False, min_border_left=round(20 + _LETTER * longest))
+
+    for panel in panels:
+        style.add_hook(panel, "bokeh", same_margins)
+    columns = columns if longest <= 20 else min(columns, 3)
     layout = style.styled(hv.Layout(panels).cols(columns), shared_axes=False)
     # In Matplotlib the names stand in the gaps, which take their room from the panels.
-    longest = max((len(shortened(name)) for each in panels for name in each["name"]), default=0)
     gap, columns = 0.15 + longest / 28, min(columns, len(panels))
     return printable(layout, fig_inches=3.2 * (1 + gap - gap / columns), hspace=gap, vspace=0.4)
 

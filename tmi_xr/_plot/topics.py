@@ -37,7 +37,7 @@ def topic_bars(
         one = one.isel(rank=one["score"].values > 0)
         title = f"Topic {topic}: {float(one['prevalence']):.1%}"
         panel = bars(topic_names(one, label), one["score"].values, "√mean × log ratio", title)
-        panels.append(style.styled(panel, fill_color=style.BLUE, frame_width=150))
+        panels.append(style.styled(panel, fill_color=style.BLUE))
     return bar_layout(panels, 4)
 
 
