@@ -231,6 +231,7 @@ class EmbeddingMethods(Methods):
         """Write this embedding as the text file that scikit-bio, QIIME 2 and Emperor read.
 
         The format cannot mark time-like modes, so they are written like the others, with a
-        warning. Its "proportion explained" is each mode's e²/‖W‖².
+        warning. Its "proportion explained" is PCoA's: each eigenvalue over the sum of all the
+        positive ones, and 0 for a time-like mode.
         """
         ordination.to_ordination(self._obj, path)

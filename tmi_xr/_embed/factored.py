@@ -12,6 +12,7 @@ from tmi_xr._errors import InputError
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
 from tmi_xr._kernels.embed.divergences import Divergence, FormMatrix
+from tmi_xr._kernels.embed.inertia import estimated_negative_sum
 from tmi_xr._kernels.families import Manifold
 from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._samples.samples import Samples
@@ -51,20 +52,20 @@ def triangle_of(features: Array) -> Array:
 
 def modes_of_features(features: Array, metric: FormMatrix, n_modes: int) -> Modes:
     """Embed a few features that are held in memory."""
-    values, rest, projection, mean = kernel.factored_modes(triangle_of(features), metric, n_modes)
+    spectrum, projection, mean = kernel.factored_modes(triangle_of(features), metric, n_modes)
     points, shift = features @ projection, -mean @ projection
     points += shift
-    return Modes(points, values, rest, projection, shift)
+    return Modes(points, spectrum.values, spectrum.rest, spectrum.inertia, projection, shift)
 
 
 def narrow_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
     """Embed a table with few states, in two passes."""
     parts = samples.tasks(samples.blocks(), _triangle, divergence)
     [r] = compute([tree(kernel.joined_triangle, parts)])
-    values, rest, projection, mean = kernel.factored_modes(r, divergence.metric, n_modes)
+    spectrum, projection, mean = kernel.factored_modes(r, divergence.metric, n_modes)
     points, shift = samples.map(features_times, divergence, projection), -mean @ projection
     points += shift
-    return Modes(points, values, rest, projection, shift)
+    return Modes(points, spectrum.values, spectrum.rest, spectrum.inertia, projection, shift)
 
 
 def iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
@@ -78,13 +79,18 @@ def iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Mo
         return result - result.mean(axis=0)
 
     values, vectors = leading_modes(times, len(samples), n_modes)
-    # All of ‖W‖² would cost N² or d². The part that is left over is estimated from random probes.
+    # All of ‖W‖² would cost N² or d². Random probes estimate the rest of it, and of the trace.
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(samples), _PROBES))
-    rest = np.sum(times(probes - vectors @ (vectors.T @ probes)) ** 2) / _PROBES
-    projection = lowered(kernel.duals(kernel.Spectrum(values, vectors, rest)))
+    probes -= vectors @ (vectors.T @ probes)
+    images = times(probes)
+    rest, inertia = np.sum(images**2) / _PROBES, values.sum() + np.vdot(probes, images) / _PROBES
+    del probes, images
+    if divergence.kind != "euclidean":
+        inertia += estimated_negative_sum(times, len(samples))
+    projection = lowered(kernel.duals(kernel.Spectrum(values, vectors, rest, inertia)))
     points = samples.map(features_times, divergence, projection)
     shift = -points.mean(axis=0)
-    return Modes(points + shift, values, rest, projection, shift)
+    return Modes(points + shift, values, rest, inertia, projection, shift)
 
 
 def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -> Array:

@@ -35,6 +35,7 @@ class Modes:
     points: Array
     values: Array
     rest: float  # Σe² over the modes left out
+    inertia: float  # Σe over all the space-like modes, kept or not
     projection: Array
     shift: Array
     anchors: Array | None = None  # positions in the source
@@ -62,6 +63,7 @@ def as_dataset(modes: Modes, points: xr.Dataset, dim: str, **attrs: Any) -> xr.D
     """Label the modes. `points` holds the coords along `dim`."""
     stress = explained_stress(modes.values, modes.rest)
     norm = float(np.sqrt(np.sum(modes.values**2) + modes.rest))  # of W
+    sums = {"norm": norm, "inertia": float(modes.inertia)}
     over_modes = {
         "eigenvalue": (modes.values, "eigenvalue of W = −½·JDJ"),
         "signature": (signature(modes.values), "+1 space-like, −1 time-like"),
@@ -79,7 +81,7 @@ def as_dataset(modes: Modes, points: xr.Dataset, dim: str, **attrs: Any) -> xr.D
     frame = xr.Dataset(
         {name: ("mode", v, {"long_name": text}) for name, (v, text) in over_modes.items()},
         coords,
-        {"tmi_format": FORMAT, "method": "exact", "norm": norm, **attrs, **modes.attrs},
+        {"tmi_format": FORMAT, "method": "exact", **sums, **attrs, **modes.attrs},
     )
     return with_points(frame, modes.points, points, dim)
 

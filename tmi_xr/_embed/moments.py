@@ -95,7 +95,9 @@ def closed_form(
     signs = np.repeat([1, -1], rank // 2)
     centred = triangle_of(features)[1:, 1:] @ projection
     values = signs * np.sum(centred**2, axis=0)
-    modes = Modes(features @ projection, values, 0.0, projection, np.zeros(rank))
+    modes = Modes(
+        features @ projection, values, 0.0, values[signs > 0].sum(), projection, np.zeros(rank)
+    )
     result = as_dataset(modes, points, dim, **attrs)
     result["signature"].values = signs
     result["explained_stress"].values = _stress_of_oblique_modes(centred, signs)

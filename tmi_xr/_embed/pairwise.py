@@ -14,6 +14,7 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.embed import spectrum as kernel
 from tmi_xr._kernels.embed.divergences import Divergence, other_zeros, support_of_first
+from tmi_xr._kernels.embed.inertia import positive_sum
 from tmi_xr._kernels.tables.reading import Reading
 from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.eigen import leading_modes, worth_iterating
@@ -99,7 +100,7 @@ def modes_of_bands(bands: Sequence[Array], n_modes: int) -> Modes:
     if worth_iterating(distances.size, n_modes):
         values, vectors = leading_modes(distances.centred_times, distances.size, n_modes)
         rest = max(0.0, distances.centred_square_sum() - np.sum(values**2))
-        spectrum = kernel.Spectrum(values, vectors, rest)
+        spectrum = kernel.Spectrum(values, vectors, rest, distances.inertia())
     else:
         spectrum = kernel.leading(distances.centred(), n_modes)
     # Centred distances are b = −½·J(D − row means).
@@ -109,6 +110,7 @@ def modes_of_bands(bands: Sequence[Array], n_modes: int) -> Modes:
         kernel.coordinates(spectrum),
         spectrum.values,
         spectrum.rest,
+        spectrum.inertia,
         projection,
         -distances.row_means @ projection,
         np.arange(distances.size),
@@ -143,9 +145,11 @@ def landmark_modes(samples: Samples, divergence: Divergence, n_modes: int, chose
     placed += few.shift
     signs = kernel.signature(few.values)[:, None]
     turned = modes_of_features(placed, lambda z: signs * z, n_modes)
+    growth = len(samples) / len(chosen)  # of the eigenvalues that were left out
     return replace(
         turned,
-        rest=turned.rest + few.rest * (len(samples) / len(chosen)) ** 2,
+        rest=turned.rest + few.rest * growth**2,
+        inertia=turned.inertia + (few.inertia - positive_sum(few.values)) * growth,
         projection=few.projection @ turned.projection,
         shift=few.shift @ turned.projection + turned.shift,
         anchors=chosen,

@@ -11,11 +11,8 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.components import bar_layout, bars
-from tmi_xr._plot.states import state_names
+from tmi_xr._plot.states import names_of
 from tmi_xr._schema.arguments import whole_number
-from tmi_xr._schema.factors import make_model
-from tmi_xr._schema.model import as_model
-from tmi_xr._schema.names import coords_over
 
 _MOST_PANELS = 24
 
@@ -42,8 +39,6 @@ def topic_bars(
 
 
 def topic_names(one: xr.Dataset, label: str | None) -> Array:
-    """Return what to call the listed states of one topic, as a model of them would."""
-    coords = {name: ("state", coord.values) for name, coord in coords_over(one, "rank").items()}
-    listed = make_model(np.zeros((1, 1)), np.zeros((1, one.sizes["rank"])))
-    listed = listed.assign_coords(coords | {"state": one["state"].values}).drop_vars("rank")
-    return state_names(as_model(listed), slice(None), label)
+    """Return what to call the listed states of one topic."""
+    listed = one["score"].assign_coords(state=one["state"]).swap_dims(rank="state")
+    return names_of(listed, label)

@@ -8,7 +8,9 @@ from scipy import linalg
 
 from tmi_xr._kernels.arrays import Array, Rows, dense
 from tmi_xr._kernels.embed.divergences import FormMatrix, euclidean
+from tmi_xr._kernels.embed.inertia import estimated_negative_sum, positive_sum
 
+_WHOLE_SPECTRUM_UP_TO = 1_000  # points
 _ROUNDING = 1e-14  # an eigenvalue under this share of the largest is zero
 
 
@@ -16,6 +18,7 @@ class Spectrum(NamedTuple):
     values: Array  # signed, by falling size
     vectors: Array  # in columns
     rest: float  # the sum of the other eigenvalues' squares
+    inertia: float  # the sum of all the positive ones
 
 
 def by_size(values: Array) -> Array:
@@ -32,7 +35,13 @@ def leading(matrix: Array, n_modes: int) -> Spectrum:
     values, vectors = linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
     order = by_size(values)
     values = without_rounding(values[order])
-    return Spectrum(values[:n_modes], vectors[:, order[:n_modes]], np.sum(values[n_modes:] ** 2))
+    return _cut(values, vectors[:, order[:n_modes]])
+
+
+def _cut(values: Array, vectors: Array) -> Spectrum:
+    """Keep as many of all the eigenvalues as there are vectors."""
+    kept = vectors.shape[1]
+    return Spectrum(values[:kept], vectors, np.sum(values[kept:] ** 2), positive_sum(values))
 
 
 def signature(values: Array) -> Array:
@@ -91,6 +100,13 @@ class Distances:
             result[start : start + len(band), start:] = self._centred_band(start, band)
         return result
 
+    def inertia(self) -> float:
+        """Return the sum of W's positive eigenvalues, which for a large W is an estimate."""
+        if self.size <= _WHOLE_SPECTRUM_UP_TO:
+            return positive_sum(np.linalg.eigvalsh(self.centred(), UPLO="U"))
+        trace = self.row_means.sum() / 2
+        return trace + estimated_negative_sum(self.centred_times, self.size)
+
     def centred_square_sum(self) -> float:
         """Return ‖W‖²."""
         parts = (self._centred_band(start, band) for start, band in self._bands)
@@ -106,15 +122,15 @@ def joined_triangle(*triangles: Array) -> Array:
     return np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
 
 
-def factored_modes(r: Array, metric: FormMatrix, n_modes: int) -> tuple[Array, float, Array, Array]:
+def factored_modes(r: Array, metric: FormMatrix, n_modes: int) -> tuple[Spectrum, Array, Array]:
     """Solve W = F·M·Fᵀ, for centred F, from `triangle(F)`: an eigenproblem as small as F is wide.
 
-    Returns the eigenvalues, the rest, and the A and mean with coordinates (F − mean)·A.
+    Returns the spectrum, and the A and mean with coordinates (F − mean)·A.
     """
     mean, r = r[0, 1:] / r[0, 0], r[1:, 1:]
     if metric is euclidean:  # the SVD resolves widths whose squares would be lost to rounding
-        _, widths, axes = np.linalg.svd(r, full_matrices=False)
-        return widths[:n_modes] ** 2, np.sum(widths[n_modes:] ** 4), axes[:n_modes].T, mean
+        left, widths, axes = np.linalg.svd(r, full_matrices=False)
+        return _cut(widths**2, left[:, :n_modes]), axes[:n_modes].T, mean
     lowered = metric(r.T)
     spectrum = leading(r @ lowered, n_modes)
-    return spectrum.values, spectrum.rest, lowered @ duals(spectrum), mean
+    return spectrum, lowered @ duals(spectrum), mean
