@@ -11,6 +11,7 @@ default_role = "literal"  # docstrings mark code with single backticks
 add_module_names = False
 autodoc_typehints = "none"
 myst_heading_anchors = 3
+nb_execution_mode = "auto"  # a tutorial that refresh.py has given outputs is not run again
 nb_execution_timeout = 600
 nb_execution_in_temp = True
 nb_execution_raise_on_error = True

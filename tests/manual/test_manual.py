@@ -27,13 +27,18 @@ assert (found.values == later["group"].values).mean() > 0.8
 assert (folder / "report.html").exists()
 """,
     "text": """
-import numpy as np
-curve = np.append(choice["null_perplexity"], choice["perplexity"])
-assert (curve[1:] < 0.95 * curve[:-1]).all()
-assert model.attrs["converged"] and len(nearest) == 5
-assert all("filter" in documents.loc[name, "text"] for name in nearest.index)
-assert all(name.startswith("signal.") for name in nearest.index)
-assert (folder / "report.html").exists()
+assert model.attrs["converged"]
+assert shares.max("topic").min() > 1.5 / topics.sizes["topic"]
+assert len(set(shares.idxmax("topic").values)) >= 5
+modules = (found["neighbor_module"].T == ["signal", "optimize", "stats"]).mean("rank")
+assert modules.min() >= 0.8
+""",
+    "predictions": """
+shapes = [*shapes, "two layers"]
+among = gaps.sel(run_i=shapes, run_j=shapes)
+apart = gaps.sel(run_i="no nines", run_j=shapes)
+assert apart.min() > among.max() and apart.mean() > 4 * among.mean()
+assert paths["explained_stress"][1] > 0.8
 """,
 }
 
@@ -46,6 +51,18 @@ def test_a_tutorial_finds_what_it_says(name, tmp_path, monkeypatch):
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+
+
+@pytest.mark.parametrize("name", ["text", "predictions"])
+def test_a_tutorial_shows_its_outputs(name):
+    """If not, run python docs/refresh.py with its name."""
+    text = (ROOT / "docs" / "tutorials" / f"{name}.ipynb").read_text("utf-8")
+    cells = [cell for cell in nbformat.reads(text, 4).cells if cell.cell_type == "code"]
+    assert cells[-1].outputs
+    for cell in (cell for cell in cells if ".plot." in cell.source):
+        assert "image/png" in cell.outputs[0].data
+    assert len(text) < 400_000
+    assert "site-packages" not in text
 
 
 def test_the_quickstart_tells_digits_apart(tmp_path):
