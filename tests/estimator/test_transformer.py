@@ -26,11 +26,14 @@ def test_it_passes_scikit_learns_checks():
     assert skipped <= {"check_array_api_input"}
 
 
-@pytest.mark.parametrize("options", [{}, {"baseline": True, "ridge": 1, "weights": "equal"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"baseline": True, "ridge": 1, "weights": "equal"}, {"dispersion": 0.01}]
+)
 def test_it_is_the_accessors_fit(options):
     model, estimator = TABLE.tmi.fit(3, rng=5, **options), TMI(3, random_state=5, **options)
     found = estimator.fit_transform(sparse.coo_matrix(COUNTS))
     np.testing.assert_allclose(found, model["intensive"], atol=1e-3)
+    assert estimator.model_.attrs["dispersion"] == options.get("dispersion", 0)
     np.testing.assert_allclose(estimator.components_, -model["extensive"], atol=1e-3)
     np.testing.assert_allclose(estimator.inverse_transform(found), model.tmi.reconstruct(), 1e-2)
 

@@ -48,6 +48,7 @@ def test_tables_and_models_are_queries_whatever_their_labels(model, tmp_path):
         found = tmi_xr.read(tmp_path / "model.zarr").tmi.nearest(query, 300)
         assert_nearest(found, model, divergences(placed, model))
     np.testing.assert_array_equal(found["topic"], new["topic"])
+    np.testing.assert_array_equal(found["unexplained"], placed["unexplained"])
     found.tmi.save(tmp_path / "found.zarr")
     xr.testing.assert_equal(tmi_xr.read(tmp_path / "found.zarr"), found)
     for one in TABLE.sel(sample="text9"), model.sel(sample="text9"):
@@ -79,5 +80,7 @@ def test_bad_input_is_named(model):
     ]:
         with pytest.raises(InputError, match=message):
             model.tmi.nearest(query)
+    with pytest.raises(InputError, match="no sample True"):  # a mask is not the labels 0 and 1
+        model.drop_vars("sample").tmi.nearest(model["topic"].values >= 0)
     with pytest.raises(InputError, match="no neighbour"):
         model.isel(sample=[0]).tmi.nearest("text0")

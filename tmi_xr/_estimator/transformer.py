@@ -1,5 +1,6 @@
 """`TMI`, a scikit-learn transformer."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     ----------
     n_components
         K, the width of the output. Components beyond what a small table can hold are zero.
-    family, ridge, pseudocount, baseline, method, tol, max_iter
+    family, ridge, pseudocount, baseline, dispersion, method, tol, max_iter
         As for `.tmi.fit`.
     weights
         `"total"` or `"equal"`, as for `.tmi.fit`.
@@ -55,6 +56,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         ridge: float | str = "auto",
         pseudocount: float = 0,
         baseline: bool = False,
+        dispersion: float | str = 0,
         method: str = "auto",
         tol: float | None = None,
         max_iter: int = 1000,
@@ -66,6 +68,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.ridge = ridge
         self.pseudocount = pseudocount
         self.baseline = baseline
+        self.dispersion = dispersion
         self.method = method
         self.tol = tol
         self.max_iter = max_iter
@@ -86,7 +89,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         rows = self._checked(X, reset=False)
         table = self._table(rows)
-        placed = self.model_.tmi.transform(table) if table else self.model_.isel(sample=[])
+        placed = self._placed(table) if table else self.model_.isel(sample=[])
         return self._coordinates(placed, rows.shape[0])
 
     def inverse_transform(self, X: Any) -> Array:
@@ -117,7 +120,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             placing, scored = (part.isel(sample=filled) for part in parts)
         if not scored or not scored.sizes["sample"]:
             raise InputError("These rows have too few counts to be scored. Pass more of them.")
-        found = self.model_.tmi.transform(placing).tmi.score(scored, refit=False)
+        found = self._placed(placing).tmi.score(scored, refit=False)
         return -float(np.log(found["perplexity"]))
 
     def _fit(self, X: Any) -> int:
@@ -144,6 +147,12 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return None
         rows = rows if len(filled) == rows.shape[0] else rows[filled]
         return from_table(rows, sample=filled, state=getattr(self, "feature_names_in_", None))
+
+    def _placed(self, table: xr.Dataset) -> xr.Dataset:
+        with warnings.catch_warnings():
+            # Every large test set has such rows, and a search tries poor models on purpose.
+            warnings.filterwarnings("ignore", "The model explains .* worse than its mean profile")
+            return self.model_.tmi.transform(table)
 
     def _coordinates(self, placed: xr.Dataset, n_rows: int) -> Array:
         result, mean = (

@@ -58,6 +58,8 @@ def nearest(
         },
         {dims[0]: metadata.pop(dims[0]), "rank": ranks(n)},
     )
+    if isinstance(query, xr.Dataset) and "unexplained" in query.data_vars:
+        result["unexplained"] = query["unexplained"].variable.compute().set_dims(dims[0])
     theirs = {f"neighbor_{name}": c for name, c in coords_at(points, dim, dims, places).items()}
     return with_coords(with_coords(result, theirs, "neighbor"), metadata, dims[0])
 
