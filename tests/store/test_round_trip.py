@@ -134,6 +134,15 @@ def test_the_documented_layout(tmp_path):
     assert root.attrs["tmi_format"] == 1
 
 
+def test_a_store_has_the_oldest_format_that_reads_it_rightly(tmp_path):
+    table = tmi_xr.from_table(counts(12, 7))
+    for number, dispersion in (1, 0), (2, 0.1):
+        model = table.tmi.fit(1, dispersion=dispersion, tol=0.1)
+        xr.testing.assert_identical(again(model, tmp_path / "a"), model)
+        root = zarr.open_group(tmp_path / "a", mode="r")
+        assert root.attrs["tmi_format"] == root["_tmi"].attrs["tmi_format"] == number
+
+
 def small_chunks():
     return mock.patch.multiple(csr, _CHUNK=8, _BATCH=32)
 

@@ -17,7 +17,7 @@ from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Rows
 from tmi_xr._schema.data import with_labels
-from tmi_xr._schema.names import FORMAT, check_format, kind_of
+from tmi_xr._schema.names import check_format, format_of, kind_of
 from tmi_xr._schema.values import values_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
@@ -120,7 +120,7 @@ def _write_dense(
                 dims, variable.data, variable.attrs, encoding, fastpath=True
             )
         notes[names[name]] = {"name": name, "coord": name in ds.coords, **note}
-    attrs = {**json_attrs(ds.attrs, "the Dataset"), "tmi_format": FORMAT}
+    attrs = {**json_attrs(ds.attrs, "the Dataset"), "tmi_format": format_of(ds)}
     if skip:
         attrs["tmi_hint"] = _SPARSE_HINT
     coords = [names[name] for name in ds.coords]
@@ -139,7 +139,7 @@ def _write_dense(
 
 def _finish(store: Store, ds: xr.Dataset, notes: dict[str, Any]) -> None:
     manifest: dict[str, Any] = {
-        "tmi_format": FORMAT,
+        "tmi_format": format_of(ds),
         "id": uuid.uuid4().hex,
         "added_attrs": [key for key in ("tmi_format", "tmi_hint") if key not in ds.attrs],
         "variables": notes,
