@@ -9,6 +9,7 @@ from skbio import DistanceMatrix
 from skbio.stats.distance import permanova as their_permanova
 
 import tmi_xr
+from tests.assess.planted import with_batches
 from tests.embed.tables import model, positive
 from tests.reference.embeddings import model_values
 from tmi_xr import InputError
@@ -157,6 +158,12 @@ def test_refusals(study, arguments, message):
     more = {"same": ["x"] * 25, "empty": [""] * 25, "place": study["site"]}
     with pytest.raises(InputError, match=message):
         along(study, months=12 * study["age"] + 1e6, **more).tmi.permanova(**arguments)
+
+
+def test_a_covariate_of_the_fit_is_refused():
+    fitted = with_batches(n=12, d=6)[0].tmi.fit(1, covariates="batch")
+    with pytest.raises(InputError, match="'batch' is a covariate of this model"):
+        fitted.tmi.permanova("batch")
 
 
 def test_a_table_and_equal_samples_are_refused():

@@ -34,6 +34,14 @@ def permanova(
     permutations, seed = whole_number("permutations", permutations, 0), seed_of(rng)
     holder, dim = _holder(obj)
     comparison = as_comparison(holder, dim, by, covariates, groups)
+    if (
+        "known_covariate" in holder.coords
+        and comparison.by.name in holder["known_covariate"].values
+    ):
+        raise InputError(
+            f"{comparison.by.name!r} is a covariate of this model, so its effect was kept out of λ "
+            "and cannot be found there. Fit again without it."
+        )
     design = comparison.design()
     _warn_of_weak_levels(comparison, design)
     modes = exact_modes(holder, progress) if kind_of(holder) == "model" else holder
