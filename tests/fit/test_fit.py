@@ -283,3 +283,8 @@ def test_a_survey_starts_from_its_common_states_and_so_nearer_its_end(monkeypatc
     assert quick["loss"][0] < 0.8 * plain["loss"][0]
     assert quick.n_iter <= plain.n_iter
     assert_allclose(quick["loss"][-1], plain["loss"][-1], rtol=5e-3)
+
+
+def test_the_ridge_grows_only_with_more_components_than_counts():
+    table = labelled(np.random.default_rng(0).multinomial(4, np.full(30, 1 / 30), 40))
+    assert [table.tmi.fit(size, tol=0.1).ridge for size in (1, 4, 16)] == [3, 3, 6]

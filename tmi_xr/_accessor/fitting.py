@@ -50,7 +50,8 @@ class FittingMethods(Methods):
             `"equal"`, the name of a sample coord, or a DataArray over `sample` also serve.
         ridge
             Keeps λ and Y finite where the table has zeros. `"auto"` weighs as much as three
-            counts. `weights="equal", ridge=0` is the paper's cost.
+            counts, and more if K is above the samples' mean depth. `weights="equal", ridge=0` is
+            the paper's cost.
         pseudocount
             Added to every cell. A sparse table stays sparse.
         baseline

@@ -125,7 +125,8 @@ class Settings:
         family, size = self.likelihood, self.n_components + known.shape[1]
         samples.check_likelihood(family)
         weight = sample_weights(self.weights, samples, family)
-        automatic = automatic_ridge(samples, family.mass(weight, samples.totals).mean())
+        mass = family.mass(weight, samples.totals).mean()
+        automatic = automatic_ridge(samples, mass, self.n_components)
         ridge = automatic if isinstance(self.ridge, str) else self.ridge
         prior = Prior.even(self.n_components, ridge, self._laplacian(samples.states, size))
         kind = self.kind(len(samples), samples.width, samples.n_entries, ridge / automatic)

@@ -74,6 +74,11 @@ def usual_depth(samples: Samples) -> float:
         return max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
 
 
-def automatic_ridge(samples: Samples, mean_weight: float) -> float:
-    """Return the ridge that weighs as much as three counts do."""
-    return float(_RIDGE_IN_COUNTS * mean_weight / usual_depth(samples))
+def automatic_ridge(samples: Samples, mean_weight: float, n_components: int = 1) -> float:
+    """Return the ridge that weighs as much as three counts do.
+
+    With more components than a sample has counts, λ could copy any sample. The ridge then grows
+    as √K, which holds the prior's spread of a logit, √K/ridge, where it was.
+    """
+    depth = usual_depth(samples)
+    return float(_RIDGE_IN_COUNTS * mean_weight / depth * np.sqrt(max(1, n_components / depth)))
