@@ -11,6 +11,7 @@ from tmi_xr._kernels.fit.counts import Counts, data_term
 from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.intensive import RowProblem
+from tmi_xr._kernels.fit.outline import Outline
 from tmi_xr._kernels.fit.plan import Plan, choose_plan
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.tile import Tiler
@@ -61,7 +62,8 @@ class Case:
         rates = DrawRates.of(self.intensive, mass, RIDGE, draws) if draws else None
         way = ExactPass(self.extensive, PRIOR, self.plan, rates)
         moved, sums = way.visit(self.counts, self.intensive, ranks)
-        return moved, sums, StateProblem(sums, moved, ranks, self.extensive, PRIOR, self.plan.dtype)
+        outline = Outline.of(moved, self.weight, ranks, np.eye(3))
+        return moved, sums, StateProblem(sums, outline, self.extensive, PRIOR, self.plan.dtype)
 
 
 def test_the_fused_exponential_is_accurate_and_never_subnormal():
@@ -139,7 +141,7 @@ def test_curvatures_exact_or_drawn_match_the_literal_ones(family, dtype, shape, 
     case.intensive, case.weight = moved[:90], case.weight[:90]
     case.counts = case.counts.take(slice(90))
     pairs = (
-        (states.hessians(slice(None)), of_states),
+        (states.hessians(slice(0, None)), of_states),
         (case.row_derivatives(moved[:90])[1], of_samples[:90]),
     )
     for found, expected in pairs:

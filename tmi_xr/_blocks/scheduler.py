@@ -73,19 +73,16 @@ def _running() -> Iterator[None]:
         yield
 
 
-def _workers() -> list[dict[str, Any]] | None:
-    """Describe the workers of the active client, if work goes to one."""
+def active_client() -> Any:
+    """Return the `distributed.Client` that work goes to, if there is one."""
     if "distributed" not in sys.modules:
         return None
     client = getattr(dask.base.get_scheduler(), "__self__", None)
-    if not hasattr(client, "scheduler_info"):
-        return None
-    assert client is not None
-    return list(client.scheduler_info(n_workers=-1)["workers"].values())
+    return client if hasattr(client, "scheduler_info") else None
 
 
 def on_cluster() -> bool:
-    return _workers() is not None
+    return active_client() is not None
 
 
 def held_by_workers(collection: Any) -> bool:
@@ -94,15 +91,17 @@ def held_by_workers(collection: Any) -> bool:
 
 def thread_count() -> int:
     """Return how many tasks the active scheduler runs at once."""
-    if (workers := _workers()) is not None:
-        return max(1, sum(worker["nthreads"] for worker in workers))
+    if client := active_client():
+        return max(1, sum(client.nthreads().values()))
     return dask.config.get("num_workers", None) or CPU_COUNT or os.cpu_count() or 1
 
 
 def memory_bytes() -> int:
     """Return how much memory the active scheduler's workers have in all."""
     available = psutil.virtual_memory().available
-    if (workers := _workers()) is None:
+    client = active_client()
+    workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+    if not workers:
         return available
     return sum(worker["memory_limit"] or available // len(workers) for worker in workers)
 

@@ -21,7 +21,7 @@ from tmi_xr._blocks.scheduler import (
     task,
     tree,
 )
-from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, even_slices, useful_threads
 from tmi_xr._kernels.arrays import Array
 
 _KEPT_SHARE = 0.3  # of the workers' memory; past it they would spill, which is slower than reading
@@ -47,10 +47,26 @@ class Sweep:
 
     def __init__(self, blocks: Sequence[Block], load: float = math.inf) -> None:
         """The blocks stay with the workers that read them if their `memory_load` allows."""
-        self.blocks, self._load = list(blocks), load
-        if load <= 1:
+        self._load = load
+        self._hold(blocks)
+
+    def _hold(self, blocks: Sequence[Block]) -> None:
+        self.blocks = list(blocks)
+        if self._load <= 1:
             held = persist(block.data for block in blocks)
             self.blocks = [Block(b.rows, data) for b, data in zip(blocks, held, strict=True)]
+
+    def share_out(self, cells: int, take: Callable[[Any, slice], Any]) -> None:
+        """Cut the blocks finer if workers have joined that would have none."""
+        count = -(-useful_threads(cells) // len(self.blocks))
+        if count > 1 and on_cluster():
+            self._hold(
+                [
+                    Block(slice(rows.start + s.start, rows.start + s.stop), task(take, data, s))
+                    for rows, data in self.blocks
+                    for s in even_slices(rows.stop - rows.start, count)
+                ]
+            )
 
     def like(self, blocks: Sequence[Block], shrunk_by: int) -> "Sweep":
         """Return a sweep over smaller blocks that were made from these."""
@@ -80,13 +96,16 @@ class Sweep:
         function: Callable[..., tuple[Array, Any]],
         each: Iterable[Array],
         common: Iterable[Any],
-        combine: Callable[..., Any] = added,
     ) -> tuple[Array, Any]:
-        """For a function that returns a pair: join the first parts, and reduce the second."""
-        calls = self.calls(function, each, common)
-        total = tree(combine, [task(getitem, call, 1) for call in calls])
-        total, *rows = compute([total, *(task(getitem, call, 0) for call in calls)])
+        """For a function that returns a pair: join the first parts, and add up the second."""
+        rows, parts = unpaired(self.calls(function, each, common))
+        total, *rows = compute([tree(added, parts), *rows])
         return np.concatenate(rows), total
+
+
+def unpaired(calls: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Return the first and the second parts of lazy pairs."""
+    return [task(getitem, call, 0) for call in calls], [task(getitem, call, 1) for call in calls]
 
 
 class _Call:

@@ -32,9 +32,17 @@ def row_slices(n_rows: int, n_columns: int, most_cells: int = _DENSE_BLOCK_CELLS
     """Cut rows into equal blocks of at most `most_cells`, the same number for each thread."""
     most_cells = dask.config.get("tmi.block-cells", None) or most_cells
     cells, threads = n_rows * n_columns, thread_count()
-    count = max(-(-cells // most_cells), min(threads, cells // _SMALLEST_BLOCK_CELLS), 1)
+    count = max(-(-cells // most_cells), useful_threads(cells))
     if count > threads:
         count += -count % threads
+    return even_slices(n_rows, count)
+
+
+def useful_threads(cells: int) -> int:
+    return max(1, min(thread_count(), cells // _SMALLEST_BLOCK_CELLS))
+
+
+def even_slices(n_rows: int, count: int) -> list[slice]:
     edges = np.linspace(0, n_rows, max(1, min(count, n_rows)) + 1).astype(int).tolist()
     return [slice(start, stop) for start, stop in pairwise(edges)]
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
-from tmi_xr._kernels.fit.ranks import row_digests
+from tmi_xr._kernels.fit.ranks import mixed, row_digests
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
@@ -23,7 +24,7 @@ _SOLVER_FIELDS = ("double", "streak", "step_length", "falls", "stage")
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
 
 
-def fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[str, str]:
+def _fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[str, str]:
     """Describe all that decides a fit's path. `tol` and `max_iter` only say where it ends.
 
     A key that a checkpoint lacks counts as "", so a new option must give "" where it is not used.
@@ -45,7 +46,16 @@ def fingerprint(problem: Problem, settings: Settings, samples: Samples) -> dict[
         "init": "" if init is None else _digest(init),
         "rng": str(problem.seed),
         "method": "" if problem.method == "exact" else problem.method,
+        "dispersion": str(settings.dispersion or ""),
+        "missing": _digest_of_gaps(problem),
     }
+
+
+def _digest_of_gaps(problem: Problem) -> str:
+    if not problem.missing:
+        return ""
+    keys = mixed(np.arange(1, 1 + max(len(problem.ranks), problem.n_states), dtype=np.uint64))
+    return str(problem.missing.times(keys[: problem.n_states]) @ keys[: len(problem.ranks)] or "")
 
 
 def stored_method(path: Any, storage_options: StorageOptions = None) -> str:
@@ -60,10 +70,9 @@ def _digest(*arrays: Any) -> str:
 
 
 class Checkpoint:
-    def __init__(
-        self, path: Any, fingerprint: dict[str, str], storage_options: StorageOptions = None
-    ) -> None:
-        self._path, self._fingerprint = location_of(path, storage_options), fingerprint
+    def __init__(self, problem: Problem, settings: Settings, samples: Samples) -> None:
+        self._path = location_of(settings.checkpoint, settings.storage_options)
+        self._problem, self._fingerprint = problem, _fingerprint(problem, settings, samples)
         check_writable(self._path, overwrite=True)
         self._due = 0.0
         self._passes_saved = 0
@@ -88,11 +97,13 @@ class Checkpoint:
             )
         losses = stored["losses"].values.tolist()
         self._passes_saved = len(losses)
-        best = (stored[f"best_{name}"].values for name in ("intensive", "extensive", "step"))
+        best = self._problem.keep(stored["best_intensive"].values)
         return Descent(
-            stored["next_intensive"].values,
+            replace(self._problem.keep(stored["next_intensive"].values), root=best.root),
             stored["next_extensive"].values,
-            best=Outcome(losses[-1], *best),
+            best=Outcome(
+                losses[-1], best, stored["best_extensive"].values, stored["best_step"].values
+            ),
             losses=losses,
             **json.loads(stored.attrs["tmi_solver"]),
         )
@@ -108,9 +119,9 @@ class Checkpoint:
         rows, columns = ("row", "factor"), ("factor", "column")
         solver = {key: getattr(state, key) for key in _SOLVER_FIELDS}
         variables = {
-            "next_intensive": (rows, state.intensive),
+            "next_intensive": (rows, self._intensive_of(state)),
             "next_extensive": (columns, state.extensive),
-            "best_intensive": (rows, state.best.intensive),
+            "best_intensive": (rows, self._intensive_of(state.best)),
             "best_extensive": (columns, state.best.extensive),
             "best_step": (columns, state.best.step),
             "losses": ("iteration", np.array(state.losses)),
@@ -123,3 +134,8 @@ class Checkpoint:
         save(xr.Dataset(variables, attrs=attrs), self._path, overwrite=True)
         self._passes_saved = len(state.losses)
         self._due = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - began)
+
+    def _intensive_of(self, point: Descent | Outcome) -> Any:
+        """Workers write to a URL themselves. They may not see a folder of the client's."""
+        size, lazy = len(point.extensive), self._path.is_url
+        return self._problem.values(point.intensive, point.extensive, size, lazy)

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tmi_xr._blocks.scheduler import compute, shared, tree
+from tmi_xr._blocks.sweep import unpaired
 from tmi_xr._fit.problem import Problem
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import with_dispersion
-from tmi_xr._kernels.fit.dispersion import occam, weigh_trials
+from tmi_xr._kernels.fit.dispersion import Weighed, occam, weigh_trials
+from tmi_xr._kernels.fit.outline import second_moments
 from tmi_xr._kernels.fit.start import level
 from tmi_xr._solvers.alternating import Descent, descend
 
@@ -80,7 +83,7 @@ def _newton_step(problem: Problem, state: Descent) -> _Step | None:
     now = max(np.log1p(depth * problem.family.dispersion), _NONE)
     probe = min(_PROBE, max(now / 2, 0.01))
     trials = now + probe * np.array([0, 1, -1 if now > probe + _NONE else 2])
-    losses, shifts = _adjusted_losses(problem, at, np.expm1(trials) / depth)
+    losses, shift = _adjusted_losses(problem, at, np.expm1(trials) / depth)
 
     curve = np.polynomial.Polynomial.fit(trials - now, losses - losses[0], 2).convert()
     slope, bend = curve.deriv()(0), curve.deriv(2)(0)
@@ -90,31 +93,23 @@ def _newton_step(problem: Problem, state: Descent) -> _Step | None:
         return _Step(now, -now, 0 * at.extensive)
     if abs(step) < _SETTLED * min(now, 1) or -slope * step < 2 * _LEAST_GAIN:
         return None
-    return _Step(
-        now, step, problem.family.centred(np.outer(level(at.intensive), shifts[1] / probe))
-    )
+    return _Step(now, step, problem.family.centred(shift / probe))
 
 
 def _adjusted_losses(problem: Problem, at: Descent, trials: Array) -> tuple[Array, Array]:
-    """Return the loss under each φ, and the change of each state's energy that it supposes."""
+    """Return the loss under each φ, and the change of Y that the second of them supposes."""
     families = [with_dispersion(problem.family, trial) for trial in trials]
-    ways = [problem.under(family).pass_at(at, drawing=False) for family in families]
-    of_samples, of_states = problem.sweep.rows_and_total(
-        weigh_trials, [at.intensive, problem.ranks], [ways]
-    )
-    (losses, of_samples), (of_states, pulls) = (
-        of_samples.transpose(1, 2, 0),
-        of_states.swapaxes(0, 1),
-    )
+    ways = [shared(problem.under(family).pass_at(at, drawing=False)) for family in families]
+    of_samples, parts = unpaired(problem.calls(weigh_trials, at.intensive, *ways))
+    sums, *of_samples = compute([tree(Weighed.joined, parts), *of_samples])
     # The penalty, as strong as it is against one count.
     ridge = problem.prior.ridge * problem.totals.sum() / problem.sample_mass.sum() + 1e-6
     ridges, n_free = ridge * problem.prior.shares(len(at.extensive)), problem.n_free
-    shifts = -pulls / (of_states + ridges @ level(at.intensive) ** 2 + 1e-3)
-
-    def weighted(points: Array, information: Array) -> Array:
-        return points * np.sqrt(information / information.sum())[:, None]
-
-    free = problem.family.centred(at.extensive[:n_free], of_states[0] / of_states[0].sum())
-    fitted = occam(of_states, weighted(at.intensive, of_samples[0]), ridges)
-    fitted += occam(of_samples, weighted(free.T, of_states[0]), ridges[:n_free])
-    return losses.sum(axis=1) + 0.5 * (pulls * shifts).sum(axis=1) + fitted, shifts
+    raised = level(sums.plain)
+    shifts = -sums.pulls / (sums.of_states + ridges @ raised**2 + 1e-3)
+    share = sums.of_states[0] / sums.of_states[0].sum()
+    free = second_moments(problem.family.centred(at.extensive[:n_free], share).T, share)
+    fitted = occam(sums.of_states, sums.informed, ridges)
+    fitted += occam(np.hstack(of_samples), free, ridges[:n_free])
+    losses = sums.losses + 0.5 * (sums.pulls * shifts).sum(axis=1) + fitted
+    return losses, np.outer(raised, shifts[1])

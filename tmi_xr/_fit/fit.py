@@ -7,7 +7,7 @@ import xarray as xr
 
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.checkpoint import Checkpoint, fingerprint, stored_method
+from tmi_xr._fit.checkpoint import Checkpoint, stored_method
 from tmi_xr._fit.known import (
     choose_columns,
     columns_of,
@@ -15,11 +15,9 @@ from tmi_xr._fit.known import (
     known_values,
     standard_basis,
 )
-from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import as_dataset, solve
-from tmi_xr._fit.start import Factors, continued_start, fresh_start
-from tmi_xr._kernels.fit.ranks import mixed
+from tmi_xr._fit.start import Start, continued_start, fresh_start
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
@@ -49,9 +47,10 @@ def check_states_seen(samples: Samples) -> None:
 
 def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
     settings.check_size(len(samples), samples.width)
-    place = settings.checkpoint, settings.storage_options
     if settings.checkpoint is not None and settings.method == "auto":
-        settings = replace(settings, method=stored_method(*place))
+        settings = replace(
+            settings, method=stored_method(settings.checkpoint, settings.storage_options)
+        )
     init = None if settings.init is None else as_model(settings.init)
     columns = choose_columns(samples.points, settings.baseline, settings.covariates)
     known = known_values(samples.points, columns)
@@ -59,12 +58,9 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
     with one_blas_thread():
         problem, checkpoint = settings.problem(samples, known @ basis), None
         if settings.checkpoint is not None:
-            described = fingerprint(problem, settings, samples) | _noise_fingerprint(
-                problem, settings
-            )
-            checkpoint = Checkpoint(place[0], described, place[1])
+            checkpoint = Checkpoint(problem, settings, samples)
 
-        def start() -> Factors:
+        def start() -> Start:
             if init is None:
                 return fresh_start(problem)
             same = columns and columns_of(init.dataset) == columns
@@ -75,12 +71,3 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
         model = as_dataset(problem, found, settings.recipe(problem.unit), columns, known, basis)
     model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
     return model.assign_attrs(smoothness=settings.smoothness)
-
-
-def _noise_fingerprint(problem: Problem, settings: Settings) -> dict[str, str]:
-    keys = mixed(np.arange(1, 1 + max(len(problem.ranks), problem.n_states), dtype=np.uint64))
-    gaps = (
-        problem.missing
-        and problem.missing.times(keys[: problem.n_states]) @ keys[: len(problem.ranks)]
-    )
-    return {"dispersion": str(settings.dispersion or ""), "missing": str(gaps or "")}

@@ -3,31 +3,43 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from tmi_xr._blocks.scheduler import shared, task
-from tmi_xr._blocks.sweep import Sweep, map_here, memory_load
-from tmi_xr._blocks.table import Block, picked
+from tmi_xr._blocks.derived import blocks_in_turn
+from tmi_xr._blocks.kept import Kept, as_lazy
+from tmi_xr._blocks.scheduler import compute, persist, shared, task, thread_count, tree
+from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
+from tmi_xr._blocks.table import Block, even_slices, picked
+from tmi_xr._fit.intensive import Intensive
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
+from tmi_xr._kernels.fit import visits
 from tmi_xr._kernels.fit.counts import Counts, data_term, on_columns, state_sums
 from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
 from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.gauge import cheapest_change
 from tmi_xr._kernels.fit.held import Held
-from tmi_xr._kernels.fit.passes import Pass, Settled, Sums
+from tmi_xr._kernels.fit.passes import Pass
 from tmi_xr._kernels.fit.plan import choose_plan
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
+from tmi_xr._kernels.fit.tile import whitening
 from tmi_xr._kernels.fit.working import saturated_information
 from tmi_xr._kernels.tables.missing import Missing
 from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.alternating import Descent, Outcome, Stage
 
-_STEP_ENTRIES = 2**18  # of curvature, solved at a time
+_STEP_ENTRIES = 2**19  # of d·K², past which Y's step is worth another task
+
+
+class Placed(NamedTuple):
+    intensive: Intensive
+    cost: Array  # of each sample, without the prior
+    converged: Array
 
 
 @dataclass(frozen=True)
@@ -106,57 +118,111 @@ class Problem:
         draws, ridge = plan.draws_per_state, self.prior.ridge
         rates = None
         if draws and drawing:
-            rates = DrawRates.of(state.intensive, self.state_information, ridge, draws)
+            rates = DrawRates.of(state.intensive.typical, self.state_information, ridge, draws)
         return ExactPass(state.extensive, self.prior, plan, rates)
 
+    @cached_property
+    def _kept_ranks(self) -> Kept:
+        return Kept.of(self.sweep.blocks, self.ranks)
+
+    def keep(self, intensive: Array) -> Intensive:
+        """Hand λ to the blocks."""
+        return Intensive.of(self.sweep.blocks, intensive)
+
+    def all_at(self, centre: Array) -> Intensive:
+        """Return λ whose free components are the same for every sample."""
+        ones_and_known = np.column_stack([np.ones(len(self.known)), self.known])
+        return self.keep(ones_and_known) @ block_diag(centre, np.eye(self.known.shape[1]))
+
+    def calls(self, function: Callable[..., Any], intensive: Intensive, *common: Any) -> list[Any]:
+        """Return `function(counts, λ, ranks, *common)` for each block. A `Pass` comes first."""
+        return intensive.calls(function, self.sweep.blocks, self._kept_ranks, *common)
+
+    def _way(self, intensive: Intensive, extensive: Array, double: bool = False) -> Any:
+        return shared(self.pass_at(Descent(intensive, extensive, double), drawing=False))
+
+    def values(self, intensive: Intensive, extensive: Array, width: int, lazy: bool = False) -> Any:
+        """Return λ's first components. They come a few blocks at a time, unless `lazy`."""
+        calls = self.calls(visits.first, intensive, self._way(intensive, extensive), width)
+        blocks = Kept(self.sweep.blocks, persist(calls)).blocks
+        if lazy:
+            return as_lazy(blocks, width)
+        values = np.empty((len(self.ranks), width))
+        for block, part in zip(blocks, blocks_in_turn(blocks), strict=True):
+            values[block.rows] = part
+        return values
+
     def one_pass(self, state: Descent) -> Outcome:
-        extensive, dtype = state.extensive, np.float64 if state.double else np.float32
-        each, way = (state.intensive, self.ranks), self.pass_at(state)
-        intensive, sums = self.sweep.rows_and_total(_visit, each, [way], Sums.joined)
-        if self.held:
-            cost, moments = self.held.cost(intensive, extensive), self.held.moments(intensive)
-            sums = sums._replace(cost=sums.cost + cost, data_moments=sums.data_moments + moments)
-        states = StateProblem(sums, intensive, self.ranks, extensive, self.prior, dtype)
-        step = self.step_of(states)
-        value = sums.cost + self.data_term.sum() + self.prior.of_states(extensive)
+        self.sweep.share_out(self.cells, Counts.take)
+        before, extensive, way = state.intensive, state.extensive, shared(self.pass_at(state))
+        whiten = shared(whitening(before.typical))
+        moved, parts = unpaired(self.calls(visits.visit, before, way, whiten))
+        total = tree(visits.joined, parts)
+        held = self.held and shared(self.held.moments(before.turned))
+        states = task(visits.state_problem, total, way, held, state.double)
+        wanted = [task(visits.cost_and_gram, total), *self.steps(states, moved)]
+        # Workers may let go of the sums and of Y as soon as the steps are taken.
+        done = persist([*wanted, *moved])
+        (cost, gram), *steps = compute(done[: len(wanted)])
+        kept = Kept(self.sweep.blocks, done[len(wanted) :]).without_history()
+        value = cost + self._constant + self._shared_cost(before, extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
-        return Outcome(max(value, 0.0), intensive, extensive, self.family.centred(step))
+        step = self.family.centred(np.hstack(steps, dtype=np.float64))
+        return Outcome(max(value, 0.0), before.moved(kept, gram), extensive, step)
 
-    def step_of(self, states: StateProblem) -> Array:
+    @cached_property
+    def _constant(self) -> float:
+        return self.data_term.sum()
+
+    def _shared_cost(self, intensive: Intensive, extensive: Array) -> float:
+        held = self.held.cost(intensive.turned, extensive) if self.held else 0
+        return held + self.prior.of_states(extensive)
+
+    def steps(self, states: Any, moved: list[Any]) -> list[Any]:
+        """Return Y's step by blocks of states, lazily, as `states` and each block's λ are."""
         if self.prior.laplacian is not None:
-            return states.joint_step()
-        return self.in_parts(states.step, _STEP_ENTRIES // (self.n_free + self.known.shape[1]) ** 2)
+            return [task(StateProblem.joint_step, states)]
+        return [task(StateProblem.step, states, part) for part in self.state_blocks()]
 
-    def in_parts(self, step: Callable[[slice], Array], size: int) -> Array:
-        starts = range(0, self.n_states, max(16, size))
-        return np.hstack(map_here(step, [slice(start, start + starts.step) for start in starts]))
+    def state_blocks(self) -> list[slice]:
+        entries = self.n_states * (self.n_free + self.known.shape[1]) ** 2
+        return even_slices(self.n_states, min(entries // _STEP_ENTRIES, 2 * thread_count()))
 
-    def regauge(self, intensive: Array, extensive: Array) -> Array:
-        return cheapest_change(intensive, extensive, self.prior)
+    def regauge(self, intensive: Intensive, extensive: Array) -> Array:
+        return cheapest_change(intensive.root, extensive, self.prior)
+
+    def _moved(
+        self, function: Callable[..., Any], intensive: Intensive, *common: Any
+    ) -> tuple[Intensive, list[Array]]:
+        """For a function that returns λ, and then λᵀλ with more over its rows, which is joined."""
+        moved, rest = unpaired(self.calls(function, intensive, *common))
+        done = persist([*moved, *rest])
+        grams, *of_rows = zip(*compute(done[len(moved) :]), strict=True)
+        kept = Kept(self.sweep.blocks, done[: len(moved)])
+        return intensive.moved(kept, np.sum(grams, axis=0)), list(map(np.concatenate, of_rows))
+
+    def approach(self, intensive: Intensive, extensive: Array, gain: float) -> Intensive:
+        """Return λ that are near the best for this Y."""
+        return self._moved(visits.approach, intensive, self._way(intensive, extensive), gain)[0]
 
     def settle(
-        self, intensive: Array, extensive: Array, *, double: bool, gain: float, max_steps: int
-    ) -> Settled:
+        self, intensive: Intensive, extensive: Array, *, double: bool, gain: float, max_steps: int
+    ) -> Placed:
         """Return the best λ for this Y, and each sample's weighted loss. No steps only measure."""
-        common = self.pass_at(Descent(intensive, extensive, double), drawing=False), gain, max_steps
-        found = Settled.joined(self.sweep.gather(_settle, [intensive, self.ranks], common))
-        return found._replace(cost=np.maximum(found.cost + self.data_term, 0))
+        common = self._way(intensive, extensive, double), gain, max_steps
+        moved, (cost, converged) = self._moved(visits.settle, intensive, *common)
+        return Placed(moved, np.maximum(cost + self.data_term, 0), converged)
 
-    def kl(self, settled: Settled, extensive: Array, *, double: bool) -> Array:
+    def kl(self, placed: Placed, extensive: Array, *, double: bool) -> Array:
         """Return each sample's KL(x‖q), which is its cost unless the counts are overdispersed."""
         if self.family.dispersion:
             plain = self.under(self.family.plain)
-            settled = plain.settle(settled.intensive, extensive, double=double, gain=0, max_steps=0)
-        return settled.cost / self.weight
+            placed = plain.settle(placed.intensive, extensive, double=double, gain=0, max_steps=0)
+        return placed.cost / self.weight
 
-    def objective(self, settled: Settled, extensive: Array) -> float:
-        penalty = self.prior.of_samples(settled.intensive).sum() + self.prior.of_states(extensive)
-        held = self.held.cost(settled.intensive, extensive) if self.held else 0
-        return settled.cost.sum() + held + penalty
-
-    def approach(self, intensive: Array, extensive: Array, gain: float) -> Array:
-        """Return λ that are near the best for this Y."""
-        return self.settle(intensive, extensive, double=False, gain=gain, max_steps=30).intensive
+    def objective(self, placed: Placed, extensive: Array) -> float:
+        own = placed.cost.sum() + self.prior.of_samples(placed.intensive.root).sum()
+        return own + self._shared_cost(placed.intensive, extensive)
 
     def subset(self, stride: int) -> "Problem":
         """Return the problem of every `stride`-th sample, with penalties in proportion."""
@@ -193,14 +259,6 @@ class Problem:
             n_entries=self.n_entries * len(states) // self.n_states,
             state_ranks=ranks,
         )
-
-
-def _visit(counts: Counts, intensive: Array, ranks: Array, way: Pass) -> tuple[Array, Sums]:
-    return way.visit(counts, intensive, ranks)
-
-
-def _settle(counts: Counts, intensive: Array, ranks: Array, way: Pass, *limits: Any) -> Settled:
-    return way.settle(counts, intensive, ranks, *limits)
 
 
 def build_problem(

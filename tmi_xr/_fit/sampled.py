@@ -1,20 +1,24 @@
 """A problem whose passes follow the table's entries."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._fit.problem import Problem
+from tmi_xr._blocks.kept import Kept
+from tmi_xr._blocks.scheduler import persist, shared, task
+from tmi_xr._fit.intensive import Intensive
+from tmi_xr._fit.problem import Placed, Problem
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.curvature import DrawnCells
+from tmi_xr._kernels.fit.curvature import side_by_side
 from tmi_xr._kernels.fit.extensive import StateProblem
-from tmi_xr._kernels.fit.passes import Pass, Settled
+from tmi_xr._kernels.fit.passes import Pass
 from tmi_xr._kernels.fit.ranks import mixed
-from tmi_xr._kernels.fit.sampled import SampledPass
+from tmi_xr._kernels.fit.sampled import ROUGH_GAIN, SampledPass
+from tmi_xr._kernels.fit.spread import Spread
 from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._solvers.alternating import Descent, Stage
 
@@ -23,8 +27,7 @@ _WARM_UP = 6  # passes over which that is reached, since early steps dwarf the n
 _CALM_COMPONENTS = 20  # past which a step's noise, which grows as K, ends the long steps sooner
 _WHOLE_CELLS_PER_ENTRY = 256  # up to which the last passes can afford every cell
 _ENTRIES_PER_STATE = 128  # that stand in for its curvature
-_STATES_AT_A_TIME = 2048
-_FINEST_GAIN, _GAIN_PER_CELL, _COARSEST_GAIN = 1e-7, 2e-11, 2e-2
+_FINEST_GAIN, _GAIN_PER_CELL = 1e-7, 2e-11
 _FEWEST_CELLS, _LEAST_SAVING, _CELLS_PER_ENTRY = 2**25, 4, 50  # from which sampling pays
 
 
@@ -51,10 +54,12 @@ class SampledProblem(Problem):
         ]
 
     @cached_property
-    def entries(self) -> Rows:
-        """Some of the table's entries for each state, over (state, sample)."""
-        common = self.state_mass / _ENTRIES_PER_STATE, self.state_ranks
-        return DrawnCells.joined(self.sweep.gather(_drawn_entries, [self.ranks], common)).cells
+    def _entries(self) -> tuple[Any, Kept]:
+        """Some of the table's entries for each state, and which samples they belong to."""
+        common = [self.state_mass / _ENTRIES_PER_STATE]
+        cells, used = zip(*self.sweep.gather(_drawn_entries, [self.ranks], common), strict=True)
+        entries = persist([shared(side_by_side(cells))])[0]
+        return entries, Kept.of(self.sweep.blocks, np.concatenate(used))
 
     def pass_at(self, state: Descent, *, drawing: bool = True) -> Pass:
         stage = self.stages[state.stage]
@@ -73,32 +78,43 @@ class SampledProblem(Problem):
             stage.scale * state.step_length,
         )
 
-    def approach(self, intensive: Array, extensive: Array, gain: float) -> Array:
-        way, n_steps = (
-            self.pass_at(Descent(intensive, extensive, False)),
-            4 if gain > _COARSEST_GAIN else 10,
-        )
-        return np.vstack(self.sweep.gather(_approach, [intensive], [way, n_steps]))
-
-    def settle(self, intensive: Array, extensive: Array, *, gain: float, **limits: Any) -> Settled:
+    def settle(
+        self, intensive: Intensive, extensive: Array, *, gain: float, **limits: Any
+    ) -> Placed:
         """Each step is an exact sweep, so a larger table takes fewer."""
-        gain = max(gain, float(np.clip(_GAIN_PER_CELL * self.cells, _FINEST_GAIN, _COARSEST_GAIN)))
+        gain = max(gain, float(np.clip(_GAIN_PER_CELL * self.cells, _FINEST_GAIN, ROUGH_GAIN)))
         return super().settle(intensive, extensive, gain=gain, **limits)
 
-    def step_of(self, states: StateProblem) -> Array:
-        step = partial(states.step_from_entries, self.entries, states.spread(self.sample_mass))
-        return self.in_parts(step, _STATES_AT_A_TIME)
+    def steps(self, states: Any, moved: list[Any]) -> list[Any]:
+        entries, used = self._entries
+        points = [
+            task(_points, own, used.over(block.rows))
+            for block, own in zip(self.sweep.blocks, moved, strict=True)
+        ]
+        common = entries, task(_spread, states, *points)
+        return [
+            task(StateProblem.step_from_entries, states, s, *common) for s in self.state_blocks()
+        ]
 
 
-def _approach(counts: Counts, intensive: Array, way: SampledPass, n_steps: int) -> Array:
-    return way.approach(counts, intensive, n_steps)
+def _points(intensive: Array, used: Array) -> Array:
+    return intensive[used].astype(np.float32)
 
 
-def _drawn_entries(counts: Counts, ranks: Array, least: Array, state_ranks: Array) -> DrawnCells:
-    """Keep an entry of w·x that is less than its state's `least` by chance, raised to that."""
+def _spread(states: StateProblem, *points: Array) -> Spread:
+    return states.spread(np.vstack(points))
+
+
+def _drawn_entries(counts: Counts, ranks: Array, least: Array) -> tuple[Rows, Array]:
+    """Keep an entry of w·x that is less than its state's `least` by chance, raised to that.
+
+    A sample's entries share their luck, so that few samples serve all states, however many there
+    are. Return the entries over (state, sample that has any), and which samples those are.
+    """
     cells = sparse.coo_array(counts.rows)
     values, least = cells.data * counts.scale[cells.row], least[cells.col]
-    keys = (ranks[cells.row] * len(state_ranks) + state_ranks[cells.col] + 1).astype(np.uint64)
-    kept = values > mixed(keys) * 2.0**-64 * least
-    parts = np.maximum(values, least)[kept].astype(np.float32), (cells.col[kept], cells.row[kept])
-    return DrawnCells(sparse.csr_array(parts, cells.shape[::-1]))
+    kept = values > (mixed((ranks + 1).astype(np.uint64)) * 2.0**-64)[cells.row] * least
+    used = np.bincount(cells.row[kept], minlength=len(ranks)) > 0
+    places = cells.col[kept], (np.cumsum(used, dtype=cells.row.dtype) - 1)[cells.row[kept]]
+    values = np.maximum(values, least)[kept].astype(np.float32)
+    return sparse.csr_array((values, places), (cells.shape[1], used.sum())), used

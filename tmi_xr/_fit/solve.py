@@ -11,14 +11,12 @@ from tmi_xr._errors import ConvergenceWarning, warn
 from tmi_xr._fit.checkpoint import Checkpoint
 from tmi_xr._fit.dispersion import descend_with_dispersion
 from tmi_xr._fit.known import Column, column_coords
-from tmi_xr._fit.problem import Problem
+from tmi_xr._fit.problem import Placed, Problem
 from tmi_xr._fit.settings import Settings
-from tmi_xr._fit.start import Factors
+from tmi_xr._fit.start import Start
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.fit.gauge import conventional_change
-from tmi_xr._kernels.fit.passes import Settled
-from tmi_xr._schema.model import as_model
+from tmi_xr._kernels.fit.gauge import move_to_convention
 from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
 from tmi_xr._solvers.alternating import Descent, descend
 
@@ -31,7 +29,7 @@ _ADVICE = {
 
 
 class Solution(NamedTuple):
-    settled: Settled
+    placed: Placed
     extensive: Array
     kl: Array
     family: Family  # with its φ
@@ -42,7 +40,7 @@ class Solution(NamedTuple):
 
 def solve(
     problem: Problem,
-    start: Callable[[], Factors],
+    start: Callable[[], Start],
     settings: Settings,
     checkpoint: Checkpoint | None = None,
 ) -> Solution:
@@ -70,7 +68,7 @@ def solve(
         if checkpoint:
             checkpoint.save(state)
         best = state.best or state
-        found = _last_pass(problem, Factors(best.intensive, best.extensive), state.double)
+        found = _last_pass(problem, Start(best.intensive, best.extensive), state.double)
         if (
             problem.stages[0].share < 1
             and state.losses
@@ -92,7 +90,7 @@ def solve(
     return Solution(*found[1:], kl, problem.family, state.losses, reason, tol)
 
 
-def _last_pass(problem: Problem, factors: Factors, double: bool) -> tuple[float, Settled, Array]:
+def _last_pass(problem: Problem, factors: Start, double: bool) -> tuple[float, Placed, Array]:
     """Bring every λ to its minimum, which is where `transform` will put it."""
     settled = problem.settle(*factors, double=double, gain=1e-16 if double else 1e-8, max_steps=100)
     return problem.objective(settled, factors.extensive), settled, factors.extensive
@@ -107,8 +105,10 @@ def as_dataset(
     basis: Array,
 ) -> xr.Dataset:
     """Return a model without labels, in the conventional gauge. `basis` is `standard_basis`'s."""
-    n_free, unit, prior = problem.n_free, problem.unit, problem.prior.times(problem.unit)
-    intensive, extensive = found.settled.intensive[:, :n_free], found.extensive[:n_free]
+    n_free, unit = problem.n_free, problem.unit
+    intensive = problem.values(found.placed.intensive, found.extensive, n_free)
+    back = np.linalg.inv(move_to_convention(intensive, found.extensive[:n_free]))
+    extensive, prior = back @ found.extensive[:n_free], problem.prior.times(unit)
     attrs = {
         **recipe,
         "tmi_format": FORMAT,
@@ -126,7 +126,7 @@ def as_dataset(
         "loss": (("iteration",), unit * np.array(found.losses)),
         "fit_weight": (("sample",), unit * problem.weight),
         "fit_total": (("sample",), problem.totals),
-        "ridge_factor": (("component", "ridge_axis"), prior.root),
+        "ridge_factor": (("component", "ridge_axis"), prior.in_gauge(back).root),
     }
     coords: dict[str, Any] = {"iteration": np.arange(1, len(found.losses) + 1)}
     if columns:
@@ -136,8 +136,7 @@ def as_dataset(
         parts["known_mean"] = ("known",), known.mean(axis=0)
     model = xr.Dataset({name: variable(name, *part) for name, part in parts.items()}, coords)
     model["extensive"].attrs.update(attrs)
-    model = as_model(model).regauged(np.linalg.inv(conventional_change(intensive, extensive)))
-    return model.assign_attrs(
+    return model.assign_coords(component=np.arange(n_free)).assign_attrs(
         n_iter=len(found.losses),
         ridge=float(f"{prior.ridge:.15g}"),
         dispersion=float(found.family.dispersion),

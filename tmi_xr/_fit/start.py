@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.problem import Problem
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.families import GIBBS, Manifold
 from tmi_xr._kernels.fit import start as kernels
+from tmi_xr._kernels.fit.gauge import cheapest_change
+from tmi_xr._kernels.fit.outline import second_moments
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
 
@@ -28,7 +31,14 @@ class Factors(NamedTuple):
     extensive: Array
 
 
-def fresh_start(problem: Problem) -> Factors:
+class Start(NamedTuple):
+    """Factors whose λ is with the blocks."""
+
+    intensive: Intensive
+    extensive: Array
+
+
+def fresh_start(problem: Problem) -> Start:
     """Start a long table from a fit of some of its samples, and any other from a guess."""
     size = problem.n_free + problem.known.shape[1]
     stride = min(
@@ -36,18 +46,23 @@ def fresh_start(problem: Problem) -> Factors:
         len(problem.weight) // (100 * size),
     )
     if problem.cells < _LONG_TABLE_CELLS or stride < _LEAST_STRIDE:
-        return _from_head(problem) or _guess(problem)
+        intensive, extensive = _from_head(problem) or _guess(problem)
+        return Start(problem.keep(intensive), extensive)
     stride = max(stride, 7)
-    subset = problem.subset(stride)
-    state = Descent(*_guess(subset), double=False)
-    descend(subset, state, _SUBSET_TOL, _SUBSET_PASSES)
-    assert state.best is not None
+    intensive, extensive = _roughly_fitted(problem.subset(stride), _SUBSET_TOL, _SUBSET_PASSES)
     # The balance between the factors moves with the number of samples.
     free = np.arange(size) < problem.n_free
     rescale = np.where(free, stride**0.25, 1)
-    centre = state.best.intensive[:, free].mean(axis=0) / stride**0.25
-    intensive = np.hstack([np.tile(centre, (len(problem.weight), 1)), problem.known])
-    return _placed(problem, intensive, rescale[:, None] * state.best.extensive)
+    centre = intensive[:, free].mean(axis=0) / stride**0.25
+    return placed_start(problem, problem.all_at(centre), rescale[:, None] * extensive)
+
+
+def _roughly_fitted(part: Problem, tol: float, max_passes: int) -> Factors:
+    intensive, extensive = _guess(part)
+    state = Descent(part.keep(intensive), extensive, double=False)
+    descend(part, state, tol, max_passes)
+    best = state.best or state
+    return Factors(part.values(best.intensive, best.extensive, len(extensive)), best.extensive)
 
 
 def _from_head(problem: Problem) -> Factors | None:
@@ -61,11 +76,9 @@ def _from_head(problem: Problem) -> Factors | None:
     if not 10 * problem.n_free < in_head.sum() <= _HEAD_SHARE * mass.size:
         return None
     head = problem.head(np.flatnonzero(in_head))
-    state = Descent(*_guess(head), double=False)
-    descend(head, state, _HEAD_TOL, _HEAD_PASSES)
-    assert state.best is not None
-    intensive, extensive = state.best.intensive, np.zeros((len(state.best.extensive), mass.size))
-    extensive[:, in_head] = state.best.extensive
+    intensive, of_head = _roughly_fitted(head, _HEAD_TOL, _HEAD_PASSES)
+    extensive = np.zeros((len(of_head), mass.size))
+    extensive[:, in_head] = of_head
 
     # A rare state starts like those that it occurs with, moved to about its own total.
     tail = problem.sweep.total(kernels.company, common=[extensive])[:, ~in_head]
@@ -79,13 +92,13 @@ def _from_head(problem: Problem) -> Factors | None:
     )
     excess = GIBBS.tile(energy, np.ones(len(energy))).log_z
     excess -= np.log(few.mean() * (mass[~in_head] + 1e-3 * least))
-    extensive[:, ~in_head] = tail + np.outer(kernels.level(intensive), excess)
+    extensive[:, ~in_head] = tail + np.outer(kernels.level(second_moments(intensive)), excess)
     return Factors(intensive, problem.family.centred(extensive))
 
 
-def _placed(problem: Problem, intensive: Array, extensive: Array) -> Factors:
+def placed_start(problem: Problem, intensive: Intensive, extensive: Array) -> Start:
     """Move λ roughly to where this Y wants them, before they get a say in Y."""
-    return Factors(problem.approach(intensive, extensive, 3e-2), extensive)
+    return Start(problem.approach(intensive, extensive, 3e-2), extensive)
 
 
 def _guess(problem: Problem) -> Factors:
@@ -94,7 +107,8 @@ def _guess(problem: Problem) -> Factors:
         return soft
 
     def misfit(guess: Factors) -> float:
-        return problem.settle(*guess, double=False, gain=3e-2, max_steps=2).cost.sum()
+        kept = problem.keep(guess.intensive), guess.extensive
+        return problem.settle(*kept, double=False, gain=3e-2, max_steps=2).cost.sum()
 
     # A model's predictions are often of low rank in the log, and may trap the other guess.
     return min(soft, _plain_guess(problem), key=misfit)
@@ -146,7 +160,7 @@ def _as_factors(
 
 
 def _regauged(problem: Problem, intensive: Array, extensive: Array) -> Factors:
-    change = problem.regauge(intensive, extensive)
+    change = cheapest_change(intensive, extensive, problem.prior)
     return Factors(intensive @ change, np.linalg.solve(change, extensive))
 
 
@@ -172,7 +186,7 @@ def _leading_modes(
 
 def continued_start(
     problem: Problem, init: Model, samples: pd.Index, states: pd.Index, known: Array | None
-) -> Factors:
+) -> Start:
     """Start from a model, matched by label. `known` is its known Y, if that applies here."""
     n_given = init.extensive.sizes["component"]
     if init.family != problem.family.plain:
@@ -210,4 +224,4 @@ def continued_start(
     if not n_new and (rows >= 0).all():
         # A model that was aligned or rotated would pay a needless penalty.
         intensive, extensive = _regauged(problem, intensive, extensive)
-    return _placed(problem, intensive, extensive)
+    return placed_start(problem, problem.keep(intensive), extensive)

@@ -116,16 +116,16 @@ def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> tuple
         columns.append((known - model.dataset["known_mean"].values)[:, 1:])
     centre = model.intensive.values.reshape(-1, n_free)
     centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
-    start = np.hstack([np.tile(centre, (len(weight), 1)), *columns])
     extensive, prior = model.family.centred(np.vstack(rows)), model.prior.in_gauge(change)
     kind = KINDS[model.method]
-    problem = build_problem(samples, model.likelihood, weight, start[:, n_free:], prior, kind=kind)
-    rough = problem.approach(start, extensive, 1e-7)
+    problem = build_problem(samples, model.likelihood, weight, np.hstack(columns), prior, kind=kind)
+    rough = problem.approach(problem.all_at(centre), extensive, 1e-7)
     found = problem.settle(rough, extensive, double=True, gain=1e-16, max_steps=200)
     kl = problem.kl(found, extensive, double=True)
     null_cost = problem.sweep.gather(profile_cost, common=[_mean_profile(model), model.family])
     null_kl = np.maximum(np.concatenate(null_cost) + problem.data_term, 0) / problem.weight
-    return Settled(found.intensive[:, :n_free] @ change, kl, found.converged), null_kl
+    intensive = problem.values(found.intensive, extensive, n_free) @ change
+    return Settled(intensive, kl, found.converged), null_kl
 
 
 def _mean_profile(model: Model) -> Array:

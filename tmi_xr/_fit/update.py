@@ -23,11 +23,12 @@ from tmi_xr._fit.known import (
 from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import as_dataset, solve
-from tmi_xr._fit.start import Factors
+from tmi_xr._fit.start import Start, placed_start
 from tmi_xr._fit.transform import weights_for
 from tmi_xr._fit.weights import automatic_ridge
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.held import Held, held_counts, model_moments
+from tmi_xr._kernels.fit.outline import second_moments
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.start import level
 from tmi_xr._kernels.fit.wide import WideManifold
@@ -130,7 +131,7 @@ def _known(model: Model, samples: Samples) -> tuple[list[Column], Array]:
     return columns, np.vstack([known_values(samples.points, columns), old])
 
 
-def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tuple[Problem, Factors]:
+def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tuple[Problem, Start]:
     """Add the model's samples to a problem, held where they are. Return it with a start."""
     family, n_new, n_added = model.family, len(new.weight), new.n_states - len(model.states)
     weight, totals = (model.dataset[name].values for name in ("fit_weight", "fit_total"))
@@ -171,9 +172,9 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
         - free_energy
         - np.vdot(moments, fitted)
     )
+    to_start = np.linalg.lstsq(intensive, np.hstack([free, standard[n_new:]]))[0]
     held = Held(
-        np.linalg.pinv(intensive),
-        np.pad(moments, ((0, 0), (0, n_added))),
+        np.pad(to_start.T @ moments, ((0, 0), (0, n_added))),
         np.pad(sums[:-1, -1], (0, n_added)),
         constant,
     )
@@ -193,6 +194,8 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
     share = (problem.state_mass[len(model.states) :] + new.prior.ridge / 6) / problem.weight.sum()
     energy = -np.log(np.maximum(share, 1e-12)) - family.normalised * free_energy / worth.sum()
     start = family.centred(
-        np.hstack([factors(known, standard), np.outer(level(intensive[n_new:]), energy)])
+        np.hstack(
+            [factors(known, standard), np.outer(level(second_moments(intensive[n_new:])), energy)]
+        )
     )
-    return problem, Factors(problem.approach(intensive, start, 3e-2), start)
+    return problem, placed_start(problem, problem.keep(intensive), start)

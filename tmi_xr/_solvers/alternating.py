@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     """What a pass found: the objective after λ's step, and the step that Y should take next."""
 
     objective: float
-    intensive: Array
+    intensive: Any  # wherever it lies, it has `@ change` and `beyond(previous, momentum)`
     extensive: Array
     step: Array
 
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 class Descent:
     """All that a fit needs to go on. `best` and the trial point share a gauge."""
 
-    intensive: Array
+    intensive: Any
     extensive: Array
     double: bool  # whether passes run in float64
     best: Outcome | None = None
@@ -69,7 +69,7 @@ class Objective(Protocol):
 
     def one_pass(self, state: Descent) -> Outcome: ...
 
-    def regauge(self, intensive: Array, extensive: Array) -> Array: ...
+    def regauge(self, intensive: Any, extensive: Array) -> Array: ...
 
 
 def descend(
@@ -140,7 +140,7 @@ def _accept(state: Descent, found: Outcome, problem: Objective) -> None:
     if previous is not None:
         state.falls = [*state.falls, previous.objective - found.objective][-_WINDOW:]
         momentum = min(problem.stages[state.stage].most_momentum, state.streak / (state.streak + 3))
-        intensive = intensive + momentum * (intensive - previous.intensive)
+        intensive = intensive.beyond(previous.intensive, momentum)
         extensive += momentum * (found.extensive + found.step - previous.extensive - previous.step)
     state.streak += 1
     change = problem.regauge(found.intensive, found.extensive)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._kernels.arrays import Array, pair_products
-from tmi_xr._kernels.cpu.products import product
+from tmi_xr._kernels.cpu.products import padded, product
 from tmi_xr._kernels.families import Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.curvature import DrawnCells, PairSums
@@ -30,6 +30,7 @@ class DrawRates(NamedTuple):
 
     @classmethod
     def of(cls, intensive: Array, state_mass: Array, ridge: float, draws: int) -> "DrawRates":
+        """Only the second moments of `intensive` count."""
         # Curvature far below the ridge changes no step, so it needs no cells.
         least_mass = state_mass + ridge / max(np.mean(intensive**2), 1e-100)
         rate = np.minimum(draws / np.maximum(least_mass, 1e-6 * state_mass.mean()), 1e18)
@@ -74,7 +75,12 @@ class ExactPass(NamedTuple):
             factor = np.minimum(tile.factor, 1e25)  # only a pass that will be rejected gets there
             states.add(rows, tile, factor, np.vstack([np.ones(len(cost)), moved[rows].T]))
         data = problem.working.block if problem.working else counts
-        return moved, Sums(total, states.moments, data.transposed_times(moved), states.curvature())
+        return moved, Sums(
+            total, states.moments, data.transposed_times(moved), states.curvature(moved)
+        )
+
+    def approach(self, counts: Counts, intensive: Array, ranks: Array, gain: float) -> Array:
+        return self.settle(counts, intensive, ranks, gain, max_steps=30).intensive
 
     def settle(
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int
@@ -105,7 +111,7 @@ class _ExactSums:
         self.moments += sums[: len(self.moments)]
         self._pairs += sums[len(self.moments) :]
 
-    def curvature(self) -> PairSums:
+    def curvature(self, intensive: Array) -> PairSums:
         return PairSums(self._pairs)
 
 
@@ -132,12 +138,13 @@ class _DrawnSums:
         values *= np.repeat(factor.astype(np.float32), lengths)
         self._parts.append((values, indices, lengths))
 
-    def curvature(self) -> DrawnCells:
+    def curvature(self, intensive: Array) -> DrawnCells:
         values, indices, lengths = map(np.concatenate, zip(*self._parts, strict=True))
         self._parts.clear()  # so that no more than two copies are held at once
-        pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
-        shape = self.moments.shape[1], len(lengths)
-        return DrawnCells(sparse.csc_array((values, indices, pointers), shape=shape).tocsr())
+        drawn = lengths > 0
+        pointers = np.append(0, np.cumsum(lengths[drawn])).astype(np.int32)
+        cells = sparse.csc_array((values, indices, pointers), (self.moments.shape[1], drawn.sum()))
+        return DrawnCells(cells.tocsr(), padded(intensive[drawn]))
 
 
 def _flatten_certainties(tile: Tile) -> tuple[Array, Array]:

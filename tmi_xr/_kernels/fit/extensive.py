@@ -1,55 +1,40 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._kernels.cpu.compiled import solve_positive
-from tmi_xr._kernels.cpu.products import padded
+from tmi_xr._kernels.fit.outline import Outline
 from tmi_xr._kernels.fit.passes import Sums
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.spread import Spread
-from tmi_xr._kernels.fit.tile import leverage
 
-_PROBES = 128
+_STEP_ENTRIES = 2**18  # of curvature, solved at a time
+_STATES_AT_A_TIME = 2048
 
 
 class StateProblem:
     """Each state's gradient and curvature after a pass."""
 
     def __init__(
-        self,
-        sums: Sums,
-        intensive: Array,
-        ranks: Array,
-        extensive: Array,
-        prior: Prior,
-        dtype: type,
+        self, sums: Sums, outline: Outline, extensive: Array, prior: Prior, dtype: type
     ) -> None:
-        self._sums, self._prior = sums, prior
-        self._intensive = intensive
+        self._moments, self._curvature, self._prior = sums.moments, sums.curvature, prior
         # Equation 11, and the penalty's part.
-        self.gradient = (
-            sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
-        ).T
-        self._epsilon = float(np.finfo(dtype).eps)
+        gradient = sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
+        self.gradient = gradient.astype(sums.moments.dtype, copy=False).T
+        self._epsilon, self._outline = float(np.finfo(dtype).eps), outline
         # Without a ridge, a state that is zero everywhere would sink for ever.
-        floor = 1e-2 * self._epsilon * sums.moments[0].mean() * np.mean(intensive**2)
+        mean_square = outline.gram.diagonal().mean() / outline.n_samples
+        floor = 1e-2 * self._epsilon * sums.moments[0].mean() * mean_square
         self._damping = prior.ridge * prior.shares(len(extensive)) + floor
-        self._probes = _probes(intensive, ranks).astype(np.float32)
-
-    @cached_property
-    def _points(self) -> Array:
-        return padded(self._intensive)
+        self._probes = outline.probes.astype(np.float32)
 
     def hessians(self, states: slice) -> Array:
         """Return the curvature of some states, with the ridge."""
-        assert self._sums.curvature is not None
-        matrices = self._sums.curvature.matrices(
-            states, self._sums.moments[:, states], self._points
-        )
+        assert self._curvature is not None
+        matrices = self._curvature.matrices(states, self._moments[:, states])
         diagonal = np.einsum("nkk->nk", matrices)
         diagonal *= 1 + 8 * self._epsilon
         diagonal += self._damping
@@ -57,27 +42,29 @@ class StateProblem:
 
     def step(self, states: slice) -> Array:
         """Return the step of some states, of shape (K, states), where no graph joins them."""
-        gradient = np.ascontiguousarray(self.gradient[states])
-        return self._shortened(-solve_positive(self.hessians(states), gradient).T)
+        steps = []
+        for few in _pieces(states, max(16, _STEP_ENTRIES // len(self._damping) ** 2)):
+            gradient = np.ascontiguousarray(self.gradient[few])
+            steps.append(self._shortened(-solve_positive(self.hessians(few), gradient).T))
+        return np.hstack(steps)
 
-    def spread(self, sample_mass: Array) -> Spread:
-        usual = sample_mass * (self._sums.moments[0].mean() / sample_mass.mean())
-        return Spread.of(self._intensive, usual, np.diag(self._damping))
+    def spread(self, points: Array) -> Spread:
+        usual = self._moments[0].mean()
+        return Spread.of(points, self._outline.moments, usual, np.diag(self._damping))
 
-    def step_from_entries(self, entries: Rows, spread: Spread, states: slice) -> Array:
-        """The same, with the curvature that `entries`, over (state, sample), suggest."""
-        mass = np.clip(self._sums.moments[0, states], 1e-30, 1e15)
-        mean, rows = (
-            (self._sums.moments[1:, states] / mass).T,
-            np.arange(len(self.gradient))[states],
-        )
-        return self._shortened(
-            spread.solve(entries, rows, mass, mean, self.gradient[states], centred=False).T
-        )
+    def step_from_entries(self, states: slice, entries: Rows, spread: Spread) -> Array:
+        """The same, with the curvature that `entries`, over (state, point), suggest."""
+        steps = []
+        for few in _pieces(states, _STATES_AT_A_TIME):
+            mass = np.clip(self._moments[0, few], 1e-30, 1e15)
+            mean, rows = (self._moments[1:, few] / mass).T, np.arange(few.start, few.stop)
+            step = spread.solve(entries, rows, mass, mean, self.gradient[few], centred=False)
+            steps.append(self._shortened(step.T))
+        return np.hstack(steps, dtype=np.float32)
 
     def joint_step(self) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
-        hessians, laplacian = self.hessians(slice(None)), self._prior.laplacian
+        hessians, laplacian = self.hessians(slice(0, None)), self._prior.laplacian
         assert laplacian is not None
         shape, size = self.gradient.shape, self.gradient.size
         shares = self._prior.shares(shape[1])
@@ -114,7 +101,5 @@ class StateProblem:
         return bool(slope + 2 * self._prior.of_states(shortened) > 0.5 * -slope or slope >= 0)
 
 
-def _probes(intensive: Array, ranks: Array) -> Array:
-    """Return the outermost λ and a spread of the others, at which a step is tried."""
-    outermost = np.argpartition(-leverage(intensive), min(_PROBES, len(ranks)) - 1)[:_PROBES]
-    return np.vstack([intensive[outermost], intensive[ranks < _PROBES]])
+def _pieces(states: slice, size: int) -> list[slice]:
+    return [slice(at, min(at + size, states.stop)) for at in range(states.start, states.stop, size)]

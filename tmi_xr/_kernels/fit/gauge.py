@@ -6,6 +6,8 @@ from scipy.linalg import solve_sylvester
 from tmi_xr._kernels.arrays import Array, fixed_signs
 from tmi_xr._kernels.fit.prior import KNOWN_SHARE, Prior
 
+_ENTRIES_AT_A_TIME = 2**20
+
 
 def conditioning(extensive: Array) -> Array:
     """Return C such that the rows of C·Y are uncorrelated and of unit size, where they vary."""
@@ -56,11 +58,19 @@ def _with_floor(gram: Array) -> Array:
     return gram + 1e-12 * np.trace(gram) * np.eye(len(gram))
 
 
-def conventional_change(intensive: Array, extensive: Array) -> Array:
-    """Return the T into the gauge that a fit ends in: orthogonal, balanced, sorted, signed."""
-    change = balancing(intensive.T @ intensive, extensive @ extensive.T)
+def move_to_convention(intensive: Array, extensive: Array) -> Array:
+    """Move λ, in place, into the gauge that a fit ends in, and return that T.
+
+    The gauge is orthogonal, balanced, sorted and signed.
+    """
+    change = np.eye(len(extensive))
     # A second round removes the error that squaring left in the weak components.
-    moved, back = intensive @ change, np.linalg.solve(change, extensive)
-    change = change @ balancing(moved.T @ moved, back @ back.T)
+    for _ in range(2):
+        back = np.linalg.solve(change, extensive)
+        further = balancing(intensive.T @ intensive, back @ back.T)
+        for rows in np.array_split(intensive, 1 + intensive.size // _ENTRIES_AT_A_TIME):
+            rows[:] = rows @ further
+        change = change @ further
     # The sign rule looks at λ, so the order of the states has no say in it.
-    return change * fixed_signs(intensive @ change)
+    intensive *= (signs := fixed_signs(intensive))
+    return change * signs

@@ -11,19 +11,18 @@ from tmi_xr._kernels.fit.wide import WideManifold
 
 
 class Held(NamedTuple):
-    """What they contribute. They are the last rows of λ, which only a change of gauge moves."""
+    """What they contribute. Only a change of gauge moves their λ."""
 
-    inverse: Array  # the pseudo-inverse of their λ, in the gauge of `data_moments`
-    data_moments: Array
+    data_moments: Array  # in the gauge of the start
     state_mass: Array
     constant: float  # the part of their loss in which the model has no say
 
-    def moments(self, intensive: Array) -> Array:
-        """Return Σ w·x·λ in the gauge of these λ."""
-        return (self.inverse @ intensive[-self.inverse.shape[1] :]).T @ self.data_moments
+    def moments(self, change: Array) -> Array:
+        """Return Σ w·x·λ after λ → λ·change."""
+        return change.T @ self.data_moments
 
-    def cost(self, intensive: Array, extensive: Array) -> float:
-        return float(np.vdot(self.moments(intensive), extensive)) + self.constant
+    def cost(self, change: Array, extensive: Array) -> float:
+        return float(np.vdot(self.moments(change), extensive)) + self.constant
 
 
 def held_counts(weight_and_mass: tuple[Array, Array], n_states: int) -> Counts:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.counts import Counts
+from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.working import Working
 
 
@@ -17,8 +18,8 @@ class Curvature(Protocol):
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Join those of consecutive blocks."""
 
-    def matrices(self, states: slice, moments: Array, points: Array) -> Array:
-        """Return some states' K×K matrices, given their `Sums.moments` and all λ, `padded`."""
+    def matrices(self, states: slice, moments: Array) -> Array:
+        """Return some states' K×K matrices, given their `Sums.moments`."""
 
 
 class Sums(NamedTuple):
@@ -49,8 +50,17 @@ class Settled(NamedTuple):
 class Pass(Protocol):
     """A fixed Y, and a way to visit blocks. It travels to the workers. See `ranks` for those."""
 
+    @property
+    def extensive(self) -> Array: ...
+
+    @property
+    def prior(self) -> Prior: ...
+
     def visit(self, counts: Counts, intensive: Array, ranks: Array) -> tuple[Array, Sums]:
         """Return a block's λ after one step, and the sums at those λ."""
+
+    def approach(self, counts: Counts, intensive: Array, ranks: Array, gain: float) -> Array:
+        """Return a block's λ near their best for this Y, at less cost than `settle`'s."""
 
     def settle(
         self, counts: Counts, intensive: Array, ranks: Array, gain: float, max_steps: int

@@ -1,5 +1,6 @@
 """The pass that visits a table's entries, and estimates the sums over its other cells."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from tmi_xr._kernels.cpu.products import padded
 from tmi_xr._kernels.families import Family, Tile
 from tmi_xr._kernels.fit.counts import Counts
 from tmi_xr._kernels.fit.intensive import RowProblem, backtrack
+from tmi_xr._kernels.fit.outline import second_moments
 from tmi_xr._kernels.fit.passes import Settled, Sums
 from tmi_xr._kernels.fit.prior import Prior
 from tmi_xr._kernels.fit.spread import Spread
@@ -18,6 +20,7 @@ from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._kernels.fit.wide import WideManifold
 from tmi_xr._kernels.fit.working import Working
 
+ROUGH_GAIN = 2e-2
 _MEMORY = 4  # steps from which a λ's curvature is corrected
 
 
@@ -34,15 +37,22 @@ class SampledPass:
         scale: float,
     ) -> None:
         """λ take the share `scale` of their steps."""
-        self.extensive, self.prior, self.staircases, self.scale = (
-            extensive,
-            prior,
-            staircases,
-            scale,
-        )
-        self.manifold, free = WideManifold(extensive, family), extensive[: prior.n_free]
-        self.spread = Spread.of(free.T, state_mass / state_mass.mean(), prior.precision)
-        self.reach = float(np.sqrt(np.einsum("ka,ka->a", free, free).max()))
+        self.extensive, self.family, self.prior = extensive, family, prior
+        self.state_mass, self.staircases, self.scale = state_mass, staircases, scale
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What is made of Y is quicker made again than sent."""
+        given = self.extensive, self.family, self.prior, self.state_mass, self.staircases
+        return SampledPass, (*given, self.scale)
+
+    @cached_property
+    def manifold(self) -> WideManifold:
+        return WideManifold(self.extensive, self.family)
+
+    @cached_property
+    def spread(self) -> Spread:
+        free = self.extensive[: self.prior.n_free].T
+        return Spread.of(free, second_moments(free, self.state_mass), 1, self.prior.precision)
 
     def _rows(self, counts: Counts, ranks: Array, *, whole: bool = False) -> "_Rows":
         """With `whole`, every state counts, and the data's side is in float64."""
@@ -58,9 +68,7 @@ class SampledPass:
             target = _product(entries, manifold.points)[:, :size]
             target = target + counts.scale[:, None] * counts.added_times(self.extensive)
         staircase = None if whole else self.staircases[0]
-        block: Any = _Block(
-            manifold, self.spread, entries, counts.mass, ranks, self.reach, staircase
-        )
+        block: Any = _Block(manifold, self.spread, entries, counts.mass, ranks, staircase)
         places = np.arange(len(ranks))
         return _Rows(block, target, counts.weight, self.prior, places, counts.missing, working)
 
@@ -100,9 +108,10 @@ class SampledPass:
         assert problem.working
         return problem.evaluate(intensive, n_means=0).free_energy, problem.working
 
-    def approach(self, counts: Counts, intensive: Array, n_steps: int) -> Array:
+    def approach(self, counts: Counts, intensive: Array, ranks: Array, gain: float) -> Array:
         """Take drawn steps from afar. The later ones shrink, so that they average their noise."""
         problem = self._rows(counts, np.zeros(len(intensive), int))
+        n_steps = 4 if gain > ROUGH_GAIN else 10
         for count in range(0 if counts.held else n_steps):
             intensive = self._moved(
                 problem, intensive, min(1, 2 / max(1, count + 3 - 0.6 * n_steps))
@@ -142,7 +151,6 @@ class _Block(NamedTuple):
     entries: Rows
     mass: Array
     ranks: Array
-    reach: float
     staircase: Staircase | None  # without one, every state counts
 
 
@@ -154,7 +162,7 @@ class _Rows(RowProblem):
     def evaluate(
         self, intensive: Array, *, scratch: bool = True, n_means: int | None = None
     ) -> Tile:
-        manifold, _, entries, mass, ranks, _, staircase = self.tiler
+        manifold, _, entries, mass, ranks, staircase = self.tiler
         n_means, draws = self.prior.n_free if n_means is None else n_means, None
         if staircase is not None:
             entries = entries if len(self.ranks) == len(ranks) else entries[self.ranks]

@@ -25,17 +25,17 @@ class Spread(NamedTuple):
     damping: Array
 
     @classmethod
-    def of(cls, points: Array, mass: Array, precision: Array) -> "Spread":
-        share = mass / mass.sum()
-        mean = share @ points
-        covariance = (points.T * share) @ points - np.outer(mean, mean)
-        typical = mass.mean() * covariance + precision
-        floor = 1e-6 * (np.trace(typical) + mass.mean() * mean @ mean) / len(mean) + 1e-30
+    def of(cls, points: Array, moments: Array, mass: float, precision: Array) -> "Spread":
+        """`moments` are the points' `second_moments`, and `mass` is that of a usual row."""
+        mean = moments[0, 1:] / moments[0, 0]
+        covariance = moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
+        typical = mass * covariance + precision
+        floor = 1e-6 * (np.trace(typical) + mass * mean @ mean) / len(mean) + 1e-30
         basis = linalg.eigh(covariance, typical + floor * np.eye(len(mean)))[1]
         diagonals = (
             np.maximum(np.sum(basis * (m @ basis), axis=0), 0) for m in (covariance, precision)
         )
-        return cls(basis, points.astype(np.float32) @ padded(basis), *diagonals)
+        return cls(basis, points.astype(np.float32, copy=False) @ padded(basis), *diagonals)
 
     def solve(
         self,

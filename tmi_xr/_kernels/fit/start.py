@@ -98,6 +98,9 @@ def company(counts: Counts, extensive: Array) -> Array:
     return counts.transposed_times(counts.times(extensive) / counts.mass[:, None])
 
 
-def level(intensive: Array) -> Array:
-    """Return the change of a state's Y that comes nearest to adding 1 to all of its energies."""
-    return np.linalg.lstsq(intensive, np.ones(len(intensive)))[0]
+def level(moments: Array) -> Array:
+    """Return the change of a state's Y that comes nearest to adding 1 to all of its energies.
+
+    `moments` are the `second_moments` of λ.
+    """
+    return np.linalg.lstsq(moments[1:, 1:], moments[0, 1:])[0]

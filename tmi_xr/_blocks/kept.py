@@ -1,0 +1,99 @@
+"""Values that stay with the workers from one graph to the next."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+
+from tmi_xr._blocks.scheduler import active_client, persist, shared, task
+from tmi_xr._blocks.table import Block
+from tmi_xr._kernels.arrays import Array
+
+
+class Kept:
+    """An array over all rows, block by block."""
+
+    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed]) -> None:
+        self.blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
+
+    @classmethod
+    def of(cls, like: list[Block], values: Array) -> "Kept":
+        return cls(like, persist(shared(values[block.rows]) for block in like))
+
+    def over(self, rows: slice) -> Delayed:
+        """Return a block, or a part of one."""
+        place = bisect_right(self.blocks, rows.start, key=lambda block: block.rows.start) - 1
+        whole, data = self.blocks[place]
+        if whole == rows:
+            return data
+        return task(_cut, data, slice(rows.start - whole.start, rows.stop - whole.start))
+
+    def without_history(self) -> "Kept":
+        """Cut persisted blocks off from the tasks that made them, so that no chain of them grows.
+
+        Each block's only history is then a copy on another worker, from which Dask restores it.
+        If both workers are lost, it computes to None.
+        """
+        if (client := active_client()) is None:
+            return self
+        from distributed import futures_of, wait
+
+        made = [futures_of(block.data)[0] for block in self.blocks]
+        holders, workers = client.who_has(made), sorted(client.nthreads())
+        if not workers:
+            return self
+        homes = [next(iter(holders.get(future.key, ())), workers[0]) for future in made]
+        # Half way round the addresses is another machine, if there is one.
+        opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
+        places = [opposite.get(home, workers[0]) for home in homes]
+        wait(sent := _on_workers(client, _carried, made, places))
+        wait(copies := _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places))
+        if any(copy.type is type(None) for copy in copies):
+            return self  # a worker left just now, and the next cut will make up for this one
+        return Kept(self.blocks, map(dask.delayed, _on_workers(client, _carried, copies, homes)))
+
+
+def _cut(values: Array | None, rows: slice) -> Array | None:
+    return None if values is None else values[rows]
+
+
+def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]) -> list[Any]:
+    groups = defaultdict(list)
+    futures: dict[int, Any] = {}
+    for place, worker in enumerate(workers):
+        groups[worker].append(place)
+    for worker, places in groups.items():
+        where = {"workers": [worker], "allow_other_workers": True, "pure": False}
+        found = client.map(function, [items[place] for place in places], **where)
+        futures.update(zip(places, found, strict=True))
+    return [futures[place] for place in range(len(items))]
+
+
+def _carried(values: Array | None) -> Array | None:
+    return values
+
+
+def _call(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+def _recall(key: Any) -> Any:
+    """Take a value from this worker's memory, which makes no dependency."""
+    from distributed import get_worker
+
+    return get_worker().data.get(key)
+
+
+def as_lazy(blocks: list[Block], width: int) -> da.Array:
+    """Join blocks of float64 into a Dask array of even chunks, as Zarr wants them."""
+    parts = [
+        da.from_delayed(data, (rows.stop - rows.start, width), meta=np.empty((0, 0)))
+        for rows, data in blocks
+    ]
+    return da.concatenate(parts).rechunk((max(map(len, parts)), width))
