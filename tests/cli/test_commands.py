@@ -139,11 +139,7 @@ def test_labels_cannot_steer_the_terminal(tmi, table):
 def test_every_option_of_read_and_fit_has_a_flag(tmi):
     shown = tmi("fit --help")[1]
     for function in (tmi_xr.read, tmi_xr.DatasetAccessor.fit):
-        for name in set(inspect.signature(function).parameters) - {
-            "self",
-            "path",
-            "storage_options",
-        }:
+        for name in set(inspect.signature(function).parameters) - {"self", "path"}:
             assert f"--{name.replace('_', '-')}" in shown
     assert tmi("--version")[:2] == (0, f"tmi {tmi_xr.__version__}\n")
 

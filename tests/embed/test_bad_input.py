@@ -119,6 +119,6 @@ def test_an_empty_factor_is_refused():
 
 def test_a_newer_format_is_refused():
     embedding = positive().tmi.inpca()
-    embedding["embedding"].attrs["tmi_format"] += 1
+    embedding["embedding"].attrs["tmi_format"] = 99
     with pytest.raises(InputError, match="upgrade"):
         embedding.tmi.project(positive(), positive())

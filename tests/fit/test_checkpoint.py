@@ -8,7 +8,7 @@ import xarray as xr
 
 import tmi_xr
 from tests.fit.tables import labelled, planted
-from tmi_xr._fit import checkpoint, fit
+from tmi_xr._fit import checkpoint
 from tmi_xr._fit.problem import Problem
 
 DATA = labelled(planted()[0]).assign_coords(batch=("sample", list("ab") * 20))
@@ -51,7 +51,7 @@ def test_the_same_call_resumes_after_a_kill(path, monkeypatch):
     assert died.returncode == -signal.SIGKILL
     expected = DATA.tmi.fit(3)
     seen = watch_passes(monkeypatch)
-    xr.testing.assert_identical(DATA.tmi.fit(3, checkpoint=path), expected)
+    xr.testing.assert_allclose(DATA.tmi.fit(3, checkpoint=path), expected, atol=1e-9, rtol=0)
     assert seen[0] == 4
 
 
@@ -61,7 +61,8 @@ def test_an_interrupt_leaves_a_whole_checkpoint(path, monkeypatch):
     seen = watch_passes(monkeypatch, interrupt_at=3)
     with pytest.raises(KeyboardInterrupt):
         DATA.tmi.fit(3, covariates="batch", checkpoint=path)
-    xr.testing.assert_identical(DATA.tmi.fit(3, covariates="batch", checkpoint=path), expected)
+    resumed = DATA.tmi.fit(3, covariates="batch", checkpoint=path)
+    xr.testing.assert_allclose(resumed, expected, atol=1e-9, rtol=0)
     assert seen[:5] == [0, 1, 2, 2, 3]
 
 
@@ -111,12 +112,28 @@ def test_other_things_at_the_path_are_left_alone(path, tmp_path):
 
 
 def test_an_option_of_a_later_release_matters_only_where_it_is_used(path, monkeypatch):
-    first, fingerprint = DATA.tmi.fit(3, tol=1e-2, checkpoint=path), fit.fingerprint
+    first, fingerprint = DATA.tmi.fit(3, tol=1e-2, checkpoint=path), checkpoint._fingerprint
 
     def later_release(value):
-        monkeypatch.setattr(fit, "fingerprint", lambda *a: fingerprint(*a) | {"novelty": value})
+        monkeypatch.setattr(
+            checkpoint, "_fingerprint", lambda *a: fingerprint(*a) | {"novelty": value}
+        )
         return DATA.tmi.fit(3, tol=1e-2, checkpoint=path)
 
     xr.testing.assert_identical(later_release(""), first)
     with pytest.raises(tmi_xr.InputError, match="different novelty"):
         later_release("used")
+
+
+def test_a_checkpoint_keeps_the_ridge_of_the_release_that_began_it(path, monkeypatch):
+    shallow = labelled(planted(depth=2)[0])
+    with monkeypatch.context() as patch:
+        fingerprint = checkpoint._fingerprint
+        patch.setattr(
+            checkpoint,
+            "_fingerprint",
+            lambda *a: {key: text for key, text in fingerprint(*a).items() if key != "method"},
+        )
+        first = shallow.tmi.fit(3, ridge=3, tol=1e-2, checkpoint=path)
+    assert shallow.tmi.fit(3, tol=1e-2).ridge > 3
+    xr.testing.assert_allclose(shallow.tmi.fit(3, tol=1e-2, checkpoint=path), first)

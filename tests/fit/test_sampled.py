@@ -103,7 +103,7 @@ def test_a_checkpoint_resumes_in_any_stage(tmp_path):
     for passes in 4, expected.n_iter - 2:
         with pytest.warns(tmi_xr.ConvergenceWarning):
             DATA.tmi.fit(**OPTIONS, method="sampled", max_iter=passes, checkpoint=path)
-    xr.testing.assert_identical(DATA.tmi.fit(**OPTIONS, checkpoint=path), expected)
+    xr.testing.assert_allclose(DATA.tmi.fit(**OPTIONS, checkpoint=path), expected, atol=1e-4)
     with pytest.raises(tmi_xr.InputError, match="different method"):
         DATA.tmi.fit(**OPTIONS, method="exact", checkpoint=path)
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from tmi_xr._kernels.cpu.compiled import draw_cells
 from tmi_xr._kernels.cpu.products import as_right_operand, padded, product, scatter_matrices
-from tmi_xr._kernels.fit.curvature import DrawnCells
+from tmi_xr._kernels.fit.curvature import side_by_side
 
 
 def noise(*shape):
@@ -75,7 +75,7 @@ def test_a_drawn_cell_is_unbiased_and_continuous_in_its_threshold(chance):
 
 def test_joining_blocks_is_hstack():
     parts = [noise(6, n) * (noise(6, n) > 0.5) for n in (9, 1, 4)]
-    joined = DrawnCells.joined([DrawnCells(sparse.csr_array(part)) for part in parts]).cells
+    joined = side_by_side([sparse.csr_array(part) for part in parts])
     assert_array_equal(joined.toarray(), np.hstack(parts))
 
 

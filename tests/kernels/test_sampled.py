@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from tests.fit.tables import wide
 from tests.reference import objective as literal
 from tmi_xr._kernels.families import FAMILIES, GIBBS
+from tmi_xr._kernels.fit.outline import second_moments
 from tmi_xr._kernels.fit.spread import Spread
 from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._kernels.fit.wide import WideManifold
@@ -73,7 +74,7 @@ def test_a_step_solves_the_curvature_that_the_entries_suggest(centred):
     points, mass = rng.normal(size=(500, 3)) @ rng.normal(size=(3, 3)), np.array([2.0, 30.0, 5.0])
     entries = sparse.csr_array((rng.random((3, 500)) < [[0], [0.08], [0.5]]), dtype=np.float32)
     mean, gradient, precision = *rng.normal(size=(2, 3, 3)), np.diag([1.0, 2, 3])
-    spread = Spread.of(points, np.ones(500), precision)
+    spread = Spread.of(points, second_moments(points), 1, precision)
     found = spread.solve(entries, np.arange(3), mass, mean, gradient, centred=centred)
     for i, own in enumerate(entries.toarray() > 0):
         offsets = points[own] - mean[i]

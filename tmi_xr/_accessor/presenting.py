@@ -59,6 +59,7 @@ class PresentingMethods(Methods):
         label: str | None = None,
         title: str | None = None,
         overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
         progress: bool | None = None,
     ) -> None:
         """Write one HTML page about this model, which works offline and needs no data.
@@ -70,7 +71,7 @@ class PresentingMethods(Methods):
         Parameters
         ----------
         path
-            The file to write. An earlier report there is replaced.
+            The file or URL to write. An earlier report there is replaced.
         color
             The first colouring. By default, the category that best separates the samples.
         menu
@@ -84,7 +85,7 @@ class PresentingMethods(Methods):
             The page's heading.
         overwrite
             Replace a file that is not a report, too.
-        progress
+        storage_options, progress
             As in `export`.
         """
         from tmi_xr._plot.report.page import report
@@ -98,6 +99,7 @@ class PresentingMethods(Methods):
             label=label,
             title=title,
             overwrite=overwrite,
+            storage_options=storage_options,
             progress=progress,
         )
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,11 +16,15 @@ from tmi_xr._blocks.scheduler import active_client, persist, shared, task
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 
+_PATIENCE = 1  # seconds between looks at which workers are left
+
 
 class Kept:
     """An array over all rows, block by block."""
 
-    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed]) -> None:
+    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed], copies: Any = None) -> None:
+        """Dask keeps the `copies` for as long as their futures are held here."""
+        self._copies = copies
         self.blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
 
     @classmethod
@@ -42,7 +47,7 @@ class Kept:
         """
         if (client := active_client()) is None:
             return self
-        from distributed import futures_of, wait
+        from distributed import futures_of
 
         made = [futures_of(block.data)[0] for block in self.blocks]
         holders, workers = client.who_has(made), sorted(client.nthreads())
@@ -52,11 +57,22 @@ class Kept:
         # Half way round the addresses is another machine, if there is one.
         opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
         places = [opposite.get(home, workers[0]) for home in homes]
-        wait(sent := _on_workers(client, _carried, made, places))
-        wait(copies := _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places))
-        if any(copy.type is type(None) for copy in copies):
-            return self  # a worker left just now, and the next cut will make up for this one
-        return Kept(self.blocks, map(dask.delayed, _on_workers(client, _carried, copies, homes)))
+        try:
+            sent = _on_workers(client, _carried, made, places)
+            copies = _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places)
+            back = _on_workers(client, _carried, copies, homes)
+        except _WorkerLeftError:
+            return self  # the next cut will make up for this one
+        # Dask never gives a task whose worker has left to one that joins later, even if allowed.
+        anywhere: dict[Any, Any] = {future.key: [] for future in (*copies, *back)}
+        client.sync(client.scheduler.set_restrictions, worker=anywhere)
+        if any(future.type is type(None) for future in back):
+            return self
+        return Kept(self.blocks, map(dask.delayed, back), copies)
+
+
+class _WorkerLeftError(Exception):
+    pass
 
 
 def _cut(values: Array | None, rows: slice) -> Array | None:
@@ -64,6 +80,9 @@ def _cut(values: Array | None, rows: slice) -> Array | None:
 
 
 def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]) -> list[Any]:
+    """Call the function on each item at its worker, and return the futures once they are done."""
+    from distributed import wait
+
     groups = defaultdict(list)
     futures: dict[int, Any] = {}
     for place, worker in enumerate(workers):
@@ -72,7 +91,12 @@ def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]
         where = {"workers": [worker], "allow_other_workers": True, "pure": False}
         found = client.map(function, [items[place] for place in places], **where)
         futures.update(zip(places, found, strict=True))
-    return [futures[place] for place in range(len(items))]
+    while True:
+        with suppress(TimeoutError):
+            wait(list(futures.values()), timeout=_PATIENCE)
+            return [futures[place] for place in range(len(items))]
+        if not set(groups) <= set(client.nthreads()):
+            raise _WorkerLeftError
 
 
 def _carried(values: Array | None) -> Array | None:

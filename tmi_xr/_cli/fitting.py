@@ -92,10 +92,10 @@ def _missing(args: Namespace) -> Any:
 
 
 def _fit_options(args: Namespace, ds: xr.Dataset) -> dict[str, Any]:
-    options = given(args, *_FIT, "dispersion", *_SOLVER) | {"progress": bars(args)}
-    options["missing"] = _missing(args)
+    options = given(args, *_FIT, "dispersion", *_SOLVER, "storage_options")
+    options |= {"progress": bars(args), "missing": _missing(args)}
     if args.init is not None:
-        options["init"] = read_model(args.init).load()
+        options["init"] = read_model(args.init, args.storage_options).load()
     if graph := given(args, "tree", "graph_coords", "neighbors", "epsilon"):
         if not args.smoothness:
             raise InputError("A graph on the states needs --smoothness to have any effect.")
@@ -138,7 +138,7 @@ def _select(args: Namespace) -> None:
 
 def _transform(args: Namespace) -> None:
     outputs.check_store(args)
-    model = read_model(args.model)
+    model = read_model(args.model, args.storage_options)
     with scheduler(args):
         ds = read_table(args)
         with step(args, f"Placing {size(ds)}"):
@@ -151,7 +151,7 @@ def _transform(args: Namespace) -> None:
 
 def _update(args: Namespace) -> None:
     outputs.check_store(args)
-    model = read_model(args.model)
+    model = read_model(args.model, args.storage_options)
     with scheduler(args):
         ds = read_table(args)
         with step(args, f"Adding {size(ds)}"):

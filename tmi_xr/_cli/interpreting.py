@@ -11,16 +11,16 @@ from tmi_xr._cli.cluster import scheduler
 from tmi_xr._cli.console import plain, step
 from tmi_xr._cli.describe import size
 from tmi_xr._cli.flags import Command, add_output, add_running, bars, given, positive
-from tmi_xr._cli.reading import read_model
+from tmi_xr._cli.reading import add_storage_options, read_model
 
 _EMPHASIS = 10  # or the ridge would hold a query of a few words near the mean
 
 
 def _topics(args: Namespace) -> None:
     _check_output(args, args.data)
-    model, options = read_model(args.model), given(args, "n_states", "rng")
+    model, options = read_model(args.model, args.storage_options), given(args, "n_states", "rng")
     with scheduler(args), step(args, f"Finding topics in {size(model)}"):
-        data = None if args.data is None else tmi_xr.read(args.data)
+        data = None if args.data is None else _read(args.data, args)
         found = model.tmi.topics(args.n_topics, data=data, progress=bars(args), **options)
     columns: dict[str, Any] = {
         "topic": found["topic"].values,
@@ -34,7 +34,7 @@ def _topics(args: Namespace) -> None:
 
 def _nearest(args: Namespace) -> None:
     _check_output(args, args.query)
-    model = read_model(args.model)
+    model = read_model(args.model, args.storage_options)
     with scheduler(args), step(args, f"Searching {size(model)}"):
         found = model.tmi.nearest(_query(args, model), progress=bars(args), **given(args, "n"))
     table = found.reset_coords(drop=True).to_dataframe(found["neighbor"].dims).reset_index()
@@ -46,10 +46,14 @@ def _query(args: Namespace, model: xr.Dataset) -> Any:
     if args.text is not None:
         return _EMPHASIS * tmi_xr.from_texts({text: text for text in args.text}, progress=False)
     if args.query is not None:
-        return tmi_xr.read(args.query)
+        return _read(args.query, args)
     labels = model[model["intensive"].dims[0]].to_index()
     typed = dict(zip(labels.astype(str), labels, strict=True))
     return [typed.get(label, label) for label in args.label]
+
+
+def _read(path: str, args: Namespace) -> xr.Dataset:
+    return tmi_xr.read(path, storage_options=args.storage_options)
 
 
 def _check_output(args: Namespace, other_input: str | None) -> None:
@@ -95,4 +99,5 @@ def add_commands(command: Command) -> None:
     for each in topics, nearest:
         each.add_argument("model", metavar="MODEL", help="a store that `tmi fit` wrote")
         add_output(each, "also save the result", required=False)
+        add_storage_options(each.add_argument)
         add_running(each, bars=True)

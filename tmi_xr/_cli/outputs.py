@@ -40,6 +40,8 @@ def check_apart(args: Namespace, *written: str) -> None:
 
 def try_writing(path: str) -> None:
     """Permissions do not tell of read-only disks or of names that are too long."""
+    if location_of(path).is_url:
+        return
     place = _place(path)
     try:
         parent = next(folder for folder in place.parents if os.path.lexists(folder))
@@ -53,7 +55,7 @@ def try_writing(path: str) -> None:
 def check_store(args: Namespace, *others: str) -> None:
     check_apart(args, "output", *others)
     for name in ("output", *others):
-        if (path := vars(args)[name]) is not None and not location_of(path).is_url:
+        if (path := vars(args)[name]) is not None:
             try_writing(path)
     if args.output is not None:
         check_writable(args.output, overwrite=args.overwrite, **given(args, "storage_options"))

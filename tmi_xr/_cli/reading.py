@@ -156,7 +156,7 @@ def read_table(args: Namespace) -> xr.Dataset:
     return ds
 
 
-def read_model(path: str, storage_options: dict[str, Any] | None = None) -> xr.Dataset:
+def read_model(path: str, storage_options: dict[str, Any] | None) -> xr.Dataset:
     model = None if os.path.isfile(path) else tmi_xr.read(path, storage_options=storage_options)
     if model is None or "extensive" not in model:
         raise InputError(f"{path} is not a model. Make one with `tmi fit {path} -k K -o STORE`.")

@@ -59,7 +59,9 @@ def _plot(args: Namespace) -> None:
 def _report(args: Namespace) -> None:
     outputs.check_apart(args, "output")
     outputs.try_writing(args.output)
-    options = given(args, "color", "menu", "groups", "label", "title", "overwrite")
+    options = given(
+        args, "color", "menu", "groups", "label", "title", "overwrite", "storage_options"
+    )
     model = read_model(args.model, args.storage_options)
     with scheduler(args), step(args, f"Describing {size(model)}"):
         model.tmi.report(args.output, progress=bars(args), **options)

@@ -22,8 +22,8 @@ _LINES = ("sample", "step", "state")  # a variable along one of these gets a lin
 _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these
 _MACHINERY = ("ridge_factor", "projection", "projection_shift", "anchor")
 _TOLD_BY = {
-    "topic": "topics",
     "neighbor": "nearest",
+    "topic": "topics",
     "end": "top_states",
     "n_components": "selection",
 }

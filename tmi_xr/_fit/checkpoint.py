@@ -13,12 +13,13 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
+from tmi_xr._fit.weights import usual_depth
 from tmi_xr._kernels.fit.ranks import mixed, row_digests
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format
 from tmi_xr._solvers.alternating import Descent, Outcome
-from tmi_xr._store import StorageOptions, check_writable, is_store, location_of, open_store, save
+from tmi_xr._store import check_writable, is_store, location_of, open_store, save
 
 _SOLVER_FIELDS = ("double", "streak", "step_length", "falls", "stage")
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
@@ -58,11 +59,19 @@ def _digest_of_gaps(problem: Problem) -> str:
     return str(problem.missing.times(keys[: problem.n_states]) @ keys[: len(problem.ranks)] or "")
 
 
-def stored_method(path: Any, storage_options: StorageOptions = None) -> str:
-    """Return the method that a checkpoint was begun with, or "auto" if there is none."""
-    path = location_of(path, storage_options)
-    described = open_store(path).attrs.get("tmi_checkpoint") if is_store(path) else None
-    return json.loads(described).get("method") or "exact" if described else "auto"
+def as_begun(settings: Settings, samples: Samples) -> Settings:
+    """Keep what "auto" chose when a checkpoint was begun, where it might now choose otherwise."""
+    path = location_of(settings.checkpoint, settings.storage_options)
+    if not is_store(path) or not (described := open_store(path).attrs.get("tmi_checkpoint")):
+        return settings
+    theirs = json.loads(described)
+    if settings.method == "auto":
+        settings = replace(settings, method=theirs.get("method") or "exact")
+    # Releases that record no method had a ridge that did not grow with K.
+    grown = isinstance(settings.ridge, str) and settings.n_components > usual_depth(samples)
+    if grown and "method" not in theirs:
+        settings = replace(settings, ridge=float(theirs["ridge"]))
+    return settings
 
 
 def _digest(*arrays: Any) -> str:

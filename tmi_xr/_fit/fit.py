@@ -1,13 +1,11 @@
 """Fitting a model to a table."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit.checkpoint import Checkpoint, stored_method
+from tmi_xr._fit.checkpoint import Checkpoint, as_begun
 from tmi_xr._fit.known import (
     choose_columns,
     columns_of,
@@ -47,10 +45,8 @@ def check_states_seen(samples: Samples) -> None:
 
 def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
     settings.check_size(len(samples), samples.width)
-    if settings.checkpoint is not None and settings.method == "auto":
-        settings = replace(
-            settings, method=stored_method(settings.checkpoint, settings.storage_options)
-        )
+    if settings.checkpoint is not None:
+        settings = as_begun(settings, samples)
     init = None if settings.init is None else as_model(settings.init)
     columns = choose_columns(samples.points, settings.baseline, settings.covariates)
     known = known_values(samples.points, columns)

@@ -88,9 +88,10 @@ class Samples:
     def surveyed(self, least_total: float = 0) -> "Samples":
         """Read the rows once. Only those of `least_total` count towards the states' sums."""
         reader, plain = shared(self.reader), self.reading.form == "counts" and not self.independent
+        blocks = self.stored_blocks() if plain else self.blocks(max(1, 2**19 // self.width))
         parts = [
             task(Reader.__call__, reader, block.data, survey_rows, block.rows.start, least_total)
-            for block in (self.stored_blocks() if plain else self.blocks())
+            for block in blocks
         ]
         return replace(self, survey=compute([tree(join_surveys, parts)])[0])
 

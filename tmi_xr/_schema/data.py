@@ -9,8 +9,9 @@ from tmi_xr._schema.names import check_format, refuse_raw_view
 
 _FIXES = {
     "NaN": (
-        "If they stand for zeros, use .fillna(0). A Zarr store with a fill value of 0 reads its "
-        "zeros as NaN: open it with xr.open_zarr(store, mask_and_scale=False)."
+        "If they stand for zeros, use .fillna(0). If they were not measured, a fit takes "
+        "missing='nan'. A Zarr store with a fill value of 0 reads its zeros as NaN: open it with "
+        "xr.open_zarr(store, mask_and_scale=False)."
     ),
     "infinite": "Remove or replace them.",
     "negative": (

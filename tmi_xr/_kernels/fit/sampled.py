@@ -54,6 +54,11 @@ class SampledPass:
         free = self.extensive[: self.prior.n_free].T
         return Spread.of(free, second_moments(free, self.state_mass), 1, self.prior.precision)
 
+    @cached_property
+    def reach(self) -> float:
+        free = self.extensive[: self.prior.n_free]
+        return float(np.sqrt(np.einsum("ka,ka->a", free, free).max()))
+
     def _rows(self, counts: Counts, ranks: Array, *, whole: bool = False) -> "_Rows":
         """With `whole`, every state counts, and the data's side is in float64."""
         manifold, entries, size = self.manifold, _weighted(counts), len(self.extensive)
@@ -68,7 +73,9 @@ class SampledPass:
             target = _product(entries, manifold.points)[:, :size]
             target = target + counts.scale[:, None] * counts.added_times(self.extensive)
         staircase = None if whole else self.staircases[0]
-        block: Any = _Block(manifold, self.spread, entries, counts.mass, ranks, staircase)
+        block: Any = _Block(
+            manifold, self.spread, entries, counts.mass, ranks, self.reach, staircase
+        )
         places = np.arange(len(ranks))
         return _Rows(block, target, counts.weight, self.prior, places, counts.missing, working)
 
@@ -151,6 +158,7 @@ class _Block(NamedTuple):
     entries: Rows
     mass: Array
     ranks: Array
+    reach: float
     staircase: Staircase | None  # without one, every state counts
 
 
@@ -162,7 +170,7 @@ class _Rows(RowProblem):
     def evaluate(
         self, intensive: Array, *, scratch: bool = True, n_means: int | None = None
     ) -> Tile:
-        manifold, _, entries, mass, ranks, staircase = self.tiler
+        manifold, _, entries, mass, ranks, _, staircase = self.tiler
         n_means, draws = self.prior.n_free if n_means is None else n_means, None
         if staircase is not None:
             entries = entries if len(self.ranks) == len(ranks) else entries[self.ranks]

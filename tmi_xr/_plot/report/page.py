@@ -1,9 +1,6 @@
 """One HTML page about a model, which needs no data and no network."""
 
-import os
-import uuid
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 import holoviews as hv
@@ -21,14 +18,15 @@ from tmi_xr._plot.diagnostics import loss
 from tmi_xr._plot.embedding import embedding, spectrum
 from tmi_xr._plot.report import findings
 from tmi_xr._plot.report.menu import MOST_TESTED, Menu, ranked_coords
+from tmi_xr._plot.report.target import checked_target, write_page
 from tmi_xr._plot.saving import embedded
 from tmi_xr._plot.states import state_names
 from tmi_xr._schema.along import values_along
 from tmi_xr._schema.model import as_model
+from tmi_xr._store import StorageOptions
 
 _FRAME = (740, 540)  # pixels
 _MOST_DRAWN = 20_000
-_MARK = b'<meta name="generator" content="tmi_xr'
 
 
 def report(
@@ -41,6 +39,7 @@ def report(
     label: str | None,
     title: str | None,
     overwrite: bool,
+    storage_options: StorageOptions,
     progress: bool | None,
 ) -> None:
     model = as_model(obj).with_one_sample_dim()
@@ -53,7 +52,7 @@ def report(
     tables = [name for name, v in model.dataset.items() if {"sample", "state"} <= set(v.dims)]
     ds = model.dataset.drop_vars(tables).assign_coords(sample=model.intensive["sample"].values)
     model = as_model(ds.compute())
-    target = _checked(path, overwrite)
+    target = checked_target(path, overwrite, storage_options)
     state_names(model, [0], label)
     given, repeated = (
         None if what is None else values_along(model.dataset, what, "sample", argument)
@@ -99,7 +98,9 @@ def report(
             page["depth"], plots["depth"] = findings.depth_check(model, modes)
             bar.update()
     page["worst"] = findings.worst_fitted(model, given)
-    _write(target, _html(page, {name: plot for name, plot in plots.items() if plot is not None}))
+    write_page(
+        target, _html(page, {name: plot for name, plot in plots.items() if plot is not None})
+    )
 
 
 def _drawn(modes: xr.Dataset) -> xr.Dataset:
@@ -130,33 +131,3 @@ def _html(page: dict[str, Any], plots: dict[str, Any]) -> str:
     source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(source).render(page)
-
-
-def _checked(path: Any, overwrite: bool) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"A report is written to a path, such as 'report.html', not {path!r}.")
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is not a file. Name one, such as 'report.html'.")
-    if target.exists() and not overwrite:
-        with target.open("rb") as file:
-            start = file.read(300)
-        if start and _MARK not in start:
-            raise InputError(
-                f"{path} exists and is not a report. Choose another path, or replace it with "
-                "overwrite=True."
-            )
-    folder = next(up for up in target.parents if up.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"{folder} is not a folder that you can write in. Choose another path.")
-    return target
-
-
-def _write(target: Path, text: str) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".tmi-{uuid.uuid4().hex}.html")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
