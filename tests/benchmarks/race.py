@@ -150,7 +150,8 @@ def main(chosen):
     warnings.simplefilter("ignore")
     print(machine())
     practice = sparse.csr_array(np.random.default_rng(0).poisson(0.1, (4000, 3000)))
-    tmi_xr.from_table(practice).tmi.fit(20, max_iter=2)
+    for method in "exact", "sampled":
+        tmi_xr.from_table(practice).tmi.fit(20, max_iter=2, method=method)
     run_nmf(practice[:50].astype(float), 2)
     for name in BEST_KNOWN:
         if name in chosen:

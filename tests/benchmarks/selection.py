@@ -1,4 +1,4 @@
-"""`select`, whose fits start one another, against cold fits of the same split.
+"""`select` against default fits of the same split.
 
 python -m tests.benchmarks.selection [nips|hmp] [K ...]
 """

@@ -27,6 +27,7 @@ from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
 _NEAR_ALL_SAMPLES = 0.5
+_HASTE = 4  # of the default tol, since held-out scores settle before the objective does
 _HOLDOUTS = {"counts": by_counts, "cells": by_cells}
 _RECORDED = ("converged", "n_iter", "dispersion")
 
@@ -51,7 +52,7 @@ def select(
     holdout: str,
     groups: Any,
 ) -> xr.Dataset:
-    """Each fit has the user's settings, and starts from the one before."""
+    """Each fit starts afresh: growing the one before takes as many passes, and dearer ones."""
     by = _HOLDOUTS[one_of("holdout", holdout, _HOLDOUTS)]
     check_fraction(fraction)
     folder = settings.checkpoint and location_of(settings.checkpoint, settings.storage_options)
@@ -80,14 +81,15 @@ def select(
         unseen = unseen.take(np.flatnonzero(unseen.labels.isin(strangers)))
     rows = _matched(whole, placed, unseen)
     settings.check_size(len(fitted), fitted.width)
+    if settings.tol is None:
+        settings = replace(settings, tol=_HASTE * settings.tolerance(len(fitted) * fitted.width))
     judge = _Judge(fitted, unseen, rows, settings, fraction, holdout == "cells")
 
-    model, found, records = settings.init, [], []
+    found, records = [], []
     with progress_bar(settings.progress, desc="select", total=len(sizes), unit="fit") as bar:
         for size in sizes:
             path = folder and folder / f"k{size}.zarr"
-            own = replace(settings, n_components=size, init=model, checkpoint=path)
-            model = fit_samples(fitted, own)
+            model = fit_samples(fitted, replace(settings, n_components=size, checkpoint=path))
             judged = model if groups is None else place(as_model(model), placed, None)
             found.append(judge.of_model(as_model(judged)))
             records.append({name: model.attrs[name] for name in _RECORDED})

@@ -1,5 +1,6 @@
 """Running tasks on Dask's active scheduler."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -17,6 +18,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 _FAN_IN = 4
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
@@ -104,6 +106,19 @@ def memory_bytes() -> int:
     if not workers:
         return available
     return sum(worker["memory_limit"] or available // len(workers) for worker in workers)
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Let a worker keep a little freed memory, up to what glibc allows any other process.
+
+    Dask's default has it fetch every array of 128 kB from the system anew, which makes a pass
+    half as long again. A user's own setting is left alone.
+    """
+    if sys.platform == "linux" and os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536":
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)  # musl has none
+        mallopt(_MMAP_THRESHOLD, 2**25)
+        mallopt(_TRIM_THRESHOLD, 2**26)
 
 
 _blas_lock = threading.Lock()

@@ -17,6 +17,7 @@ from tmi_xr._blocks.scheduler import (
     on_cluster,
     one_blas_thread,
     persist,
+    reuse_freed_memory,
     shared,
     task,
     tree,
@@ -116,6 +117,7 @@ class _Call:
         self.__name__ = function.__name__
 
     def __call__(self, data: Any, common: tuple[Any, ...]) -> Any:
+        reuse_freed_memory()
         return self.function(data, *self.each, *common)
 
 

@@ -98,6 +98,8 @@ class Checkpoint:
         check_format(stored.attrs, "checkpoint")
         theirs = json.loads(stored.attrs["tmi_checkpoint"])
         ours = self._fingerprint
+        if not ours["init"]:  # older releases began each fit of a `select` at the one before
+            theirs["init"] = ""
         if differing := [k for k in ours | theirs if theirs.get(k, "") != ours.get(k, "")]:
             raise InputError(
                 f"The checkpoint {self._path} belongs to another fit, with different "

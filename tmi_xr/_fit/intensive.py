@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tmi_xr._blocks.kept import Kept
-from tmi_xr._blocks.scheduler import task
+from tmi_xr._blocks.scheduler import reuse_freed_memory, task
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.counts import Counts
@@ -82,6 +82,7 @@ class _WithIntensive:
         way: Pass,
         *more: Any,
     ) -> Any:
+        reuse_freed_memory()
         change, behind_change, momentum, turned = self.recipe
         if kept is None:
             intensive = way.approach(counts, origin @ turned, ranks, _REFOUND_GAIN)

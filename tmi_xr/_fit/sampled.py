@@ -36,6 +36,10 @@ def sampling_pays(n_samples: int, n_states: int, n_entries: int) -> bool:
     return n_samples * n_states >= max(_FEWEST_CELLS, least, _CELLS_PER_ENTRY * n_entries)
 
 
+def affords_every_cell(cells: int, n_entries: int) -> bool:
+    return cells <= _WHOLE_CELLS_PER_ENTRY * n_entries
+
+
 @dataclass(frozen=True)
 class SampledProblem(Problem):
     method = "sampled"
@@ -44,7 +48,7 @@ class SampledProblem(Problem):
     @cached_property
     def stages(self) -> list[Stage]:
         share = min(0.5, _CELLS_PER_FACTOR * (len(self.weight) + self.n_states) / self.cells)
-        if self.cells <= _WHOLE_CELLS_PER_ENTRY * self.n_entries:
+        if affords_every_cell(self.cells, self.n_entries):
             return [Stage(share, 1, 0.7, haste=16), Stage(most_momentum=0.7)]
         noisier = max(1, self.n_free / _CALM_COMPONENTS)
         return [

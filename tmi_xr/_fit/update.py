@@ -21,6 +21,7 @@ from tmi_xr._fit.known import (
     standard_basis,
 )
 from tmi_xr._fit.problem import Problem, build_problem
+from tmi_xr._fit.sampled import affords_every_cell
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import as_dataset, solve
 from tmi_xr._fit.start import Start, placed_start
@@ -62,7 +63,12 @@ def update(
     # The old samples are taken to be as sparse as the new ones.
     n_entries = samples.n_entries * len(known) // n_new
     automatic = automatic_ridge(samples, model.family.mass(weight, samples.totals).mean())
+    cells = len(known) * samples.width
+    if settings.method == "auto" and affords_every_cell(cells, n_entries):
+        settings = replace(settings, method="exact")  # old samples have no entries to guide a step
     kind = settings.kind(len(known), samples.width, n_entries, ridge / automatic)
+    if settings.tol is None:  # it is a share of the objective, of which the old samples hold most
+        settings = replace(settings, tol=settings.tolerance(cells) * max(0.25, n_new / len(known)))
     prior, seed = Prior.even(n_free, ridge), seed_of(settings.rng)
     with one_blas_thread():
         new = build_problem(

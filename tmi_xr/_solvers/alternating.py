@@ -118,7 +118,8 @@ def _next_stage(state: Descent, stages: Sequence[Stage]) -> None:
     """Drop the momentum, which holds the noise of the stage that ends."""
     assert state.best is not None
     step = state.best.step * (stages[state.stage + 1].scale / stages[state.stage].scale)
-    state.intensive, state.extensive = state.best.intensive, state.best.extensive + step
+    state.intensive = state.best.intensive
+    state.extensive = state.best.extensive + state.step_length * step
     state.stage, state.falls, state.streak, state.step_length = state.stage + 1, [], 1, 1.0
     if stages[state.stage].share < 1:
         state.best = state.best._replace(step=step)
