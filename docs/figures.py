@@ -1,8 +1,9 @@
-"""Draw the manual's pictures of single plots, from scikit-learn's digits and SciPy's docstrings.
+"""Draw the manual's pictures of single plots, from the tutorials' data and scikit-learn's digits.
 
 python docs/figures.py
 """
 
+import subprocess
 from pathlib import Path
 
 import holoviews as hv
@@ -19,12 +20,17 @@ def save(plot: hv.core.Dimensioned, name: str) -> None:
     hv.save(plot, DOCS / "images" / f"{name}.png", dpi=60)
 
 
+def first_cell(name: str) -> dict:
+    """Run the cell that makes a tutorial's data, and return its variables."""
+    tutorial, made = nbformat.read(DOCS / "tutorials" / f"{name}.ipynb", as_version=4), {}
+    exec(next(cell.source for cell in tutorial.cells if cell.cell_type == "code"), made)
+    return made
+
+
 hv.extension("matplotlib")
 
-# The text tutorial's first cell makes `documents`.
-tutorial, made = nbformat.read(DOCS / "tutorials" / "text.ipynb", as_version=4), {}
-exec(next(cell.source for cell in tutorial.cells if cell.cell_type == "code"), made)
-documents = made["documents"].query("module in ['linalg', 'optimize', 'signal', 'ndimage']")
+documents = first_cell("text")["documents"]
+documents = documents.query("module in ['linalg', 'optimize', 'signal', 'ndimage']")
 corpus = tmi_xr.from_texts(documents["text"], min_df=5, stop_words="english")
 model = corpus.assign_coords(module=("sample", documents["module"])).tmi.fit(6, baseline=True)
 save(model.tmi.topics(4).tmi.plot.topics(7), "topics")
@@ -53,3 +59,24 @@ save(embedding.tmi.plot.spectrum(), "spectrum")
 plane = table.tmi.fit(2, baseline=True)
 save(plane.tmi.plot.manifold(color="digit", geodesics=[(0, 2)]), "manifold")
 save(plane.tmi.plot.components(), "components")
+
+# The microbiome tutorial's first cell writes a survey into `folder`.
+folder = first_cell("microbiome")["folder"]
+study = tmi_xr.read(folder / "otus.tsv", metadata=folder / "samples.tsv")
+later = study.isel(sample=slice(0, None, 10))
+model = study.drop_sel(sample=later["sample"]).tmi.fit(3, dispersion="auto", covariates="run")
+modes = model.tmi.inpca(3)
+save(modes.tmi.plot.embedding(color="group", marker="run", ellipses=True), "ordination")
+save(modes.tmi.plot.embedding(color="group", new=modes.tmi.project(later, model)), "new_points")
+changes = study.tmi.differential("group", covariates="run", groups="subject")
+save(changes.tmi.plot.differential(6, level="treated"), "volcano")
+save(model.tmi.plot.loss(), "loss")
+save(model.tmi.plot.observed_vs_fitted(study, "S001"), "observed_vs_fitted")
+options = {"holdout": "cells", "dispersion": "auto", "covariates": "run"}
+save(study.tmi.select([1, 2, 3, 4, 6], **options).tmi.plot.perplexity(), "perplexity")
+
+model.tmi.report(folder / "report.html", color="group", groups="subject", title="Recovery")
+shot = f"--screenshot={DOCS.resolve() / 'images' / 'report.png'}"
+flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--virtual-time-budget=5000"
+size = "--window-size=1100,1150", "--force-device-scale-factor=0.75"
+subprocess.run(["chromium", *flags, *size, shot, folder / "report.html"], check=True)

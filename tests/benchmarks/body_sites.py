@@ -40,6 +40,7 @@ def main():
         "InPCA of fit(10)": inpca,
         "λ of fit(10, baseline=True)": lambda: table.tmi.fit(SIZE, baseline=True)["intensive"],
         "InPCA of fit(10, baseline=True)": lambda: inpca(baseline=True),
+        "InPCA with dispersion": lambda: inpca(baseline=True, dispersion="auto"),
         "Bray-Curtis PCoA": lambda: bray_curtis_pcoa(shares),
         "Hellinger PCA": lambda: PCA(SIZE, random_state=0).fit_transform(np.sqrt(shares)),
     }

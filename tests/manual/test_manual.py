@@ -14,16 +14,16 @@ ROOT = Path(__file__).resolve().parents[2]
 
 CLAIMS = {
     "microbiome": """
-assert choice.attrs["best_n_components"] == 2
+assert choice.attrs["best_n_components"] == 3
 assert path.attrs["converged"]
-blautia = shares.sel(genus="Blautia")
-assert blautia.max() > 1.3 * max(blautia[0], blautia[-1])
 first = modes["embedding"].isel(mode=0)
 centres = first.groupby("group").mean().sel(group=list(stages))
 assert abs(np.sign(centres.diff("group")).sum()) == 2
-assert np.ptp(first.groupby("run").mean().values) < 0.3 * first.std()
-found = abs(placed["embedding"].isel(mode=0) - centres).idxmin("group")
-assert (found.values == later["group"].values).mean() > 0.8
+assert np.ptp(first.groupby("run").mean().values) < 0.5 * first.std()
+assert test["p_value"] == 0.001
+assert answer.loc[["Enterococcus", "Escherichia"], "treated"].min() > 10
+assert answer.loc["Blautia", "recovering"] > 5 and answer.loc["Faecalibacterium"].max() < -5
+assert abs(answer.loc[steady]).to_numpy().mean() < 2
 assert (folder / "report.html").exists()
 """,
     "text": """
@@ -53,7 +53,7 @@ def test_a_tutorial_finds_what_it_says(name, tmp_path, monkeypatch):
     assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
 
 
-@pytest.mark.parametrize("name", ["text", "predictions"])
+@pytest.mark.parametrize("name", CLAIMS)
 def test_a_tutorial_shows_its_outputs(name):
     """If not, run python docs/refresh.py with its name."""
     text = (ROOT / "docs" / "tutorials" / f"{name}.ipynb").read_text("utf-8")

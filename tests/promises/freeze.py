@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import sparse
 
 import tmi_xr
-from tmi_xr._schema.names import FORMAT
+from tmi_xr._schema.names import NEWEST_FORMAT
 
 FOLDER = Path(__file__).with_name("frozen")
 COUNTS = np.array(
@@ -46,6 +46,10 @@ CHECKPOINTED = {
         "init": tmi_xr.make_model([[1.0]], [[-2.0, -1, 0, 1, 2]]).assign_coords(state=STATES),
     },
 }
+CHECKPOINTED_SINCE_2 = {
+    "dispersed": {"n_components": 2, "dispersion": 0.05},
+    "sampled": {"n_components": 2, "method": "sampled", "weights": "equal"},
+}
 
 
 def table():
@@ -60,17 +64,18 @@ def freeze(folder):
     model.tmi.inpca(5).tmi.save(folder / "embedding.zarr")
     model.tmi.geodesic("001", "a/b", n_steps=4).tmi.save(folder / "path.zarr")
     xr.Dataset({"observed": table()["observed"].compute()}).tmi.save(folder / "dense.zarr")
+    table().tmi.fit(1, baseline=True, dispersion=0.05).tmi.save(folder / "dispersed.zarr")
 
 
 def freeze_checkpoints(folder):
-    for name, options in CHECKPOINTED.items():
+    for name, options in (CHECKPOINTED | CHECKPOINTED_SINCE_2).items():
         with warnings.catch_warnings(category=tmi_xr.ConvergenceWarning, action="ignore"):
             table().tmi.fit(**options, max_iter=5, checkpoint=folder / f"{name}.zarr")
 
 
 if __name__ == "__main__":
     for name, write in ("format", freeze), ("checkpoints", freeze_checkpoints):
-        if (archive := FOLDER / f"{name}-{FORMAT}.zip").exists():
+        if (archive := FOLDER / f"{name}-{NEWEST_FORMAT}.zip").exists():
             print(f"{archive} is frozen. Raise the format number to write another.")
             continue
         with tempfile.TemporaryDirectory() as scratch:

@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy.special import rel_entr
+from scipy.stats import dirichlet_multinomial
 
 import tmi_xr
-from tests.promises.freeze import CHECKPOINTED, COORDS, COUNTS, FOLDER, SAMPLES, STATES, table
-from tmi_xr._schema.names import FORMAT
+from tests.promises.freeze import CHECKPOINTED, CHECKPOINTED_SINCE_2, COORDS, COUNTS, FOLDER, SAMPLES, STATES, table
+from tmi_xr._schema.names import NEWEST_FORMAT
+
+NUMBERS = range(1, NEWEST_FORMAT + 1)
+OPTIONS = CHECKPOINTED | CHECKPOINTED_SINCE_2
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=NUMBERS)
 def stored(request, tmp_path):
     shutil.unpack_archive(FOLDER / f"format-{request.param}.zip", tmp_path)
     return lambda kind: tmi_xr.read(tmp_path / f"{kind}.zarr")
@@ -54,11 +58,22 @@ def test_a_path_joins_its_ends(stored):
     assert path["arc_length"][-1].item() == pytest.approx(length, rel=2e-3)
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-@pytest.mark.parametrize("name", CHECKPOINTED)
+@pytest.mark.parametrize("number", NUMBERS[1:])
+def test_a_model_keeps_its_dispersion(number, tmp_path):
+    shutil.unpack_archive(FOLDER / f"format-{number}.zip", tmp_path)
+    model = tmi_xr.read(tmp_path / "dispersed.zarr")
+    expected = dirichlet_multinomial.logpmf(
+        COUNTS, model.tmi.reconstruct().values / 0.05, COUNTS.sum(axis=1)
+    )
+    np.testing.assert_allclose(model.tmi.score(table())["log_likelihood"], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("number", "name"), [(n, name) for n in NUMBERS for name in (OPTIONS if n > 1 else CHECKPOINTED)]
+)
 def test_a_checkpoint_resumes(number, name, tmp_path):
     shutil.unpack_archive(FOLDER / f"checkpoints-{number}.zip", tmp_path)
-    path, options = tmp_path / f"{name}.zarr", CHECKPOINTED[name] | {"tol": 1e-10}
+    path, options = tmp_path / f"{name}.zarr", OPTIONS[name] | {"tol": 1e-10}
     before = tmi_xr.read(path)["losses"].values
     loss = table().tmi.fit(**options, checkpoint=path)["loss"].values
     # A checkpoint counts in a unit of its own.

@@ -39,8 +39,7 @@ class AnalysisMethods(Methods):
     ) -> xr.Dataset:
         """Choose K: fit a part of the table, and see how well the rest is predicted.
 
-        Each fit starts from the one before. A warning tells of a best K that is the largest tried,
-        or near the number of samples.
+        A warning tells of a best K that is the largest tried, or near the number of samples.
 
         Parameters
         ----------
@@ -57,10 +56,12 @@ class AnalysisMethods(Methods):
             their samples are scored, once they are placed from their training part.
         family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness
             As for `fit`.
-        dispersion, missing, method, tol, max_iter
+        dispersion, missing, method, max_iter
             As for `fit`.
+        tol
+            By default four times that of `fit`, since scores settle before the objective does.
         init
-            A model that starts the first fit.
+            A model that starts each fit.
         rng
             Seeds the split and the fits.
         checkpoint
