@@ -78,5 +78,5 @@ save(study.tmi.select([1, 2, 3, 4, 6], **options).tmi.plot.perplexity(), "perple
 model.tmi.report(folder / "report.html", color="group", groups="subject", title="Recovery")
 shot = f"--screenshot={DOCS.resolve() / 'images' / 'report.png'}"
 flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--virtual-time-budget=5000"
-size = "--window-size=1100,1150", "--force-device-scale-factor=0.75"
+size = "--window-size=1200,1150", "--force-device-scale-factor=0.75"
 subprocess.run(["chromium", *flags, *size, shot, folder / "report.html"], check=True)

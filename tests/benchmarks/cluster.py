@@ -14,6 +14,7 @@ import time
 import warnings
 from collections import Counter
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import dask
@@ -123,7 +124,27 @@ def client(folder):
         apart(measure_client, table(folder, n_samples, 1000, SIZE, 100))
 
 
+def overhead():
+    """Time the client and the scheduler on passes of a table so small that its blocks are free."""
+    data, spent = tmi_xr.from_table(np.random.default_rng(0).poisson(3, (640, 50))), {}
+    with two_workers() as client:
+
+        def clocks(count, passes):
+            before = time.process_time(), client.run_on_scheduler(time.process_time)
+            with dask.config.set({"tmi.block-cells": 32_000 // count}):
+                fit(data, tol=0, max_iter=passes)
+            after = time.process_time(), client.run_on_scheduler(time.process_time)
+            return np.subtract(after, before)
+
+        clocks(2, 2)
+        for count in 2, 32:
+            spent[count] = (clocks(count, 10) - clocks(count, 2)) / 8
+    each = (spent[32] - spent[2]) / 30
+    print(f"(client, scheduler) in ms: {1e3 * each} a block, {1e3 * (spent[2] - 2 * each)} a pass")
+
+
 def costs(folder, *names):
+    overhead()
     for name in names or ("long", "gcide"):
         data = stored(folder, name)
         with two_workers(), passes_watched() as passes:
@@ -140,7 +161,7 @@ def costs(folder, *names):
                 kind = key_split(task["key"])[:24]
                 spent[kind], count[kind] = spent[kind] + length, count[kind] + 1
                 made[kind] += task["nbytes"] or 0
-        between = np.mean([b[0] - a[1] for a, b in zip(late, late[1:], strict=False)])
+        between = np.mean([b[0] - a[1] for a, b in pairwise(late)])
         print(
             f"\n{name}: {seconds:.1f} s, {model.n_iter} {model.method} passes, tasks {whole:.1f} "
             f"core-s in all. A late pass: {(late[-1][1] - late[0][0]) / 4:.2f} s, of which "
@@ -149,7 +170,9 @@ def costs(folder, *names):
         )
         for kind, total in spent.most_common():
             size = made[kind] / count[kind] / 1e6
-            print(f"  {kind:24} {count[kind] / 4:5.1f} tasks {total / 4:7.3f} core-s {size:7.2f} MB")
+            print(
+                f"  {kind:24} {count[kind] / 4:5.1f} tasks {total / 4:7.3f} core-s {size:7.2f} MB"
+            )
 
 
 def slurm(folder):

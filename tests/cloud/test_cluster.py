@@ -20,7 +20,10 @@ TABLE = planted(60, 30, depth=50)[0]
 
 def test_a_fit_runs_from_and_to_a_bucket(bucket, tmp_path, monkeypatch):
     source, store, progress, saved = (f"{bucket.url}/{name}" for name in ("t.csv", "t", "p", "m"))
-    options, expected = {"storage_options": bucket.options}, tmi_xr.from_table(TABLE).tmi.fit(2)
+    options, expected = (
+        {"storage_options": bucket.options},
+        tmi_xr.from_table(TABLE).tmi.fit(2, tol=1e-2),
+    )
     frame = pd.DataFrame(TABLE).rename(index="s{}".format, columns="x{}".format)
     bucket.files.pipe(source, frame.to_csv().encode())
     one_pass, passes = Problem.one_pass, []
@@ -49,8 +52,8 @@ def test_a_fit_runs_from_and_to_a_bucket(bucket, tmp_path, monkeypatch):
         monkeypatch.setattr(Problem, "one_pass", interrupted_once)
         table = tmi_xr.ingest(source, store, samples="rows", **options)
         with pytest.raises(KeyboardInterrupt):
-            table.tmi.fit(2, checkpoint=progress, **options)
-        table.tmi.fit(2, checkpoint=progress, **options).tmi.save(saved, **options)
+            table.tmi.fit(2, tol=1e-2, checkpoint=progress, **options)
+        table.tmi.fit(2, tol=1e-2, checkpoint=progress, **options).tmi.save(saved, **options)
         model = tmi_xr.read(saved, **options)
         model.tmi.report(f"{bucket.url}/report.html", **options)
     assert passes[:3] == [0, 1, 1]

@@ -16,7 +16,7 @@ from tmi_xr._blocks import sweep, table
 from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
-OPTIONS = {"n_components": 3, "tol": 1e-5}
+OPTIONS = {"n_components": 3, "tol": 3e-2}  # a pass on a cluster takes a tenth of a second or more
 # Dask's own sockets and threads outlive a cluster by a moment.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -26,7 +26,7 @@ def client():
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
-    with cluster, Client(cluster) as client, dask.config.set({"tmi.block-cells": 1200}):
+    with cluster, Client(cluster) as client, dask.config.set({"tmi.block-cells": 2400}):
         yield client
 
 
@@ -67,9 +67,7 @@ def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_p
 
 
 @pytest.mark.parametrize("fits", [True, False])
-def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(
-    client, stored, expected, monkeypatch, fits
-):
+def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, monkeypatch, fits):
     if not fits:
         monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
     held, known = [], []
@@ -80,18 +78,20 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(
         )
         known.append(len(client.cluster.scheduler.tasks))
 
+    with dask.config.set(scheduler="threads"):
+        expected = stored.tmi.fit(3, tol=1e-3)
     before_each_pass(monkeypatch, look)
-    assert_allclose(fitted(stored.tmi.fit(**OPTIONS)), fitted(expected), atol=1e-8)
-    assert held[-1] == (6 if fits else 0)
+    assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
+    assert held[-1] == (3 if fits else 0)
     # The tasks of the pass before may not have been forgotten yet; older ones must be.
-    assert len(known) > 6
-    assert max(known[6:]) < 1.3 * max(known[:6]) < 200
+    assert len(known) > 8
+    assert max(known[5:]) < 1.3 * max(known[:5]) < 120
 
 
 def test_a_killed_worker_changes_nothing(client, stored, monkeypatch):
     undisturbed = stored.tmi.fit(**OPTIONS)
     victim = next(iter(client.run(os.getpid).values()))
-    before_each_pass(monkeypatch, lambda done: done == 3 and os.kill(victim, signal.SIGKILL))
+    before_each_pass(monkeypatch, lambda done: done == 2 and os.kill(victim, signal.SIGKILL))
     xr.testing.assert_identical(stored.tmi.fit(**OPTIONS), undisturbed)
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
@@ -99,8 +99,8 @@ def test_a_killed_worker_changes_nothing(client, stored, monkeypatch):
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
     def model():
-        first = stored.isel(sample=slice(80)).tmi.fit(3, method="sampled", tol=1e-3)
-        return first.tmi.update(stored.isel(sample=slice(80, None)), method="sampled", tol=1e-3)
+        first = stored.isel(sample=slice(80)).tmi.fit(3, method="sampled", tol=0.1)
+        return first.tmi.update(stored.isel(sample=slice(80, None)), method="sampled", tol=0.1)
 
     with dask.config.set(scheduler="threads"):
         expected = fitted(model())
@@ -109,7 +109,7 @@ def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
 
 def test_dispersion_and_missing_cells_give_what_threads_give(client):
     data = tmi_xr.from_table(TABLE * np.random.default_rng(0).integers(1, 4, TABLE.shape))
-    options = {"dispersion": "auto", "missing": data["observed"] == 3, "tol": 1e-2}
+    options = {"dispersion": "auto", "missing": data["observed"] == 3, "tol": 0.1}
     with dask.config.set(scheduler="threads"):
         expected = data.tmi.fit(2, **options)
     model = data.tmi.fit(2, **options)
@@ -159,13 +159,15 @@ def test_a_worker_that_joins_is_put_to_work(client, monkeypatch):
 
 
 def test_when_every_worker_is_lost_the_fit_finds_its_way_back(client, stored, monkeypatch):
-    undisturbed, victims = stored.tmi.fit(3, tol=1e-6), client.run(os.getpid).values()
+    with dask.config.set(scheduler="threads"):
+        undisturbed = stored.tmi.fit(3, tol=1e-5)
+    victims = client.run(os.getpid).values()
 
     def kill_all(done):
         for victim in victims if done == 4 else ():
             os.kill(victim, signal.SIGKILL)
 
     before_each_pass(monkeypatch, kill_all)
-    loss = stored.tmi.fit(3, tol=1e-6)["loss"][-1].item()
+    loss = stored.tmi.fit(3, tol=1e-5)["loss"][-1].item()
     assert loss == pytest.approx(undisturbed["loss"][-1].item(), rel=1e-4)
     client.wait_for_workers(2)

@@ -9,7 +9,16 @@ from scipy.special import rel_entr
 from scipy.stats import dirichlet_multinomial
 
 import tmi_xr
-from tests.promises.freeze import CHECKPOINTED, CHECKPOINTED_SINCE_2, COORDS, COUNTS, FOLDER, SAMPLES, STATES, table
+from tests.promises.freeze import (
+    CHECKPOINTED,
+    CHECKPOINTED_SINCE_2,
+    COORDS,
+    COUNTS,
+    FOLDER,
+    SAMPLES,
+    STATES,
+    table,
+)
 from tmi_xr._schema.names import NEWEST_FORMAT
 
 NUMBERS = range(1, NEWEST_FORMAT + 1)
@@ -69,7 +78,8 @@ def test_a_model_keeps_its_dispersion(number, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("number", "name"), [(n, name) for n in NUMBERS for name in (OPTIONS if n > 1 else CHECKPOINTED)]
+    ("number", "name"),
+    [(n, name) for n in NUMBERS for name in (OPTIONS if n > 1 else CHECKPOINTED)],
 )
 def test_a_checkpoint_resumes(number, name, tmp_path):
     shutil.unpack_archive(FOLDER / f"checkpoints-{number}.zip", tmp_path)
