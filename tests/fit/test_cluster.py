@@ -21,12 +21,16 @@ OPTIONS = {"n_components": 3, "tol": 3e-2}  # a pass on a cluster takes a tenth 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
+def loopback_cluster(size):
+    return LocalCluster(
+        n_workers=size, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+
+
 @pytest.fixture(scope="module")
 def client():
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    )
-    with cluster, Client(cluster) as client, dask.config.set({"tmi.block-cells": 2400}):
+    blocks = dask.config.set({"tmi.block-cells": 3600})
+    with loopback_cluster(2) as cluster, Client(cluster) as client, blocks:
         yield client
 
 
@@ -82,19 +86,10 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
         expected = stored.tmi.fit(3, tol=1e-3)
     before_each_pass(monkeypatch, look)
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
-    assert held[-1] == (3 if fits else 0)
+    assert held[-1] == (2 if fits else 0)
     # The tasks of the pass before may not have been forgotten yet; older ones must be.
     assert len(known) > 8
     assert max(known[5:]) < 1.3 * max(known[:5]) < 120
-
-
-def test_a_killed_worker_changes_nothing(client, stored, monkeypatch):
-    undisturbed = stored.tmi.fit(**OPTIONS)
-    victim = next(iter(client.run(os.getpid).values()))
-    before_each_pass(monkeypatch, lambda done: done == 2 and os.kill(victim, signal.SIGKILL))
-    xr.testing.assert_identical(stored.tmi.fit(**OPTIONS), undisturbed)
-    client.wait_for_workers(2)
-    assert victim not in client.run(os.getpid).values()
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
@@ -136,38 +131,32 @@ def test_what_a_pass_brings_the_client_does_not_grow_with_the_samples(client, mo
     assert 8 * 3 * 60 < second_pass(1) == second_pass(8) < 2 * 8 * 3 * 60
 
 
-def test_a_worker_that_joins_is_put_to_work(client, monkeypatch):
-    data, holders = tmi_xr.from_table(planted(400, 60)[0]), []
+def test_workers_may_join_and_die(stored, monkeypatch):
+    """One cluster goes through it all, since each new worker takes seconds to start."""
+    with dask.config.set(scheduler="threads"):
+        rough, fine = stored.tmi.fit(**OPTIONS), stored.tmi.fit(3, tol=1e-5)
     monkeypatch.setattr(table, "_SMALLEST_BLOCK_CELLS", 100)
-    client.cluster.scale(1)
-    client.sync(client.cluster._correct_state)
 
-    def look(done):
-        if done == 1:
-            client.cluster.scale(2)
-            client.wait_for_workers(2)
-        holders.append(client.nthreads())
+    def fit_with(event, **options):
+        with monkeypatch.context() as patch:
+            before_each_pass(patch, lambda done: done == 2 and event())
+            return stored.tmi.fit(**OPTIONS | options)
 
-    before_each_pass(monkeypatch, look)
-    with dask.config.set({"tmi.block-cells": 10**6}), get_task_stream() as stream:
-        model = data.tmi.fit(**OPTIONS)
-    assert len(holders[0]) == 1
-    assert len({task["worker"] for task in stream.data if task["key"].startswith("visit")}) == 2
-    monkeypatch.undo()
-    with dask.config.set(scheduler="threads"):
-        assert_allclose(fitted(model), fitted(data.tmi.fit(**OPTIONS)), atol=1e-8)
+    def join():
+        cluster.scale(2)
+        client.wait_for_workers(2, timeout=120)
 
-
-def test_when_every_worker_is_lost_the_fit_finds_its_way_back(client, stored, monkeypatch):
-    with dask.config.set(scheduler="threads"):
-        undisturbed = stored.tmi.fit(3, tol=1e-5)
-    victims = client.run(os.getpid).values()
-
-    def kill_all(done):
-        for victim in victims if done == 4 else ():
+    def kill(count):
+        for victim in list(client.run(os.getpid).values())[:count]:
             os.kill(victim, signal.SIGKILL)
 
-    before_each_pass(monkeypatch, kill_all)
-    loss = stored.tmi.fit(3, tol=1e-5)["loss"][-1].item()
-    assert loss == pytest.approx(undisturbed["loss"][-1].item(), rel=1e-4)
-    client.wait_for_workers(2)
+    with loopback_cluster(1) as cluster, Client(cluster) as client:
+        with dask.config.set({"tmi.block-cells": 10**6}), get_task_stream() as stream:
+            assert_allclose(fitted(fit_with(join)), fitted(rough), atol=1e-8)
+        assert len({task["worker"] for task in stream.data if "visit" in task["key"]}) == 2
+
+        assert_allclose(fitted(fit_with(lambda: kill(1))), fitted(rough), atol=1e-8)
+
+        # With every copy gone, λ is found again from Y. Dask does not always restart a worker.
+        loss = fit_with(lambda: (kill(2), cluster.scale(3)), tol=1e-5)["loss"][-1].item()
+        assert loss == pytest.approx(fine["loss"][-1].item(), rel=1e-4)

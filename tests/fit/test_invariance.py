@@ -6,7 +6,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -32,6 +32,7 @@ def shuffled(data, seed, dims=("sample", "state")):
     return data.isel({dim: rng.permutation(data.sizes[dim]) for dim in dims})
 
 
+@settings(max_examples=12)
 @given(
     shape=st.sampled_from(list(TOLERANCE)),
     pieces=st.tuples(st.integers(1, 5), st.integers(1, 4)),

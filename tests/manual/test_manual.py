@@ -81,6 +81,8 @@ def test_the_site_builds_without_a_warning(tmp_path):
 
 
 def test_the_readme_links_every_page():
-    linked = set(re.findall(r"\]\((docs/[^)#]+)", (ROOT / "README.md").read_text("utf-8")))
+    linked = set(
+        re.findall(r"\]\((docs/(?!images)[^)#]+)", (ROOT / "README.md").read_text("utf-8"))
+    )
     pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/tutorials/*.ipynb")]
     assert linked == {page.relative_to(ROOT).as_posix() for page in pages} - {"docs/index.md"}

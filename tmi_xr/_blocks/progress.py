@@ -13,6 +13,7 @@ def progress_bar(progress: bool | None, **options: Any) -> Any:
         from tqdm.auto import tqdm
 
     if progress is None:
-        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        shown = hasattr(shell, "kernel") or (sys.stderr is not None and sys.stderr.isatty())
         return tqdm(disable=not shown, delay=0.5, leave=False, **options)
     return tqdm(disable=not progress, **options)
