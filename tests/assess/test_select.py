@@ -137,3 +137,10 @@ def test_bad_ways_to_hold_out(options, message):
     coords = {"same": ("sample", np.ones(60)), "gaps": ("sample", np.r_[np.nan, np.arange(59)])}
     with pytest.raises(InputError, match=message):
         planted()[0].assign_coords(coords).tmi.select([1], **options)
+
+
+def test_a_k_that_copies_the_samples_is_not_chosen_though_it_scores_best(shared_data):
+    table = tmi_xr.read(shared_data / "formats" / "qiime2" / "table.qza")
+    found = table.tmi.select([1, 2, 5, 30], holdout="cells", dispersion="auto", baseline=True)
+    assert found["log_likelihood"].idxmax() == 30
+    assert found.best_n_components == 2

@@ -72,7 +72,7 @@ def real():
     for name, table, sizes, options in (
         ("QIIME", qiime(), [1, 2, 3, 5, 8, 12, 20, 30], AUTO),
         ("gut series", gut, [1, 2, 4, 8, 16, 32, 48], {"baseline": True, **auto}),
-        ("HMP", hmp(), [4, 8, 16, 32, 64, 128], AUTO),
+        ("HMP", hmp(), [4, 8, 16, 32, 64], AUTO),
     ):
         found = table.tmi.select(sizes, holdout="cells", **options)
         gains = found["log_likelihood"] - found["log_likelihood"].max()

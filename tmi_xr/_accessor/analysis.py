@@ -79,7 +79,7 @@ class AnalysisMethods(Methods):
             each fit's `dispersion`, `converged` and `n_iter`. `null_perplexity` is that of the mean
             profile. The attr `best_n_components` is the smallest K within one error of the best, or
             0 if the mean profile is. It goes by the perplexity for counts, and by the
-            log-likelihood for cells.
+            log-likelihood for cells, where no K past a clear fall is chosen.
 
         Examples
         --------

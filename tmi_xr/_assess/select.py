@@ -26,6 +26,7 @@ from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
+_CLEAR_FALL = 2  # standard errors
 _NEAR_ALL_SAMPLES = 0.5
 _HASTE = 4  # of the default tol, since held-out scores settle before the objective does
 _HOLDOUTS = {"counts": by_counts, "cells": by_cells}
@@ -185,6 +186,19 @@ def _excess(losses: Array, counts: Array) -> tuple[Array, Array]:
     return excess.sum(axis=1), np.sqrt((spread**2).sum(axis=1))
 
 
+def _until_a_fall(losses: Array, least: float) -> tuple[Array, Array]:
+    """Return `_excess` of the mean profile and the fits, up to one that is clearly overfitted.
+
+    Far beyond it scores may recover, as a fit comes to copy its samples and the ridge takes over.
+    """
+    alike = np.ones(losses.shape[1])
+    for count in range(2, len(losses) + 1):
+        excess, error = _excess(losses[1:count], alike)
+        if excess[-1] > max(_CLEAR_FALL * error[-1], least):
+            break
+    return _excess(losses[:count], alike)
+
+
 def _as_dataset(
     sizes: list[int],
     null: Misfit,
@@ -195,8 +209,9 @@ def _as_dataset(
     surprise = _excess(np.array([each.surprise for each in (null, *found)]), null.counts)
     likelihood = np.array([each.log_likelihood for each in (null, *found)])
     unlikely = _excess(-likelihood, np.ones(len(null.counts)))
-    excess, error = unlikely if judge.by_cells else surprise
-    best = np.argmax(excess <= np.maximum(error, _LEAST_GAIN * judge.one_count))
+    least = _LEAST_GAIN * judge.one_count
+    excess, error = _until_a_fall(-likelihood, least) if judge.by_cells else surprise
+    best = np.argmax(excess <= np.maximum(error, least))
     perplexity, dim = np.array([each.perplexity for each in found]), ("n_components",)
     explained = [each.deviance_explained for each in found]
     return xr.Dataset(
