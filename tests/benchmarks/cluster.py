@@ -70,7 +70,7 @@ def threads(folder, *names):
 
         with two_workers():
             warm_up(data), here(warm_up)
-            (theirs, model), (ours, same) = raced(lambda data=data: fit(data), here, rounds=2)
+            (theirs, model), (ours, same) = raced(lambda data=data: fit(data), here, rounds=1)
         print(
             f"{name}: workers {theirs:.1f} s, threads {ours:.1f} s, ratio {theirs / ours:.2f}; "
             f"{model.n_iter} and {same.n_iter} {model.method} passes",
@@ -178,7 +178,7 @@ def costs(folder, *names):
 def slurm(folder):
     from dask_jobqueue import SLURMCluster
 
-    data, loopback = stored(folder, "gcide"), {"interface": "lo", "dashboard_address": None}
+    data, loopback = stored(folder, "gcide"), {"interface": "lo", "dashboard_address": "127.0.0.1:0"}
     cluster = SLURMCluster(
         cores=1,
         memory="4GB",

@@ -12,7 +12,7 @@ from tests.benchmarks.common import DATA
 
 def main():
     hmp, rng = tmi_xr.read(DATA / "corpora" / "hmp.biom"), np.random.default_rng(0)
-    for step, size in (4, 5), (4, 20), (1, 20):
+    for step, size in (4, 5), (4, 20):
         data = hmp.isel(sample=slice(None, None, step)).tmi.filter(min_depth=1000, min_prevalence=5)
 
         def fitted(table, size=size, threads=2, **options):
