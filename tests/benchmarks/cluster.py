@@ -178,7 +178,10 @@ def costs(folder, *names):
 def slurm(folder):
     from dask_jobqueue import SLURMCluster
 
-    data, loopback = stored(folder, "gcide"), {"interface": "lo", "dashboard_address": "127.0.0.1:0"}
+    data, loopback = (
+        stored(folder, "gcide"),
+        {"interface": "lo", "dashboard_address": "127.0.0.1:0"},
+    )
     cluster = SLURMCluster(
         cores=1,
         memory="4GB",
