@@ -7,7 +7,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from tmi_xr._kernels.arrays import Array
+from tmi_xr._kernels.cpu.exponential import exponential
 from tmi_xr._kernels.cpu.jit import compiled
+from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, lane_sum, load, spread, store, zeros
 
 # Sums may be reordered, which lets them vectorise; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
@@ -53,23 +55,6 @@ def _smaller(_context: Any, _left: Any, _right: Any) -> Any:
 
 
 @compiled(forceinline=True, fastmath=True)
-def exponential(x: float) -> float:
-    """exp(x) in float32 as 2ⁿ·2ᶠ, with |f| ≤ ½. The floor keeps later products normal."""
-    y = _F32(x) * _F32(1.4426950408889634)
-    y = y if y > _F32(-72) else _F32(-72)
-    n = np.floor(y + _F32(0.5))
-    f = y - n
-    # Chebyshev interpolant of 2ᶠ; its error is far below float32's rounding.
-    p = _F32(1.5461444697e-04) * f + _F32(1.3400428177e-03)
-    p = p * f + _F32(9.6180566785e-03)
-    p = p * f + _F32(5.5503272267e-02)
-    p = p * f + _F32(2.4022650922e-01)
-    p = p * f + _F32(6.9314720670e-01)
-    p = p * f + _F32(1.0)
-    return p * _bits_as_float(np.int32((np.int32(n) + 127) << 23))  # type: ignore[call-arg]
-
-
-@compiled(forceinline=True, fastmath=True)
 def log1p_share(z: Any) -> Any:
     """ln(1 + z)/z in float32 for z ≥ 0, as 1 + z = 2ⁿ·(1 + s)/(1 − s) with |s| < 0.18."""
     z = _F32(z) if z > _F32(1e-20) else _F32(1e-20)
@@ -99,11 +84,15 @@ def boltzmann_rows(energy: Array, lowest: Array, sums: Array) -> None:
         low = row[0]
         for a in range(row.size):
             low = _smaller(row[a], low)  # type: ignore[call-arg]
-        total = _F32(0)
-        for a in range(row.size):
-            value = exponential(low - row[a])
-            row[a] = value
-            total += value
+        whole, totals = row.size // WIDTH * WIDTH, zeros()
+        for a in range(0, whole, WIDTH):
+            lanes = exponential(add_multiple(spread(low), -1, load(energy, i, a)))
+            store(energy, i, a, lanes)
+            totals = add_multiple(totals, 1, lanes)
+        total = lane_sum(totals)
+        for a in range(whole, row.size):
+            row[a] = exponential(low - row[a])
+            total += row[a]
         lowest[i] = low
         sums[i] = total
 

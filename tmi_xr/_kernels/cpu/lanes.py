@@ -55,13 +55,21 @@ def _zeros(_context: Any) -> Any:
     return _Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
 
 
+def _in_every_lane(builder: Any, number: Any) -> Any:
+    index = ir.IntType(32)
+    single = builder.insert_element(ir.Constant(_VECTOR, None), number, index(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(index, WIDTH)(None))
+
+
+@intrinsic
+def _spread(_context: Any, _number: Any) -> Any:
+    return _Lanes()(types.float32), lambda _c, builder, _s, args: _in_every_lane(builder, args[0])
+
+
 @intrinsic
 def _add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        index = ir.IntType(32)
-        single = builder.insert_element(ir.Constant(_VECTOR, None), args[1], index(0))
-        spread = builder.shuffle_vector(single, single, ir.VectorType(index, WIDTH)(None))
-        product = builder.fmul(spread, args[2], flags=["contract"])
+        product = builder.fmul(_in_every_lane(builder, args[1]), args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
 
     return _Lanes()(total, types.float32, lanes), build
@@ -91,6 +99,7 @@ def _lane_sum(_context: Any, lanes: Any) -> Any:
 load: Any = _load  # matrix[row, column : column + WIDTH]
 store: Any = _store  # the reverse
 zeros: Any = _zeros
+spread: Any = _spread  # one number in every lane
 add_multiple: Any = _add_multiple  # total + factor·lanes
 add_product: Any = _add_product  # total + left·right, lane by lane
 lane_sum: Any = _lane_sum

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.cpu.compiled import exponential, log1p_share
+from tmi_xr._kernels.cpu.compiled import log1p_share
 from tmi_xr._kernels.cpu.entries import Pattern, add, dot
+from tmi_xr._kernels.cpu.exponential import HIGHEST, exponential
 from tmi_xr._kernels.cpu.jit import compiled
-from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, load, store, zeros
+from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, add_product, load, store, zeros
 from tmi_xr._kernels.cpu.products import on_a_line, six_rows
 
 _F32 = np.float32
 _BAND = 120  # states at a time
-_HIGHEST, _OVERFLOWED = _F32(60), 1e26  # a logit's cap, and just under its exponential
+_OVERFLOWED = 1e26  # just under the exponential of the highest logit
 _MOST_SHIFTS = 50
 
 
@@ -93,13 +94,11 @@ def partition_sums(
                 out = cells[start * keep :][: len(band)]
                 for j in range(0, len(band), 6):
                     six_rows(band, right, out, j, 0, (0, size + 2), False)
-                flat = out.reshape(-1)
-                for j in range(flat.size):
-                    flat[j] = exponential(flat[j] if flat[j] < _HIGHEST else _HIGHEST)
-                if veiled:
-                    for j in range(len(band)):
-                        for i in range(WIDTH):
-                            out[j, i] *= veil[start + j, i]
+                for j in range(len(band)):
+                    lanes = exponential(load(out, j, 0))
+                    if veiled:
+                        lanes = add_product(zeros(), lanes, load(veil, start + j, 0))
+                    store(out, j, 0, lanes)
                 if saturation:
                     _saturate(out, weights[start:], saturation, free_part)
                     for i in range(WIDTH):
@@ -115,7 +114,7 @@ def partition_sums(
             overflowed = False
             for i in range(len(tile)):
                 if totals[i] > _OVERFLOWED:
-                    logits[tile[i], size] -= _HIGHEST
+                    logits[tile[i], size] -= HIGHEST
                     overflowed = True
             if not overflowed:
                 break
@@ -127,7 +126,7 @@ def partition_sums(
                 sums[row, k] = means[k, i]
             for state in entries:
                 if own_share[state]:
-                    cell = exponential(min(dot(logits, row, points, state), _HIGHEST))
+                    cell = exponential(dot(logits, row, points, state))
                     if saturation:
                         free[i] += own_share[state] * cell * log1p_share(saturation * cell)
                         cell /= _F32(1) + saturation * cell
@@ -147,7 +146,7 @@ def partition_sums(
                 powers[i, size] = factor
                 for state in entries:
                     if own_share[state]:
-                        cell = exponential(min(dot(logits, row, points, state), _HIGHEST))
+                        cell = exponential(dot(logits, row, points, state))
                         cell *= own_share[state] / (_F32(1) + saturation * cell)
                         add(moments, state, cell, powers, i)
         for j in range(0, padded_count * keep, 6):

@@ -1,0 +1,48 @@
+"""exp in float32, for one number or for all lanes. See `lanes` on Numba's cache.
+
+LLVM would vectorise a loop over numbers at half of AVX-512's width.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+HIGHEST = 60  # of an argument: sums of such results are still finite
+_LOG2_E, _LOWEST_POWER = 1.4426950408889634, -72  # the floor keeps later products normal
+_ROUNDER = 1.5 * 2**23  # a sum with this has the nearest whole number in its last bits
+# Chebyshev's interpolant of 2ᶠ, whose error is far below float32's rounding.
+_SERIES = 1.5461444697e-4, 1.3400428177e-3, 9.6180566785e-3, 5.5503272267e-2, 0.24022650922
+_SERIES_END = 0.6931472067, 1.0
+
+
+def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    """2ⁿ·2ᶠ, with |f| ≤ ½."""
+    # An operation without flags would get its caller's, under which the rounding cancels.
+    real, fused = args[0].type, ["contract"]
+    count = getattr(real, "count", 0)
+    whole = ir.VectorType(ir.IntType(32), count) if count else ir.IntType(32)
+
+    def constant(value: float, kind: Any = real) -> Any:
+        return kind([kind.element(value)] * count) if count else kind(value)
+
+    y = builder.fmul(args[0], constant(_LOG2_E))
+    for order, bound in ("<", constant(HIGHEST * _LOG2_E)), (">", constant(_LOWEST_POWER)):
+        y = builder.select(builder.fcmp_ordered(order, y, bound), y, bound)
+    rounded = builder.fadd(y, constant(_ROUNDER), flags=fused)
+    f = builder.fsub(y, builder.fsub(rounded, constant(_ROUNDER), flags=fused), flags=fused)
+    p = constant(_SERIES[0])
+    for term in _SERIES[1:] + _SERIES_END:
+        p = builder.fadd(builder.fmul(p, f, flags=fused), constant(term), flags=fused)
+    power = builder.shl(builder.bitcast(rounded, whole), constant(23, whole))
+    return builder.bitcast(builder.add(builder.bitcast(p, whole), power), real)
+
+
+@intrinsic
+def _exponential(_context: Any, x: Any) -> Any:
+    kind = types.float32 if isinstance(x, types.Number) else x
+    return kind(kind), _build
+
+
+exponential: Any = _exponential
