@@ -221,6 +221,11 @@ def test_a_cluster_agrees_with_threads():
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
     with dask.config.set({"tmi.block-cells": 120}):
         expected = results()
-        with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        with (
+            LocalCluster(
+                host="127.0.0.1", processes=False, protocol="tcp://", **options
+            ) as cluster,
+            Client(cluster),
+        ):
             for found, wanted in zip(results(), expected, strict=True):
                 xr.testing.assert_allclose(found, wanted, atol=1e-10)

@@ -1,6 +1,8 @@
+import gc
 import os
 import pickle
 import signal
+import time
 
 import dask
 import numpy as np
@@ -17,6 +19,7 @@ from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
 OPTIONS = {"n_components": 3, "tol": 3e-2}  # a pass on a cluster takes a tenth of a second or more
+MOST_TASKS = 50  # between passes of two blocks; a chain would add about ten with each
 # Dask's own sockets and threads outlive a cluster by a moment.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -74,22 +77,25 @@ def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_p
 def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, monkeypatch, fits):
     if not fits:
         monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
-    held, known = [], []
+    held = []
 
     def look(_):
+        # The scheduler hears of released tasks a while later, and later still on a busy machine.
+        deadline = time.monotonic() + 20
+        while len(client.cluster.scheduler.tasks) > MOST_TASKS and time.monotonic() < deadline:
+            gc.collect()
+            time.sleep(0.05)
+        assert len(client.cluster.scheduler.tasks) <= MOST_TASKS
         held.append(
             sum("counts" in str(key) for key, workers in client.who_has().items() if workers)
         )
-        known.append(len(client.cluster.scheduler.tasks))
 
     with dask.config.set(scheduler="threads"):
         expected = stored.tmi.fit(3, tol=1e-3)
     before_each_pass(monkeypatch, look)
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
     assert held[-1] == (2 if fits else 0)
-    # The tasks of the pass before may not have been forgotten yet; older ones must be.
-    assert len(known) > 8
-    assert max(known[5:]) < 1.3 * max(known[:5]) < 120
+    assert len(held) > 8
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):

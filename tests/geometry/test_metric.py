@@ -143,7 +143,10 @@ def test_a_cluster_gives_the_same():
 
     expected = results()
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
-    with Client(n_workers=1, **options), dask.config.set({"tmi.block-cells": 1000}):
+    with (
+        Client(n_workers=1, processes=False, protocol="tcp://", **options),
+        dask.config.set({"tmi.block-cells": 1000}),
+    ):
         for found, wanted in zip(results(), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=1e-10)
 

@@ -181,7 +181,7 @@ def test_workers_read_their_own_rows(tmp_path):
     source.read(np.arange(3000))
     assert len(pickle.dumps(source)) < 1000
     options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(**options) as cluster, Client(cluster):
+    with LocalCluster(processes=False, protocol="tcp://", **options) as cluster, Client(cluster):
         for part, name in zip(ds.tmi.split(0.5), "ab", strict=True):
             part.tmi.save(tmp_path / name)
         (ds * 0).tmi.save(tmp_path / "zeros")

@@ -1,10 +1,12 @@
 """Values that stay with the workers from one graph to the next."""
 
+from asyncio import CancelledError
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import Any
 
 import dask
@@ -22,10 +24,16 @@ _PATIENCE = 1  # seconds between looks at which workers are left
 class Kept:
     """An array over all rows, block by block."""
 
-    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed], copies: Any = None) -> None:
-        """Dask keeps the `copies` for as long as their futures are held here."""
-        self._copies = copies
-        self.blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
+    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed]) -> None:
+        self._blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
+        self._cutting: Thread | None = None
+        self.n_rows = self._blocks[-1].rows.stop
+
+    @property
+    def blocks(self) -> list[Block]:
+        if self._cutting:
+            self._cutting.join()
+        return self._blocks
 
     @classmethod
     def of(cls, like: list[Block], values: Array) -> "Kept":
@@ -45,34 +53,38 @@ class Kept:
         Each block's only history is then a copy on another worker, from which Dask restores it.
         If both workers are lost, it computes to None.
         """
-        if (client := active_client()) is None:
-            return self
-        from distributed import futures_of
+        if client := active_client():
+            # The workers copy while the client chooses the next Y.
+            self._cutting = Thread(target=self._cut_off, args=[client], daemon=True)
+            self._cutting.start()
+        return self
 
-        made = [futures_of(block.data)[0] for block in self.blocks]
-        holders, workers = client.who_has(made), sorted(client.nthreads())
-        if not workers:
-            return self
-        homes = [next(iter(holders.get(future.key, ())), workers[0]) for future in made]
-        # Half way round the addresses is another machine, if there is one.
-        opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
-        places = [opposite.get(home, workers[0]) for home in homes]
-        try:
-            sent = _on_workers(client, _carried, made, places)
-            copies = _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places)
-            back = _on_workers(client, _carried, copies, homes)
-        except _WorkerLeftError:
-            return self  # the next cut will make up for this one
-        # Dask never gives a task whose worker has left to one that joins later, even if allowed.
-        anywhere: dict[Any, Any] = {future.key: [] for future in (*copies, *back)}
-        client.sync(client.scheduler.set_restrictions, worker=anywhere)
-        if any(future.type is type(None) for future in back):
-            return self
-        return Kept(self.blocks, map(dask.delayed, back), copies)
+    def _cut_off(self, client: Any) -> None:
+        # If a worker has left, the next cut makes up for this one. Worse faults end the next pass.
+        with suppress(Exception, CancelledError):
+            copies, back = _copied(client, [block.data for block in self._blocks])
+            if all(future.type is not type(None) for future in back):
+                self._copies = copies  # Dask keeps them for as long as their futures are held
+                self._blocks = Kept(self._blocks, map(dask.delayed, back)).blocks
 
 
-class _WorkerLeftError(Exception):
-    pass
+def _copied(client: Any, parts: list[Delayed]) -> tuple[list[Any], list[Any]]:
+    """Return the futures of copies on other workers, and of those copies brought home."""
+    from distributed import futures_of
+
+    made = [futures_of(part)[0] for part in parts]
+    holders, workers = client.who_has(made), sorted(client.nthreads())
+    homes = [next(iter(holders.get(future.key, ())), workers[0]) for future in made]
+    # Half way round the addresses is another machine, if there is one.
+    opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
+    places = [opposite.get(home, workers[0]) for home in homes]
+    sent = _on_workers(client, _carried, made, places)
+    copies = _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places)
+    back = _on_workers(client, _carried, copies, homes)
+    # Dask never gives a task whose worker has left to one that joins later, even if allowed.
+    anywhere: dict[Any, Any] = {future.key: [] for future in (*copies, *back)}
+    client.sync(client.scheduler.set_restrictions, worker=anywhere)
+    return copies, back
 
 
 def _cut(values: Array | None, rows: slice) -> Array | None:
@@ -96,7 +108,7 @@ def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]
             wait(list(futures.values()), timeout=_PATIENCE)
             return [futures[place] for place in range(len(items))]
         if not set(groups) <= set(client.nthreads()):
-            raise _WorkerLeftError
+            raise ConnectionError("A worker has left.")
 
 
 def _carried(values: Array | None) -> Array | None:

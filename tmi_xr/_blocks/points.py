@@ -35,7 +35,7 @@ def map_points(
     slices = row_slices(count, cost, most_rows * cost)
     if len(slices) == 1:
         return _apply(points, function, tail)
-    parts = compute(task(_apply, shared(flat[rows]), held, tail) for rows in slices)
+    parts = compute(task(_apply, flat[rows], held, tail) for rows in slices)
     return np.concatenate(parts).reshape(*shape, *tail)
 
 

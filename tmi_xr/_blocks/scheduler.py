@@ -14,7 +14,10 @@ from typing import Any
 import dask
 import psutil
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.utils import funcname
 from threadpoolctl import ThreadpoolController
 
 _FAN_IN = 4
@@ -22,8 +25,15 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
-    """Return a lazy call. Arguments that are lazy calls themselves are computed first."""
-    return dask.delayed(function, pure=False)(*args)
+    """Return a lazy call. Arguments that are lazy calls themselves are computed first.
+
+    Others are not opened. `dask.delayed` would search them, which takes longer than a small task.
+    """
+    key = f"{funcname(function)}-{uuid.uuid4().hex}"
+    inputs: list[Any] = [arg for arg in args if isinstance(arg, Delayed)]
+    given = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in args)
+    layer: dict[Any, Any] = {key: Task(key, function, *given)}
+    return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
 def shared(value: Any) -> Delayed:
@@ -31,11 +41,13 @@ def shared(value: Any) -> Delayed:
 
     Unlike scattered data it survives the death of a worker.
     """
-    return dask.delayed(_Constant(value), name=f"constant-{uuid.uuid4().hex}", pure=False)()
+    return task(_Constant(value))
 
 
 class _Constant:
-    """Hides a value from Dask, which would search a tuple for keys and hash an array."""
+    """Hides a value from Dask, which would hash an array."""
+
+    __name__ = "constant"
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -65,6 +77,14 @@ def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
     """Compute lazy calls and keep the results where they were made."""
     with _running():
         return list(dask.persist(*tasks, optimize_graph=False))
+
+
+def fetch(persisted: Sequence[Delayed]) -> list[Any]:
+    """Return the results of `persist`, sooner than `compute` would."""
+    if client := active_client():
+        futures_of = sys.modules["distributed"].futures_of
+        return client.gather([futures_of(each)[0] for each in persisted])
+    return [dask.core.get(each.dask, each.key) for each in persisted]
 
 
 @contextmanager

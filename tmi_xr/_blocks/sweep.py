@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from operator import getitem
 from typing import Any
 
@@ -76,7 +77,8 @@ class Sweep:
     def calls(
         self, function: Callable[..., Any], each: Iterable[Array], common: Iterable[Any]
     ) -> list[Any]:
-        each, together = tuple(each), shared(tuple(common))
+        # Dask would move the blocks to a larger input, if it saw the size of that.
+        each, together = tuple(each), shared(partial(tuple, tuple(common)))
         return [
             task(_Call(function, [array[block.rows] for array in each]), block.data, together)
             for block in self.blocks
@@ -116,9 +118,9 @@ class _Call:
         self.function, self.each = function, each
         self.__name__ = function.__name__
 
-    def __call__(self, data: Any, common: tuple[Any, ...]) -> Any:
+    def __call__(self, data: Any, common: Callable[[], tuple[Any, ...]]) -> Any:
         reuse_freed_memory()
-        return self.function(data, *self.each, *common)
+        return self.function(data, *self.each, *common())
 
 
 def map_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -60,11 +60,11 @@ class Table:
         slices = row_slices(*self.shape, most_cells or self.block_cells())
         if self.view is not None:
             parts = (self.view.select(rows).detached() for rows in slices)
-            tasks = [task(SparseView.read, shared(part)) for part in parts]
+            tasks = [task(SparseView.read, part) for part in parts]
         elif isinstance(self.array, da.Array):
             tasks = rows_from_chunks(self.array, slices)
         else:
-            tasks = [task(_compact, shared(self.array[rows])) for rows in slices]
+            tasks = [task(_compact, self.array[rows]) for rows in slices]
         return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
 
     def block_cells(self, by_entries: bool = False) -> int:
@@ -125,17 +125,17 @@ def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
     # that, as when a table is chunked by columns, is read anew for each block.
     band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize
     if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held_by_workers(array):
-        return [task(_read_alone, shared(array[rows])) for rows in slices]
+        return [task(_read_alone, array[rows]) for rows in slices]
     edges = np.cumsum((0, *array.chunks[0]))
     chunks = array.to_delayed()
     tasks = []
     for rows in slices:
         first = np.searchsorted(edges, rows.start, side="right") - 1
-        bands = []
+        parts = []
         for band in range(first, np.searchsorted(edges, rows.stop)):
             within = slice(max(0, rows.start - edges[band]), rows.stop - edges[band])
-            bands.append([task(_cut, chunk, within) for chunk in chunks[band]])
-        tasks.append(task(_assemble, bands))
+            parts += [task(_cut, chunk, within) for chunk in chunks[band]]
+        tasks.append(task(_assemble, array.numblocks[1], *parts))
     return tasks
 
 
@@ -149,7 +149,8 @@ def _cut(chunk: Any, rows: slice) -> Rows:
     return part.copy() if part.shape != chunk.shape else part
 
 
-def _assemble(bands: list[list[Rows]]) -> Rows:
-    if all(sparse.issparse(part) for band in bands for part in band):
+def _assemble(per_band: int, *parts: Rows) -> Rows:
+    bands = [parts[first : first + per_band] for first in range(0, len(parts), per_band)]
+    if all(map(sparse.issparse, parts)):
         return sparse.block_array(bands, format="csr")
     return _compact(np.block([[dense(part) for part in band] for band in bands]))

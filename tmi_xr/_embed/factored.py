@@ -38,7 +38,7 @@ def model_features(model: Model, intensive: Array, progress: bool | None = False
     """Return [−λ, m], since a model's sKL is −Δλ·Δm."""
     manifold = shared(model.manifold)
     slices = row_slices(len(intensive), len(model.offset), 2**25)
-    means = [task(Manifold.mean_extensive, manifold, shared(intensive[rows])) for rows in slices]
+    means = [task(Manifold.mean_extensive, manifold, intensive[rows]) for rows in slices]
     return np.hstack([-intensive, np.concatenate(compute_stepwise(means, progress, "⟨Y⟩"))])
 
 
@@ -46,7 +46,7 @@ def triangle_of(features: Array) -> Array:
     """Return `kernel.triangle`, from pieces that fit the cache."""
     step = max(_QR_CELLS // features.shape[1], 4 * features.shape[1])
     pieces = (features[start : start + step] for start in range(0, len(features), step))
-    parts = [task(kernel.triangle, shared(piece)) for piece in pieces]
+    parts = [task(kernel.triangle, piece) for piece in pieces]
     return compute([tree(kernel.joined_triangle, parts)])[0]
 
 
@@ -97,7 +97,7 @@ def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -
     """Return Fᵀ·vectors."""
     reader = shared(samples.reader)
     parts = [
-        task(Reader.__call__, reader, b.data, _transposed, divergence, shared(vectors[b.rows]))
+        task(Reader.__call__, reader, b.data, _transposed, divergence, vectors[b.rows])
         for b in samples.blocks()
     ]
     return compute([tree(added, parts)])[0]

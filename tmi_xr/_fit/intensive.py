@@ -47,7 +47,7 @@ class Intensive:
     @property
     def typical(self) -> Array:
         """K points with the same mean of λλᵀ."""
-        return self.root * np.sqrt(len(self.root) / self.kept.blocks[-1].rows.stop)
+        return self.root * np.sqrt(len(self.root) / self.kept.n_rows)
 
     def calls(
         self, function: Callable[..., Any], blocks: list[Block], ranks: Kept, way: Any, *more: Any

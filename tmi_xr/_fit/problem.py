@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.kept import Kept, as_lazy
-from tmi_xr._blocks.scheduler import compute, persist, shared, task, thread_count, tree
+from tmi_xr._blocks.scheduler import fetch, persist, shared, task, thread_count, tree
 from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
 from tmi_xr._blocks.table import Block, even_slices, picked
 from tmi_xr._fit.intensive import Intensive
@@ -160,15 +160,17 @@ class Problem:
         total = tree(visits.joined, parts)
         held = self.held and shared(self.held.moments(before.turned))
         states = task(visits.state_problem, total, way, held, state.double)
-        wanted = [task(visits.cost_and_gram, total), *self.steps(states, moved)]
+        # Dask offers a task only to workers that hold one of its inputs, and all hold `way`.
+        steps = [task(visits.beside, way, *step) for step in self.steps(states, moved)]
+        wanted = [task(visits.cost_and_gram, total), *steps]
         # Workers may let go of the sums and of Y as soon as the steps are taken.
         done = persist([*wanted, *moved])
-        (cost, gram), *steps = compute(done[: len(wanted)])
+        value = self._constant + self._shared_cost(before, extensive)
+        (cost, gram), *steps = fetch(done[: len(wanted)])
         kept = Kept(self.sweep.blocks, done[len(wanted) :]).without_history()
-        value = cost + self._constant + self._shared_cost(before, extensive)
         # Centring the step keeps Y centred, where its penalty is lowest.
         step = self.family.centred(np.hstack(steps, dtype=np.float64))
-        return Outcome(max(value, 0.0), before.moved(kept, gram), extensive, step)
+        return Outcome(max(cost + value, 0.0), before.moved(kept, gram), extensive, step)
 
     @cached_property
     def _constant(self) -> float:
@@ -178,11 +180,11 @@ class Problem:
         held = self.held.cost(intensive.turned, extensive) if self.held else 0
         return held + self.prior.of_states(extensive)
 
-    def steps(self, states: Any, moved: list[Any]) -> list[Any]:
-        """Return Y's step by blocks of states, lazily, as `states` and each block's λ are."""
+    def steps(self, states: Any, moved: list[Any]) -> list[tuple[Any, ...]]:
+        """Return a function and its arguments for each block of states, which gives Y's step."""
         if self.prior.laplacian is not None:
-            return [task(StateProblem.joint_step, states)]
-        return [task(StateProblem.step, states, part) for part in self.state_blocks()]
+            return [(StateProblem.joint_step, states)]
+        return [(StateProblem.step, states, part) for part in self.state_blocks()]
 
     def state_blocks(self) -> list[slice]:
         entries = self.n_states * (self.n_free + self.known.shape[1]) ** 2
@@ -197,7 +199,7 @@ class Problem:
         """For a function that returns λ, and then λᵀλ with more over its rows, which is joined."""
         moved, rest = unpaired(self.calls(function, intensive, *common))
         done = persist([*moved, *rest])
-        grams, *of_rows = zip(*compute(done[len(moved) :]), strict=True)
+        grams, *of_rows = zip(*fetch(done[len(moved) :]), strict=True)
         kept = Kept(self.sweep.blocks, done[: len(moved)])
         return intensive.moved(kept, np.sum(grams, axis=0)), list(map(np.concatenate, of_rows))
 
@@ -246,7 +248,7 @@ class Problem:
         share = np.maximum(mass / self.sample_mass, 1e-9)
         weight = self.weight * share if self.family.normalised else self.weight
         blocks = [
-            Block(rows, task(on_columns, data, shared(states), shared((weight[rows], mass[rows]))))
+            Block(rows, task(on_columns, data, states, (weight[rows], mass[rows])))
             for rows, data in self.sweep.blocks
         ]
         ranks = np.argsort(np.argsort(self.state_ranks[states]))
@@ -279,7 +281,7 @@ def build_problem(
     blocks, missing = [], samples.missing
     for rows, data in samples.stored_blocks(by_entries=kind is not Problem):
         factors = weight[rows], scale[rows], scale[rows] * totals[rows]
-        own = shared((factors, missing and missing.take(rows).compact()))
+        own = factors, missing and missing.take(rows).compact()
         blocks.append(Block(rows, task(_counts, data, reader, own)))
     sweep = Sweep(blocks, memory_load(samples.table, n_entries))
     ranks = np.arange(len(samples)), np.arange(samples.width)

@@ -49,7 +49,7 @@ class SampledProblem(Problem):
     def stages(self) -> list[Stage]:
         share = min(0.5, _CELLS_PER_FACTOR * (len(self.weight) + self.n_states) / self.cells)
         if affords_every_cell(self.cells, self.n_entries):
-            return [Stage(share, 1, 0.7, haste=16), Stage(most_momentum=0.7)]
+            return [Stage(share, 1, 0.7, haste=16), Stage(1, 0.8, 0.7, haste=0.4)]
         noisier = max(1, self.n_free / _CALM_COMPONENTS)
         return [
             Stage(share, 1, 0.7, 3 * noisier),
@@ -74,7 +74,7 @@ class SampledProblem(Problem):
         rng = np.random.default_rng([self.seed, len(state.losses)])
         both = stairs.shuffled(self.state_ranks, rng), stairs.shuffled(self.state_ranks, rng)
         return SampledPass(
-            state.extensive,
+            state.extensive.astype(np.float32) if drawing else state.extensive,
             self.family,
             self.prior,
             self.state_mass,
@@ -89,16 +89,14 @@ class SampledProblem(Problem):
         gain = max(gain, float(np.clip(_GAIN_PER_CELL * self.cells, _FINEST_GAIN, ROUGH_GAIN)))
         return super().settle(intensive, extensive, gain=gain, **limits)
 
-    def steps(self, states: Any, moved: list[Any]) -> list[Any]:
+    def steps(self, states: Any, moved: list[Any]) -> list[tuple[Any, ...]]:
         entries, used = self._entries
         points = [
             task(_points, own, used.over(block.rows))
             for block, own in zip(self.sweep.blocks, moved, strict=True)
         ]
         common = entries, task(_spread, states, *points)
-        return [
-            task(StateProblem.step_from_entries, states, s, *common) for s in self.state_blocks()
-        ]
+        return [(StateProblem.step_from_entries, states, s, *common) for s in self.state_blocks()]
 
 
 def _points(intensive: Array, used: Array) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.linalg import orthogonal_procrustes
 
-from tmi_xr._blocks.scheduler import one_blas_thread, shared, task
+from tmi_xr._blocks.scheduler import one_blas_thread, task
 from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._errors import InputError, name_some
@@ -62,7 +62,7 @@ def update(
 
     # The old samples are taken to be as sparse as the new ones.
     n_entries = samples.n_entries * len(known) // n_new
-    automatic = automatic_ridge(samples, model.family.mass(weight, samples.totals).mean())
+    automatic = automatic_ridge(samples, model.family.mass(weight, samples.totals).mean(), n_free)
     cells = len(known) * samples.width
     if settings.method == "auto" and affords_every_cell(cells, n_entries):
         settings = replace(settings, method="exact")  # old samples have no entries to guide a step
@@ -148,9 +148,7 @@ def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tupl
     # Overdispersed samples stand in as plain ones, with as much weight as their counts tell.
     worth = weight / model.likelihood.inflation(totals, len(model.states))
     mass = family.mass(worth, totals)
-    blocks = [
-        Block(r, task(held_counts, shared((worth[r], mass[r])), new.n_states)) for r in slices
-    ]
+    blocks = [Block(r, task(held_counts, (worth[r], mass[r]), new.n_states)) for r in slices]
 
     # Back to the gauge of the fit, in which the ridge is the same for every component.
     root = (

@@ -74,7 +74,7 @@ def usual_depth(samples: Samples) -> float:
         return max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
 
 
-def automatic_ridge(samples: Samples, mean_weight: float, n_components: int = 1) -> float:
+def automatic_ridge(samples: Samples, mean_weight: float, n_components: int) -> float:
     """Return the ridge that weighs as much as three counts do.
 
     With more components than a sample has counts, λ could copy any sample. The ridge then grows

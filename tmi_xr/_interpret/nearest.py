@@ -45,7 +45,7 @@ def nearest(
     queries = features[own] if own[0] >= 0 else model_features(model, asked.values, progress)
     held = shared(features)
     slices = [slice(at, at + _QUERIES_A_TASK) for at in range(0, len(own), _QUERIES_A_TASK)]
-    parts = [task(kernel.nearest, shared(queries[s]), held, n, shared(own[s])) for s in slices]
+    parts = [task(kernel.nearest, queries[s], held, n, own[s]) for s in slices]
     found = compute_stepwise(parts, progress, "nearest")
     places, divergence = (np.concatenate(each) for each in zip(*found, strict=True))
 

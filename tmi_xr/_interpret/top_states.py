@@ -39,7 +39,7 @@ def loadings(model: Model) -> Loadings:
         intensive = np.random.default_rng(0).choice(intensive, most, replace=False)
     held = shared(manifold)
     slices = row_slices(len(intensive), n_states, 2**26)
-    sums = compute(task(Manifold.summed, held, shared(intensive[rows])) for rows in slices)
+    sums = compute(task(Manifold.summed, held, intensive[rows]) for rows in slices)
     mean = np.sum(sums, axis=0) / len(intensive)
     return Loadings(model.family.centred(-model.extensive.values, mean), mean)
 

@@ -62,7 +62,7 @@ def topics(
     vectors = kernel.lifted((intensive - intensive[drawn].mean(axis=0)) @ for_intensive)
     centres = shared(np.array([vectors[rows].mean(axis=0) for rows in members]))
     slices = row_slices(len(vectors), _SHARE_COST, 2**26)
-    parts = [task(kernel.shares, shared(vectors[rows]), centres) for rows in slices]
+    parts = [task(kernel.shares, vectors[rows], centres) for rows in slices]
     share = np.concatenate(compute_stepwise(parts, progress, "topics"))
     order = np.argsort(-share.mean(axis=0), kind="stable")
     share, members = share[:, order], [members[topic] for topic in order]
@@ -105,7 +105,7 @@ def _mean_profiles(manifold: Manifold, groups: list[Array]) -> Array:
     """Return the mean q of each group of points, which are in random order."""
     most = max(_FEWEST_AVERAGED, _MOST_CELLS // (len(groups) * len(manifold.offset)))
     held = shared(manifold)
-    sums = np.array(compute(task(Manifold.summed, held, shared(each[:most])) for each in groups))
+    sums = np.array(compute(task(Manifold.summed, held, each[:most]) for each in groups))
     return sums / sums.sum(axis=1, keepdims=True)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._blocks.scheduler import compute, shared, task
+from tmi_xr._blocks.scheduler import compute, task
 from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._kernels.arrays import Rows
@@ -23,7 +23,7 @@ class WithGaps(Table):
 
     def blocks(self, most_cells: int | None = None) -> list[Block]:
         return [
-            Block(rows, task(_cleared, data, shared(self._missing.take(rows).compact())))
+            Block(rows, task(_cleared, data, self._missing.take(rows).compact()))
             for rows, data in super().blocks(most_cells)
         ]
 

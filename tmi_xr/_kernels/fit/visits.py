@@ -1,5 +1,8 @@
 """The tasks of a fit. Each returns a block's λ, which stay where they are, and what may travel."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from tmi_xr._kernels.arrays import Array
@@ -53,3 +56,7 @@ def state_problem(total: Total, way: Pass, held: Array | None, double: bool) -> 
     return StateProblem(
         sums, outline, way.extensive, way.prior, np.float64 if double else np.float32
     )
+
+
+def beside(_: Any, function: Callable[..., Array], *args: Any) -> Array:
+    return function(*args)
