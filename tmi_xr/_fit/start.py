@@ -22,7 +22,7 @@ _LONG_TABLE_CELLS = 2**27
 _ENTRIES_PER_PARAMETER = 10  # that a subset of the samples must keep to pin Y down
 _LEAST_STRIDE = 4
 _HEAD_CELLS, _HEAD_MASS, _HEAD_SHARE = 2**19, 0.985, 0.35  # table, counts and states
-_HEAD_TOL, _HEAD_PASSES, _FEW_SAMPLES = 5e-4, 60, 512
+_HEAD_TOL, _HEAD_PASSES, _FEW_SAMPLES = 3e-4, 60, 512
 _SUBSET_TOL, _SUBSET_PASSES = 1e-3, 40
 
 

@@ -14,6 +14,7 @@ from tmi_xr._kernels.cpu.jit import compiled
 from tmi_xr._kernels.cpu.lanes import WIDTH, add_multiple, load, store, zeros
 
 _ROWS = 6  # of the result at a time: with two registers each, even AVX2 has room for them
+_THIN = 48  # the shortest side, past which BLAS's copies pay
 _DEPTH = 256  # terms summed at a time, which also bounds their rounding error
 _CACHED = 2**13  # entries of the right operand that stay in the nearest cache
 _LINE = 64  # bytes in a line of the cache
@@ -22,7 +23,7 @@ _LINE = 64  # bytes in a line of the cache
 def product(left: Array, right: Array, out: Array | None = None) -> Array:
     """Return left @ right. `right` and `out` must be C-contiguous."""
     whole = right.shape[1] // WIDTH * WIDTH
-    if right.dtype != np.float32 or not whole:
+    if right.dtype != np.float32 or not whole or min(*left.shape, whole) > _THIN:
         return np.matmul(left, right, out=out)
     if out is None:
         out = aligned((len(left), right.shape[1]))
