@@ -159,6 +159,6 @@ def test_refusals():
 )
 def test_tiny_and_degenerate_tables(table, ridge, family, monkeypatch):
     monkeypatch.undo()
-    data, options = tmi_xr.from_table(table), {"family": family, "ridge": ridge, "tol": 1e-4}
+    data, options = tmi_xr.from_table(table), {"family": family, "ridge": ridge, "tol": 3e-4}
     exact, drawn = (data.tmi.fit(1, method=m, **options) for m in ("exact", "sampled"))
     assert drawn["loss"][-1] < 1.3 * exact["loss"][-1] + 1e-3 * np.sum(table)

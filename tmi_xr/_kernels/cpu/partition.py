@@ -47,11 +47,7 @@ def partition_sums(
     `missing` is the arrays of a `Missing`, or empty. With a float32 `saturation` s and no shift, a
     cell c counts as c/(1 + s·c), and `sums` gets Σ ln(1 + s·c)/s after Z.
     """
-    (states, weights, log_weights), (pointers, indices), (moments, row_weights, normalised) = (
-        drawn,
-        pattern,
-        by_state,
-    )
+    (states, weights, log_weights), (moments, row_weights, normalised) = drawn, by_state
     width, keep = points.shape[1], len(moments) > 0
     padded_count = -(-len(states) // 6) * 6
     left, gathered = on_a_line(padded_count, width), on_a_line(padded_count * keep, width)
@@ -75,6 +71,10 @@ def partition_sums(
     cells = on_a_line(padded_count if keep else _BAND, WIDTH)
     partial, totals = on_a_line(1, WIDTH), np.empty(WIDTH)
     free, free_part = np.empty(WIDTH), np.empty(WIDTH, _F32)
+    most = 0
+    for row in rows:
+        most = max(most, pattern[0][row + 1] - pattern[0][row])
+    own_states, own_cells = np.empty(most, np.intp), on_a_line(1, most + WIDTH)
     for first in range(0, len(rows), WIDTH):
         tile = rows[first : first + WIDTH]
         if veiled:
@@ -121,19 +121,18 @@ def partition_sums(
 
         for i in range(len(tile)):
             row, total = tile[i], totals[i]
-            entries = indices[pointers[row] : pointers[row + 1]]
+            count = _own_cells(logits, row, points, pattern, own_share, own_states, own_cells)
             for k in range(n_means):
                 sums[row, k] = means[k, i]
-            for state in entries:
-                if own_share[state]:
-                    cell = exponential(dot(logits, row, points, state))
-                    if saturation:
-                        free[i] += own_share[state] * cell * log1p_share(saturation * cell)
-                        cell /= _F32(1) + saturation * cell
-                    cell *= own_share[state]
-                    total += cell
-                    if n_means:
-                        add(sums, row, cell, points, state)
+            for j in range(count):
+                cell, share = own_cells[0, j], own_share[own_states[j]]
+                if saturation:
+                    free[i] += share * cell * log1p_share(saturation * cell)
+                    cell /= _F32(1) + saturation * cell
+                own_cells[0, j] = cell = share * cell
+                total += cell
+                if n_means:
+                    add(sums, row, cell, points, own_states[j])
             sums[row, size] = total = max(total, 1e-6 * totals[i])
             sums[row, size + 1] = free[i]
             if keep:
@@ -144,16 +143,38 @@ def partition_sums(
                 for k in range(size):
                     powers[i, k] = -factor * logits[row, k]
                 powers[i, size] = factor
-                for state in entries:
-                    if own_share[state]:
-                        cell = exponential(dot(logits, row, points, state))
-                        cell *= own_share[state] / (_F32(1) + saturation * cell)
-                        add(moments, state, cell, powers, i)
+                for j in range(count):
+                    add(moments, own_states[j], own_cells[0, j], powers, i)
         for j in range(0, padded_count * keep, 6):
             for k in range(0, size + 1, WIDTH):
                 six_rows(cells, powers, gathered, j, k, (0, len(tile)), True)
     for j in range(len(states) * keep):
         add(moments, states[j], 1, gathered, j)
+
+
+@compiled(forceinline=True, fastmath=True)
+def _own_cells(
+    logits: Array,
+    row: int,
+    points: Array,
+    pattern: Pattern,
+    share: Array,
+    states: Array,
+    cells: Array,
+) -> int:
+    """Fill in the states and cells of a row's entries that have a share, and return how many.
+
+    In separate loops without branches, no entry waits for the one before it.
+    """
+    (pointers, indices), count = pattern, 0
+    for entry in range(pointers[row], pointers[row + 1]):
+        states[count] = indices[entry]
+        count += share[indices[entry]] != 0
+    for j in range(count):
+        cells[0, j] = dot(logits, row, points, states[j])
+    for j in range(0, count, WIDTH):
+        store(cells, 0, j, exponential(load(cells, 0, j)))
+    return count
 
 
 @compiled(fastmath=True)

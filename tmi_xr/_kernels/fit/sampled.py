@@ -83,8 +83,11 @@ class SampledPass:
         tile, moved = problem.evaluate(intensive), intensive.copy()
         gradient = problem.gradient(intensive, tile, tile.cells)
         step = problem.step(tile, tile.cells, gradient)
-        # No search checks the step, as none could a drawn one.
-        # Logits that would move by δ move 3·ln(1 + δ/3).
+        if problem.working and problem.tiler.staircase.ring == 1:
+            # Exact sums need the working counts of the new λ, so a search costs nothing more.
+            cost = problem.cost(intensive, tile)
+            return backtrack(problem, intensive, cost, tile.noise, gradient, step)[0]
+        # No search can check a drawn step. Logits that would move by δ move 3·ln(1 + δ/3).
         change = np.sqrt(np.maximum(-row_dots(gradient, step) / tile.mass, 1e-12)) / 3
         moved[:, : step.shape[1]] += (scale * np.log1p(change) / change)[:, None] * step
         return moved
