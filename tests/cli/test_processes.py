@@ -45,10 +45,10 @@ LONG_FIT = "fit long.zarr -k 10 --ridge 0 --checkpoint kept -o model.zarr"
 RESUMES = ["tmi: interrupted. The same command resumes from the checkpoint."]
 
 
-def start(program=("-m", "tmi_xr")):
+def start(workers, program=("-m", "tmi_xr")):
     planted(n=600, d=400, depth=100)[0].tmi.save("long.zarr")
     return subprocess.Popen(
-        [sys.executable, *program, *f"{LONG_FIT} --tol 0 --workers 2".split()],
+        [sys.executable, *program, *f"{LONG_FIT} --tol 0 --workers {workers}".split()],
         env=os.environ | {"PYTHONPATH": str(Path(tmi_xr.__file__).parents[1])},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -67,7 +67,7 @@ def messages(err):
 @pytest.mark.parametrize("moment", [UNWINDS_SLOWLY, IN_A_FINALISER], ids=["gather", "finaliser"])
 def test_ctrl_c_is_quiet_at_the_worst_moments(tmi, moment):
     imports = "import gc, os, signal, sys, threading, time, distributed, tmi_xr._cli"
-    with start(["-c", f"{imports}{moment}sys.exit(tmi_xr._cli.main())"]) as process:
+    with start(1, ["-c", f"{imports}{moment}sys.exit(tmi_xr._cli.main())"]) as process:
         try:
             _, err = process.communicate(timeout=150)
         finally:
@@ -77,7 +77,7 @@ def test_ctrl_c_is_quiet_at_the_worst_moments(tmi, moment):
 
 @pytest.mark.skipif(os.name != "posix", reason="signals a process group")
 def test_workers_stay_on_loopback_and_ctrl_c_is_quiet(tmi):
-    with start() as process:
+    with start(2) as process:
         try:
             deadline = time.monotonic() + 90
             while not Path("kept").exists():
