@@ -88,4 +88,6 @@ def test_a_checkpoint_resumes(number, name, tmp_path):
     loss = table().tmi.fit(**options, checkpoint=path)["loss"].values
     # A checkpoint counts in a unit of its own.
     np.testing.assert_allclose(loss[: len(before)] / loss[0], before / before[0], rtol=1e-12)
-    assert loss[-1] == pytest.approx(table().tmi.fit(**options)["loss"].values[-1], rel=1e-5)
+    fresh = table().tmi.fit(**options)
+    noise = 1e-4 if fresh.method == "sampled" else 1e-5
+    assert loss[-1] == pytest.approx(fresh["loss"].values[-1], rel=noise)
