@@ -70,7 +70,7 @@ def threads(folder, *names):
 
         with two_workers():
             warm_up(data), here(warm_up)
-            (theirs, model), (ours, same) = raced(lambda data=data: fit(data), here, rounds=1)
+            (theirs, model), (ours, same) = raced(lambda data=data: fit(data), here)
         print(
             f"{name}: workers {theirs:.1f} s, threads {ours:.1f} s, ratio {theirs / ours:.2f}; "
             f"{model.n_iter} and {same.n_iter} {model.method} passes",

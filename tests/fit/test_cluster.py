@@ -14,12 +14,12 @@ from scipy import sparse
 
 import tmi_xr
 from tests.fit.tables import fitted, planted
-from tmi_xr._blocks import sweep, table
+from tmi_xr._blocks import kept, sweep, table
 from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
 OPTIONS = {"n_components": 3, "tol": 3e-2}  # a pass on a cluster takes a tenth of a second or more
-MOST_TASKS = 50  # between passes of two blocks; a chain would add about ten with each
+MOST_TASKS = 60  # between passes of two blocks; an endless chain would add six with each
 # Dask's own sockets and threads outlive a cluster by a moment.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -77,6 +77,7 @@ def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_p
 def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, monkeypatch, fits):
     if not fits:
         monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
+    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
     held = []
 
     def look(_):
@@ -95,7 +96,7 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
     before_each_pass(monkeypatch, look)
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
     assert held[-1] == (2 if fits else 0)
-    assert len(held) > 8
+    assert len(held) > 11
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
@@ -140,13 +141,16 @@ def test_what_a_pass_brings_the_client_does_not_grow_with_the_samples(client, mo
 def test_workers_may_join_and_die(stored, monkeypatch):
     """One cluster goes through it all, since each new worker takes seconds to start."""
     with dask.config.set(scheduler="threads"):
-        rough, fine = stored.tmi.fit(**OPTIONS), stored.tmi.fit(3, tol=1e-5)
+        rough, fine = stored.tmi.fit(3, tol=3e-3), stored.tmi.fit(3, tol=1e-5)
+    # The seventh pass then begins from λ that are two passes away from their copies.
+    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
+    assert rough.n_iter > 8
     monkeypatch.setattr(table, "_SMALLEST_BLOCK_CELLS", 100)
 
-    def fit_with(event, **options):
+    def fit_with(event, tol=3e-3):
         with monkeypatch.context() as patch:
-            before_each_pass(patch, lambda done: done == 2 and event())
-            return stored.tmi.fit(**OPTIONS | options)
+            before_each_pass(patch, lambda done: done == 6 and event())
+            return stored.tmi.fit(3, tol=tol)
 
     def join():
         cluster.scale(2)

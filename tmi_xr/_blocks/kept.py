@@ -19,6 +19,7 @@ from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 
 _PATIENCE = 1  # seconds between looks at which workers are left
+_REPLAY_SECONDS, _REPLAY_STEPS = 10, 10  # of work that a lost block may have to repeat
 
 
 class Kept:
@@ -27,6 +28,8 @@ class Kept:
     def __init__(self, like: Iterable[Block], parts: Iterable[Delayed]) -> None:
         self._blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
         self._cutting: Thread | None = None
+        self._replay = 0.0  # the work since its last copies, as a share of what is allowed
+        self._copies: dict[Any, Any] = {}  # Dask keeps them for as long as their futures are held
         self.n_rows = self._blocks[-1].rows.stop
 
     @property
@@ -47,13 +50,16 @@ class Kept:
             return data
         return task(_cut, data, slice(rows.start - whole.start, rows.stop - whole.start))
 
-    def without_history(self) -> "Kept":
-        """Cut persisted blocks off from the tasks that made them, so that no chain of them grows.
+    def made_from(self, sources: list["Kept"], seconds: float) -> "Kept":
+        """Keep the history of persisted blocks short, given what they were made from, and how fast.
 
-        Each block's only history is then a copy on another worker, from which Dask restores it.
-        If both workers are lost, it computes to None.
+        Once it is long, a block's only history becomes a copy on another worker, from which Dask
+        restores it. If both workers are lost, it computes to None.
         """
-        if client := active_client():
+        own = max(seconds / _REPLAY_SECONDS, 1 / _REPLAY_STEPS)
+        self._replay = own + max(source._replay for source in sources)
+        self._copies = {key: copy for source in sources for key, copy in source._copies.items()}
+        if self._replay >= 1 and (client := active_client()):
             # The workers copy while the client chooses the next Y.
             self._cutting = Thread(target=self._cut_off, args=[client], daemon=True)
             self._cutting.start()
@@ -64,7 +70,7 @@ class Kept:
         with suppress(Exception, CancelledError):
             copies, back = _copied(client, [block.data for block in self._blocks])
             if all(future.type is not type(None) for future in back):
-                self._copies = copies  # Dask keeps them for as long as their futures are held
+                self._replay, self._copies = 0, {copy.key: copy for copy in copies}
                 self._blocks = Kept(self._blocks, map(dask.delayed, back)).blocks
 
 

@@ -1,5 +1,6 @@
 """A table as a problem for the solver, and the passes that lower its objective."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -164,10 +165,11 @@ class Problem:
         steps = [task(visits.beside, way, *step) for step in self.steps(states, moved)]
         wanted = [task(visits.cost_and_gram, total), *steps]
         # Workers may let go of the sums and of Y as soon as the steps are taken.
-        done = persist([*wanted, *moved])
+        began, done = time.monotonic(), persist([*wanted, *moved])
         value = self._constant + self._shared_cost(before, extensive)
         (cost, gram), *steps = fetch(done[: len(wanted)])
-        kept = Kept(self.sweep.blocks, done[len(wanted) :]).without_history()
+        sources, seconds = [before.kept, (before.behind or before).kept], time.monotonic() - began
+        kept = Kept(self.sweep.blocks, done[len(wanted) :]).made_from(sources, seconds)
         # Centring the step keeps Y centred, where its penalty is lowest.
         step = self.family.centred(np.hstack(steps, dtype=np.float64))
         return Outcome(max(cost + value, 0.0), before.moved(kept, gram), extensive, step)
