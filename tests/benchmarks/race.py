@@ -1,6 +1,6 @@
 """Race a default fit against its peers, after warm-up.
 
-python -m tests.benchmarks.race [nips] [hmp] [newsgroups] [lda] [glmpca] [best]
+python -m tests.benchmarks.race [nips] [hmp] [small] [newsgroups] [lda] [glmpca] [best]
 
 `glmpca` needs the PyPI packages glmpca and fastglmpca; a peer that is not installed is skipped.
 """
@@ -44,8 +44,10 @@ def run_nmf(counts, size):
     return nmf.fit_transform(counts), nmf.components_
 
 
-def race(counts, size):
-    return raced(lambda: tmi_xr.from_table(counts).tmi.fit(size), lambda: run_nmf(counts, size))
+def race(counts, size, **options):
+    return raced(
+        lambda: tmi_xr.from_table(counts).tmi.fit(size, **options), lambda: run_nmf(counts, size)
+    )
 
 
 def against_nmf(name):
@@ -61,6 +63,20 @@ def against_nmf(name):
         f"{peer_seconds:.2f} s, KL {kl_per_count(counts, log_product(*nmf)):.3f}; "
         f"ratio {seconds / peer_seconds:.3f}"
     )
+
+
+def small():
+    """Every fourth sample of HMP, where a fit takes many short passes."""
+    counts = hmp_table()[::4]
+    counts = counts[:, (counts > 0).sum(axis=0) >= 5]
+    counts = counts[counts.sum(axis=1) > 0].astype(float)
+    for tol in None, 1e-3:
+        (seconds, model), (peer_seconds, nmf) = race(counts, 10, tol=tol)
+        print(
+            f"small {counts.shape}, tol={tol}: fit {seconds:.2f} s, {model.n_iter} passes, KL "
+            f"{kl_per_count(counts, log_model(model)):.3f}; NMF {peer_seconds:.2f} s, KL "
+            f"{kl_per_count(counts, log_product(*nmf)):.3f}; ratio {seconds / peer_seconds:.2f}"
+        )
 
 
 def best_known(name):
@@ -158,6 +174,8 @@ def main(chosen):
             against_nmf(name)
         if "best" in chosen:
             best_known(name)
+    if "small" in chosen:
+        small()
     if "newsgroups" in chosen:
         newsgroups("lda" in chosen)
     if "glmpca" in chosen:
