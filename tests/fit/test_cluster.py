@@ -8,6 +8,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from dask.utils import key_split
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -54,7 +55,7 @@ def before_each_pass(monkeypatch, action):
     one_pass = Problem.one_pass
 
     def watched(self, state):
-        action(len(state.losses))
+        action(state)
         return one_pass(self, state)
 
     monkeypatch.setattr(Problem, "one_pass", watched)
@@ -97,6 +98,30 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
     assert held[-1] == (2 if fits else 0)
     assert len(held) > 11
+
+
+def test_no_one_worker_holds_all_that_a_block_could_be_restored_from(client, stored, monkeypatch):
+    def survives(task, worker):
+        # Dask may drop any replica but the last, so only a value with none there is safe.
+        if task.who_has and worker not in {holder.address for holder in task.who_has}:
+            return True
+        if task.dependencies:
+            return all(survives(each, worker) for each in task.dependencies)
+        return key_split(task.key) != "call"  # a copy, which nothing can make again
+
+    def look(state):
+        if not state.losses:
+            return  # the scheduler may not have heard of the start yet
+        blocks, tasks = state.intensive.kept.blocks, client.cluster.scheduler.tasks
+        safe.extend(survives(tasks[b.data.key], w) for b in blocks for w in client.nthreads())
+        kinds.update(key_split(block.data.key) for block in blocks)
+
+    safe, kinds = [], set()
+    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
+    before_each_pass(monkeypatch, look)
+    stored.tmi.fit(3, tol=3e-3)
+    assert "carried" in kinds
+    assert all(safe)
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
@@ -149,7 +174,7 @@ def test_workers_may_join_and_die(stored, monkeypatch):
 
     def fit_with(event, tol=3e-3):
         with monkeypatch.context() as patch:
-            before_each_pass(patch, lambda done: done == 6 and event())
+            before_each_pass(patch, lambda state: len(state.losses) == 6 and event())
             return stored.tmi.fit(3, tol=tol)
 
     def join():

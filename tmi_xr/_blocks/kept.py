@@ -70,7 +70,8 @@ class Kept:
         with suppress(Exception, CancelledError):
             copies, back = _copied(client, [block.data for block in self._blocks])
             if all(future.type is not type(None) for future in back):
-                self._replay, self._copies = 0, {copy.key: copy for copy in copies}
+                # Both are held, since later passes may move the block to the copy's worker.
+                self._replay, self._copies = 0, {copy.key: copy for copy in (*copies, *back)}
                 self._blocks = Kept(self._blocks, map(dask.delayed, back)).blocks
 
 
@@ -79,17 +80,20 @@ def _copied(client: Any, parts: list[Delayed]) -> tuple[list[Any], list[Any]]:
     from distributed import futures_of
 
     made = [futures_of(part)[0] for part in parts]
-    holders, workers = client.who_has(made), sorted(client.nthreads())
-    homes = [next(iter(holders.get(future.key, ())), workers[0]) for future in made]
+    holders, workers = client.who_has(made), sorted(_running(client))
+    homes = [min({*holders.get(f.key, ())} & {*workers}, default=workers[0]) for f in made]
     # Half way round the addresses is another machine, if there is one.
     opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
-    places = [opposite.get(home, workers[0]) for home in homes]
+    places = [opposite[home] for home in homes]
     sent = _on_workers(client, _carried, made, places)
     copies = _on_workers(client, _call, [partial(_recall, f.key) for f in sent], places)
-    back = _on_workers(client, _carried, copies, homes)
-    # Dask never gives a task whose worker has left to one that joins later, even if allowed.
-    anywhere: dict[Any, Any] = {future.key: [] for future in (*copies, *back)}
+    # A relay travels in its place. Of a copy on two workers, Dask might keep only the one at home.
+    relays = _on_workers(client, _carried, copies, places)
+    back = _on_workers(client, _carried, relays, homes)
+    # From here on, any worker may restore them.
+    anywhere: dict[Any, Any] = {future.key: [] for future in (*copies, *relays, *back)}
     client.sync(client.scheduler.set_restrictions, worker=anywhere)
+    _require(client, [*places, *homes])
     return copies, back
 
 
@@ -106,15 +110,24 @@ def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]
     for place, worker in enumerate(workers):
         groups[worker].append(place)
     for worker, places in groups.items():
-        where = {"workers": [worker], "allow_other_workers": True, "pure": False}
-        found = client.map(function, [items[place] for place in places], **where)
+        found = client.map(function, [items[p] for p in places], workers=[worker], pure=False)
         futures.update(zip(places, found, strict=True))
     while True:
         with suppress(TimeoutError):
             wait(list(futures.values()), timeout=_PATIENCE)
             return [futures[place] for place in range(len(items))]
-        if not set(groups) <= set(client.nthreads()):
-            raise ConnectionError("A worker has left.")
+        _require(client, workers)
+
+
+def _running(client: Any) -> set[str]:
+    """Return the workers that take tasks, which one that is short of memory does not."""
+    return set(client.sync(client.scheduler.ncores_running))
+
+
+def _require(client: Any, workers: list[str]) -> None:
+    """A task that is tied to a worker would wait for good once that has left."""
+    if not set(workers) <= _running(client):
+        raise ConnectionError("A worker has left.")
 
 
 def _carried(values: Array | None) -> Array | None:
