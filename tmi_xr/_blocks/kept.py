@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
+from tmi_xr._blocks.homes import running_threads
 from tmi_xr._blocks.scheduler import active_client, persist, shared, task
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
@@ -80,7 +81,7 @@ def _copied(client: Any, parts: list[Delayed]) -> tuple[list[Any], list[Any]]:
     from distributed import futures_of
 
     made = [futures_of(part)[0] for part in parts]
-    holders, workers = client.who_has(made), sorted(_running(client))
+    holders, workers = client.who_has(made), sorted(running_threads(client))
     homes = [min({*holders.get(f.key, ())} & {*workers}, default=workers[0]) for f in made]
     # Half way round the addresses is another machine, if there is one.
     opposite = dict(zip(workers, np.roll(workers, len(workers) // 2).tolist(), strict=True))
@@ -119,14 +120,9 @@ def _on_workers(client: Any, function: Any, items: list[Any], workers: list[str]
         _require(client, workers)
 
 
-def _running(client: Any) -> set[str]:
-    """Return the workers that take tasks, which one that is short of memory does not."""
-    return set(client.sync(client.scheduler.ncores_running))
-
-
 def _require(client: Any, workers: list[str]) -> None:
     """A task that is tied to a worker would wait for good once that has left."""
-    if not set(workers) <= _running(client):
+    if not set(workers) <= running_threads(client).keys():
         raise ConnectionError("A worker has left.")
 
 

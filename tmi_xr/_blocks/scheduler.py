@@ -7,7 +7,7 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -24,16 +24,18 @@ _FAN_IN = 4
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
-def task(function: Callable[..., Any], *args: Any) -> Delayed:
+def task(function: Callable[..., Any], *args: Any, home: str | None = None) -> Delayed:
     """Return a lazy call. Arguments that are lazy calls themselves are computed first.
 
     Others are not opened. `dask.delayed` would search them, which takes longer than a small task.
+    The worker at `home` is asked first, but an idle one may take the call over.
     """
     key = f"{funcname(function)}-{uuid.uuid4().hex}"
     inputs: list[Any] = [arg for arg in args if isinstance(arg, Delayed)]
     given = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in args)
     layer: dict[Any, Any] = {key: Task(key, function, *given)}
-    return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
+    with dask.annotate(workers=[home], allow_other_workers=True) if home else nullcontext():
+        return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
 def shared(value: Any) -> Delayed:
@@ -58,9 +60,15 @@ class _Constant:
 
 def tree(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
     """Reduce by `combine(*neighbours)` in a fixed order, so that sums repeat to the last bit."""
-    while len(parts) > 1:
+    parts = branches(combine, parts)
+    return task(combine, *parts) if len(parts) > 1 else parts[0]
+
+
+def branches(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Sequence[Delayed]:
+    """Return what the last call of a `tree` would take, for a task that does more with them."""
+    while len(parts) > _FAN_IN:
         parts = [task(combine, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
-    return parts[0]
+    return parts
 
 
 def added(*parts: Any) -> Any:

@@ -11,6 +11,7 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
+from tmi_xr._blocks.homes import homes_of
 from tmi_xr._blocks.scheduler import (
     added,
     compute,
@@ -57,6 +58,12 @@ class Sweep:
         if self._load <= 1:
             held = persist(block.data for block in blocks)
             self.blocks = [Block(b.rows, data) for b, data in zip(blocks, held, strict=True)]
+
+    def homes(self) -> Sequence[str | None]:
+        """Return the worker to ask for each block. One that is read anew is Dask's to place."""
+        if self._load > 1:
+            return [None] * len(self.blocks)
+        return homes_of([block.data for block in self.blocks])
 
     def share_out(self, cells: int, take: Callable[[Any, slice], Any]) -> None:
         """Cut the blocks finer if workers have joined that would have none."""

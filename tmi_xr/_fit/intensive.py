@@ -8,6 +8,7 @@ import numpy as np
 
 from tmi_xr._blocks.kept import Kept
 from tmi_xr._blocks.scheduler import reuse_freed_memory, task
+from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block
 from tmi_xr._kernels.arrays import Array
 from tmi_xr._kernels.fit.counts import Counts
@@ -50,14 +51,18 @@ class Intensive:
         return self.root * np.sqrt(len(self.root) / self.kept.n_rows)
 
     def calls(
-        self, function: Callable[..., Any], blocks: list[Block], ranks: Kept, way: Any, *more: Any
+        self, function: Callable[..., Any], sweep: Sweep, ranks: Kept, way: Any, *more: Any
     ) -> list[Any]:
-        """Return `function(counts, λ, ranks, way, *more)` for each block, lazily."""
+        """Return `function(counts, λ, ranks, way, *more)` for each block, lazily.
+
+        Of a `Kept` among `more`, each block gets its own rows.
+        """
         behind = self.behind or self
         call = _WithIntensive(function, self.change, behind.change, self.momentum, self.turned)
-        held = self.kept, behind.kept, self.origin, ranks
+        inputs = self.kept, behind.kept, self.origin, ranks, way, *more
         return [
-            task(call, data, *(k.over(rows) for k in held), way, *more) for rows, data in blocks
+            task(call, data, *(i.over(rows) if isinstance(i, Kept) else i for i in inputs), home=at)
+            for (rows, data), at in zip(sweep.blocks, sweep.homes(), strict=True)
         ]
 
 

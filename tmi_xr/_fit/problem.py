@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.kept import Kept, as_lazy
-from tmi_xr._blocks.scheduler import fetch, persist, shared, task, thread_count, tree
+from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
 from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
 from tmi_xr._blocks.table import Block, even_slices, picked
 from tmi_xr._fit.intensive import Intensive
@@ -137,7 +137,7 @@ class Problem:
 
     def calls(self, function: Callable[..., Any], intensive: Intensive, *common: Any) -> list[Any]:
         """Return `function(counts, λ, ranks, *common)` for each block. A `Pass` comes first."""
-        return intensive.calls(function, self.sweep.blocks, self._kept_ranks, *common)
+        return intensive.calls(function, self.sweep, self._kept_ranks, *common)
 
     def _way(self, intensive: Intensive, extensive: Array, double: bool = False) -> Any:
         return shared(self.pass_at(Descent(intensive, extensive, double), drawing=False))
@@ -156,14 +156,15 @@ class Problem:
     def one_pass(self, state: Descent) -> Outcome:
         self.sweep.share_out(self.cells, Counts.take)
         before, extensive, way = state.intensive, state.extensive, shared(self.pass_at(state))
-        whiten = shared(whitening(before.typical))
-        moved, parts = unpaired(self.calls(visits.visit, before, way, whiten))
-        total = tree(visits.joined, parts)
+        whiten = whitening(before.typical)
+        moved, parts = unpaired(self.calls(visits.visit, before, way, whiten, self.marks))
         held = self.held and shared(self.held.moments(before.turned))
-        states = task(visits.state_problem, total, way, held, state.double)
+        states = task(
+            visits.state_problem, way, held, state.double, *branches(visits.joined, parts)
+        )
         # Dask offers a task only to workers that hold one of its inputs, and all hold `way`.
-        steps = [task(visits.beside, way, *step) for step in self.steps(states, moved)]
-        wanted = [task(visits.cost_and_gram, total), *steps]
+        steps = [task(visits.beside, way, *step) for step in self.steps(states)]
+        wanted = [task(visits.cost_and_gram, states), *steps]
         # Workers may let go of the sums and of Y as soon as the steps are taken.
         began, done = time.monotonic(), persist([*wanted, *moved])
         value = self._constant + self._shared_cost(before, extensive)
@@ -182,7 +183,12 @@ class Problem:
         held = self.held.cost(intensive.turned, extensive) if self.held else 0
         return held + self.prior.of_states(extensive)
 
-    def steps(self, states: Any, moved: list[Any]) -> list[tuple[Any, ...]]:
+    @property
+    def marks(self) -> Kept | None:
+        """Which samples' λ Y's step needs, besides the sums."""
+        return None
+
+    def steps(self, states: Any) -> list[tuple[Any, ...]]:
         """Return a function and its arguments for each block of states, which gives Y's step."""
         if self.prior.laplacian is not None:
             return [(StateProblem.joint_step, states)]
@@ -190,7 +196,7 @@ class Problem:
 
     def state_blocks(self) -> list[slice]:
         entries = self.n_states * (self.n_free + self.known.shape[1]) ** 2
-        return even_slices(self.n_states, min(entries // _STEP_ENTRIES, 2 * thread_count()))
+        return even_slices(self.n_states, min(entries // _STEP_ENTRIES, thread_count()))
 
     def regauge(self, intensive: Intensive, extensive: Array) -> Array:
         return cheapest_change(intensive.root, extensive, self.prior)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._blocks.kept import Kept
-from tmi_xr._blocks.scheduler import persist, shared, task
+from tmi_xr._blocks.scheduler import persist, shared
 from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.problem import Placed, Problem
 from tmi_xr._kernels.arrays import Array, Rows
@@ -18,7 +18,6 @@ from tmi_xr._kernels.fit.extensive import StateProblem
 from tmi_xr._kernels.fit.passes import Pass
 from tmi_xr._kernels.fit.ranks import mixed
 from tmi_xr._kernels.fit.sampled import ROUGH_GAIN, SampledPass
-from tmi_xr._kernels.fit.spread import Spread
 from tmi_xr._kernels.fit.staircase import Staircase
 from tmi_xr._solvers.alternating import Descent, Stage
 
@@ -89,22 +88,13 @@ class SampledProblem(Problem):
         gain = max(gain, float(np.clip(_GAIN_PER_CELL * self.cells, _FINEST_GAIN, ROUGH_GAIN)))
         return super().settle(intensive, extensive, gain=gain, **limits)
 
-    def steps(self, states: Any, moved: list[Any]) -> list[tuple[Any, ...]]:
-        entries, used = self._entries
-        points = [
-            task(_points, own, used.over(block.rows))
-            for block, own in zip(self.sweep.blocks, moved, strict=True)
-        ]
-        common = entries, task(_spread, states, *points)
-        return [(StateProblem.step_from_entries, states, s, *common) for s in self.state_blocks()]
+    @property
+    def marks(self) -> Kept:
+        return self._entries[1]
 
-
-def _points(intensive: Array, used: Array) -> Array:
-    return intensive[used].astype(np.float32)
-
-
-def _spread(states: StateProblem, *points: Array) -> Spread:
-    return states.spread(np.vstack(points))
+    def steps(self, states: Any) -> list[tuple[Any, ...]]:
+        entries = self._entries[0]
+        return [(StateProblem.step_from_entries, states, s, entries) for s in self.state_blocks()]
 
 
 def _drawn_entries(counts: Counts, ranks: Array, least: Array) -> tuple[Rows, Array]:

@@ -1,5 +1,7 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
@@ -24,7 +26,7 @@ class StateProblem:
         # Equation 11, and the penalty's part.
         gradient = sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
         self.gradient = gradient.astype(sums.moments.dtype, copy=False).T
-        self._epsilon, self._outline = float(np.finfo(dtype).eps), outline
+        self.cost, self.outline, self._epsilon = sums.cost, outline, float(np.finfo(dtype).eps)
         # Without a ridge, a state that is zero everywhere would sink for ever.
         mean_square = outline.gram.diagonal().mean() / outline.n_samples
         floor = 1e-2 * self._epsilon * sums.moments[0].mean() * mean_square
@@ -48,13 +50,14 @@ class StateProblem:
             steps.append(self._shortened(-solve_positive(self.hessians(few), gradient).T))
         return np.hstack(steps)
 
-    def spread(self, points: Array) -> Spread:
+    @cached_property
+    def _spread(self) -> Spread:
         usual = self._moments[0].mean()
-        return Spread.of(points, self._outline.moments, usual, np.diag(self._damping))
+        return Spread.of(self.outline.marked, self.outline.moments, usual, np.diag(self._damping))
 
-    def step_from_entries(self, states: slice, entries: Rows, spread: Spread) -> Array:
-        """The same, with the curvature that `entries`, over (state, point), suggest."""
-        steps = []
+    def step_from_entries(self, states: slice, entries: Rows) -> Array:
+        """The same, with the curvature that `entries`, over (state, marked sample), suggest."""
+        steps, spread = [], self._spread
         for few in _pieces(states, _STATES_AT_A_TIME):
             mass = np.clip(self._moments[0, few], 1e-30, 1e15)
             mean, rows = (self._moments[1:, few] / mass).T, np.arange(few.start, few.stop)

@@ -25,19 +25,24 @@ class Outline(NamedTuple):
     first: Array  # the λ of lowest rank, which are a spread of all
     outermost: Array
     distances: Array  # of the outermost
+    marked: Array  # the λ of the samples whose entries stand in for Y's curvature
 
     @classmethod
-    def of(cls, intensive: Array, mass: Array, ranks: Array, whiten: Array) -> "Outline":
+    def of(
+        cls, intensive: Array, mass: Array, ranks: Array, whiten: Array, marks: Array | None = None
+    ) -> "Outline":
         """`whiten` speaks of the whole table, so the blocks have no say in what is outermost."""
         sums = len(ranks), intensive.T @ intensive, second_moments(intensive, mass)
         far = _farthest(intensive, leverage(intensive, whiten))
-        return cls(*sums, intensive[ranks < _PROBES], *far)
+        marked = intensive[:0] if marks is None else intensive[marks]
+        return cls(*sums, intensive[ranks < _PROBES], *far, marked.astype(np.float32))
 
     @classmethod
     def joined(cls, parts: "tuple[Outline, ...]") -> "Outline":
-        count, gram, moments, first, outermost, distances = zip(*parts, strict=True)
+        count, gram, moments, first, outermost, distances, marked = zip(*parts, strict=True)
         far = _farthest(np.vstack(outermost), np.concatenate(distances))
-        return cls(sum(count), np.sum(gram, 0), np.sum(moments, 0), np.vstack(first), *far)
+        sums = sum(count), np.sum(gram, 0), np.sum(moments, 0)
+        return cls(*sums, np.vstack(first), *far, np.vstack(marked))
 
     @property
     def probes(self) -> Array:

@@ -15,10 +15,10 @@ Total = tuple[Sums, Outline]
 
 
 def visit(
-    counts: Counts, intensive: Array, ranks: Array, way: Pass, whiten: Array
+    counts: Counts, intensive: Array, ranks: Array, way: Pass, whiten: Array, marks: Array | None
 ) -> tuple[Array, Total]:
     moved, sums = way.visit(counts, intensive, ranks)
-    return moved, (sums, Outline.of(moved, counts.mass, ranks, whiten))
+    return moved, (sums, Outline.of(moved, counts.mass, ranks, whiten, marks))
 
 
 def approach(
@@ -44,13 +44,13 @@ def joined(*parts: Total) -> Total:
     return Sums.joined(*sums), Outline.joined(outlines)
 
 
-def cost_and_gram(total: Total) -> tuple[float, Array]:
-    return total[0].cost, total[1].gram
+def cost_and_gram(states: StateProblem) -> tuple[float, Array]:
+    return states.cost, states.outline.gram
 
 
-def state_problem(total: Total, way: Pass, held: Array | None, double: bool) -> StateProblem:
+def state_problem(way: Pass, held: Array | None, double: bool, *parts: Total) -> StateProblem:
     """`held` is the Σ w·x·λ of samples whose counts are gone."""
-    sums, outline = total
+    sums, outline = joined(*parts)
     if held is not None:
         sums = sums._replace(data_moments=sums.data_moments + held)
     return StateProblem(
