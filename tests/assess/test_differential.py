@@ -10,8 +10,8 @@ import tmi_xr
 from tests.assess.planted import labelled
 from tests.benchmarks import differential as simulation
 from tmi_xr import InputError
-from tmi_xr._kernels.compare.design import summing
-from tmi_xr._kernels.compare.differential import Moments, damped_logs
+from tmi_xr._compare.design import summing
+from tmi_xr._compare.effects import Moments, damped_logs
 
 N, D = 120, 80
 CHANGE = np.r_[-2, -1, 1, 2, np.zeros(D - 4)]

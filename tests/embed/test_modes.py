@@ -22,7 +22,7 @@ from tests.reference.embeddings import (
     squared_distances,
 )
 from tmi_xr._embed import methods
-from tmi_xr._solvers.eigen import leading_modes
+from tmi_xr._embed.eigen import leading_modes
 
 
 def values_of(made):

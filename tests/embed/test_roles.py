@@ -127,8 +127,8 @@ def test_small_pieces_give_the_same_embedding(kind, n_samples, monkeypatch):
     table = xr.DataArray(values, dims=("sample", "state"))
     expected = table.tmi.mds(2, divergence=kind)["embedding"]
     for name, value in {
-        "_kernels.embed.divergences._SLAB": 7,
-        "_kernels.embed.divergences._CACHE_CELLS": 1,
+        "_embed.divergences._SLAB": 7,
+        "_embed.divergences._CACHE_CELLS": 1,
         "_embed.pairwise._SMALL_CELLS": 1,
         "_embed.factored._PIECE_CELLS": 100,
         "_embed.methods._NARROW": 1,

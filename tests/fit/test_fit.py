@@ -11,8 +11,8 @@ import tmi_xr
 from tests.fit.tables import factors, fitted, labelled, planted
 from tests.reference import objective as literal
 from tmi_xr._fit import start
-from tmi_xr._kernels.fit import plan
-from tmi_xr._kernels.fit.extensive import StateProblem
+from tmi_xr._passes import plan
+from tmi_xr._passes.extensive import StateProblem
 
 COUNTS = planted()[0]
 FAMILIES = ["gibbs", "poisson"]

@@ -15,7 +15,7 @@ import tmi_xr
 from tests.fit.tables import fitted, labelled, planted
 from tmi_xr._blocks import table as blocks
 from tmi_xr._fit import start
-from tmi_xr._kernels.fit import plan
+from tmi_xr._passes import plan
 
 # A small table runs in float64 and a larger one in float32.
 TOLERANCE = {(40, 25): 1e-8, (300, 240): 1e-4}

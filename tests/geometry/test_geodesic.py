@@ -17,8 +17,8 @@ from tests.geometry.models import (
 )
 from tests.reference.geometry import geodesic_by_collocation, rate_matrix
 from tmi_xr import Dynamics, InputError
+from tmi_xr._geometry import relaxation as solver
 from tmi_xr._geometry import surface
-from tmi_xr._solvers import geodesic as solver
 
 FRAME = random_model()
 DYNAMICS = {

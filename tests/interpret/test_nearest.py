@@ -5,7 +5,7 @@ import xarray as xr
 import tmi_xr
 from tests.interpret.corpus import planted
 from tmi_xr import InputError
-from tmi_xr._kernels.interpret import nearest as kernel
+from tmi_xr._interpret import search as kernel
 
 TABLE = planted()[0]
 

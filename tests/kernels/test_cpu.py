@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from tmi_xr._kernels.cpu.compiled import draw_cells
-from tmi_xr._kernels.cpu.products import as_right_operand, padded, product, scatter_matrices
-from tmi_xr._kernels.fit.curvature import side_by_side
+from tmi_xr._cpu.compiled import draw_cells
+from tmi_xr._cpu.products import as_right_operand, padded, product, scatter_matrices
+from tmi_xr._passes.curvature import side_by_side
 
 
 def noise(*shape):
@@ -84,7 +84,7 @@ def test_the_same_holds_with_narrow_registers(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     program = (
         "import tests.conftest; from tests.kernels.test_cpu import *;"
-        "from tmi_xr._kernels.cpu.lanes import WIDTH;"
+        "from tmi_xr._cpu.lanes import WIDTH;"
         "test_products(); test_scatter_matrices(); print(WIDTH)"
     )
     found = subprocess.check_output([sys.executable, "-c", program], env=os.environ | plain)

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, xlogy
 
 import tmi_xr
-from tmi_xr._kernels.families import FAMILIES, Family, Tile
+from tmi_xr._model import FAMILIES, Family, Tile
 
 
 class Presence(Family):

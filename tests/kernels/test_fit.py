@@ -5,16 +5,16 @@ from scipy import sparse
 
 from tests.fit.tables import planted
 from tests.reference import objective as literal
-from tmi_xr._kernels.cpu.compiled import boltzmann_rows, solve_positive
-from tmi_xr._kernels.families import FAMILIES, GIBBS
-from tmi_xr._kernels.fit.counts import Counts, data_term
-from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
-from tmi_xr._kernels.fit.extensive import StateProblem
-from tmi_xr._kernels.fit.intensive import RowProblem
-from tmi_xr._kernels.fit.outline import Outline
-from tmi_xr._kernels.fit.plan import Plan, choose_plan
-from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.tile import Tiler
+from tmi_xr._cpu.compiled import boltzmann_rows, solve_positive
+from tmi_xr._model import FAMILIES, GIBBS
+from tmi_xr._model.prior import Prior
+from tmi_xr._passes.counts import Counts, data_term
+from tmi_xr._passes.exact import DrawRates, ExactPass
+from tmi_xr._passes.extensive import StateProblem
+from tmi_xr._passes.intensive import RowProblem
+from tmi_xr._passes.outline import Outline
+from tmi_xr._passes.plan import Plan, choose_plan
+from tmi_xr._passes.tile import Tiler
 
 RIDGE, PSEUDOCOUNT = 0.7, 0.25
 PRIOR = Prior.even(3, RIDGE)

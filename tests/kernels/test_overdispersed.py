@@ -7,15 +7,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
 
 import tmi_xr
-from tmi_xr._kernels.families import FAMILIES, with_dispersion
-from tmi_xr._kernels.families.overdispersed import rising
-from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.exact import ExactPass
-from tmi_xr._kernels.fit.plan import choose_plan
-from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.sampled import SampledPass
-from tmi_xr._kernels.fit.staircase import Staircase
-from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._model import FAMILIES, with_dispersion
+from tmi_xr._model.missing import Missing
+from tmi_xr._model.overdispersed import rising
+from tmi_xr._model.prior import Prior
+from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.exact import ExactPass
+from tmi_xr._passes.plan import choose_plan
+from tmi_xr._passes.sampled import SampledPass
+from tmi_xr._passes.staircase import Staircase
 
 RNG = np.random.default_rng(0)
 INTENSIVE, EXTENSIVE = RNG.normal(size=(12, 3)), RNG.normal(size=(3, 40))

@@ -8,11 +8,11 @@ from scipy.special import logsumexp
 
 from tests.fit.tables import wide
 from tests.reference import objective as literal
-from tmi_xr._kernels.families import FAMILIES, GIBBS
-from tmi_xr._kernels.fit.outline import second_moments
-from tmi_xr._kernels.fit.spread import Spread
-from tmi_xr._kernels.fit.staircase import Staircase
-from tmi_xr._kernels.fit.wide import WideManifold
+from tmi_xr._model import FAMILIES, GIBBS
+from tmi_xr._passes.outline import second_moments
+from tmi_xr._passes.spread import Spread
+from tmi_xr._passes.staircase import Staircase
+from tmi_xr._passes.wide import WideManifold
 
 
 @pytest.mark.parametrize("family", FAMILIES)

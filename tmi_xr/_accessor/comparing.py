@@ -56,7 +56,7 @@ class ComparingMethods(Methods):
         >>> coins.tmi.permanova("mint")["r_squared"].item() > 0.99
         True
         """
-        from tmi_xr._assess.permanova import permanova
+        from tmi_xr._compare.permanova import permanova
 
         return permanova(
             self._obj,
@@ -102,7 +102,7 @@ class ComparingMethods(Methods):
             for a number it is for each unit, and for a date each day. `mean_share`, `prevalence`
             and the states' coords come along.
         """
-        from tmi_xr._assess.differential import differential
+        from tmi_xr._compare.differential import differential
 
         return differential(
             self._obj,

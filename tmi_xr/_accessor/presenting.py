@@ -88,7 +88,7 @@ class PresentingMethods(Methods):
         storage_options, progress
             As in `export`.
         """
-        from tmi_xr._plot.report.page import report
+        from tmi_xr._report.page import report
 
         report(
             self._obj,

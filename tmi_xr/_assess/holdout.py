@@ -8,9 +8,9 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._model.missing import Missing
 from tmi_xr._samples.missing import WithGaps
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data

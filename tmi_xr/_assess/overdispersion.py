@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.noise import chance_misfit
+from tmi_xr._arrays import Array
+from tmi_xr._assess.information import chance_misfit
 from tmi_xr._schema.model import as_model
 
 _MOST_CELLS, _FEWEST_SAMPLES = 2**21, 16

@@ -8,15 +8,15 @@ import pandas as pd
 import xarray as xr
 from scipy.special import xlogy
 
+from tmi_xr._arrays import Array
+from tmi_xr._assess.likelihood import likelihood_terms
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.settings import KINDS
 from tmi_xr._fit.transform import place, samples_for
 from tmi_xr._fit.weights import sample_weights
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family, Manifold
-from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.scoring import likelihood_terms
+from tmi_xr._model import Family, Manifold
+from tmi_xr._model.prior import Prior
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names

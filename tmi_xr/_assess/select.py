@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._assess.holdout import by_cells, by_counts, held_out_groups
 from tmi_xr._assess.score import Misfit, described, misfit, scored_problem
 from tmi_xr._blocks.progress import progress_bar
@@ -15,9 +17,7 @@ from tmi_xr._fit.fit import check_states_seen, fit_samples
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.transform import place
 from tmi_xr._fit.weights import usual_depth
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import GIBBS, Family, Manifold, with_dispersion
-from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._model import GIBBS, Family, Manifold, with_dispersion
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import check_fraction, one_of, whole_number

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._assess.information import standard_errors
 from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.points import map_points
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.noise import standard_errors
-from tmi_xr._kernels.geometry.fisher import Fisher
-from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._geometry.fisher import Fisher
+from tmi_xr._model.missing import Missing
 from tmi_xr._samples.missing import missing_of
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.model import Model, as_model

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._blocks.cellwise import Call, evaluate_sparse
 from tmi_xr._blocks.sparse_view import RowSource, SparseView, read_in_batches
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.tables.cellwise import Call, evaluate_sparse
 
 
 @dataclass(frozen=True, eq=False)

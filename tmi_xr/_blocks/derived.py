@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.scheduler import compute, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import (
     MemorySource,
@@ -19,7 +20,6 @@ from tmi_xr._blocks.sparse_view import (
     read_in_batches,
 )
 from tmi_xr._blocks.table import Block, Table, rows_from_chunks
-from tmi_xr._kernels.arrays import Array, Rows
 
 _DENSE_CELLS = 2**23
 _BATCH_ENTRIES = 2**22

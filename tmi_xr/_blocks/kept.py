@@ -14,10 +14,10 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.homes import running_threads
 from tmi_xr._blocks.scheduler import active_client, persist, shared, task
 from tmi_xr._blocks.table import Block
-from tmi_xr._kernels.arrays import Array
 
 _PATIENCE = 1  # seconds between looks at which workers are left
 _REPLAY_SECONDS, _REPLAY_STEPS = 10, 10  # of work that a lost block may have to repeat

@@ -7,9 +7,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import compute, one_blas_thread, shared, task
 from tmi_xr._blocks.table import row_slices
-from tmi_xr._kernels.arrays import Array
 
 _BLOCK_CELLS = 2**26  # of work
 _BLOCK_VALUES = 2**22  # of K×K matrices held by one task

@@ -9,7 +9,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._arrays import Array, Rows
 
 _DENSE_CHUNK_CELLS = 2**22
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from tmi_xr._arrays import Array
+from tmi_xr._blocks.cellwise import Call, Leaf, evaluate_at_zero, thinnest
 from tmi_xr._blocks.combined import FormulaSource, StackedSource
 from tmi_xr._blocks.sparse_view import MemorySource, SparseView
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.tables.cellwise import Call, Leaf, evaluate_at_zero, thinnest
 
 
 class Untraceable(Exception):

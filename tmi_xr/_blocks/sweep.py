@@ -11,6 +11,7 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.homes import homes_of
 from tmi_xr._blocks.scheduler import (
     added,
@@ -25,7 +26,6 @@ from tmi_xr._blocks.scheduler import (
     tree,
 )
 from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, even_slices, useful_threads
-from tmi_xr._kernels.arrays import Array
 
 _KEPT_SHARE = 0.3  # of the workers' memory; past it they would spill, which is slower than reading
 _KEPT_DENSE_BYTES = 2**28  # on threads, which never spill

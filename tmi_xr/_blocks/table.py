@@ -10,10 +10,10 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._blocks.scheduler import held_by_workers, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import SparseView
 from tmi_xr._blocks.trace import sparse_beneath
-from tmi_xr._kernels.arrays import Array, Rows, dense
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
 _DENSE_BLOCK_CELLS = 2**23

@@ -14,7 +14,7 @@ from tmi_xr._cli.console import note, show, step
 from tmi_xr._cli.describe import describe, size
 from tmi_xr._cli.flags import Command, add_output, add_running, bars, given, positive
 from tmi_xr._cli.reading import add_filters, add_input, read_model, read_table
-from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._model import FAMILIES
 
 _MOST_COMPONENTS = 1000
 _FIT = ("family", "weights", "ridge", "pseudocount", "baseline", "covariates", "smoothness")

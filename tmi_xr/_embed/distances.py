@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.reading import Reader
 from tmi_xr._blocks.square import lazy_square
 from tmi_xr._embed import methods, pairwise
+from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import as_dataset, capped
 from tmi_xr._embed.roles import USUAL
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.embed.divergences import Divergence
-from tmi_xr._kernels.tables.reading import Reader
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import coords_over

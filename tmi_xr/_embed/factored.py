@@ -4,20 +4,20 @@ import numpy as np
 import psutil
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import row_slices
+from tmi_xr._embed import spectrum as kernel
+from tmi_xr._embed.divergences import Divergence, FormMatrix
+from tmi_xr._embed.eigen import leading_modes
+from tmi_xr._embed.inertia import estimated_negative_sum
 from tmi_xr._embed.modes import Modes
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, FormMatrix
-from tmi_xr._kernels.embed.inertia import estimated_negative_sum
-from tmi_xr._kernels.families import Manifold
-from tmi_xr._kernels.tables.reading import Reader, Reading
+from tmi_xr._model import Manifold
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
-from tmi_xr._solvers.eigen import leading_modes
 
 _QR_CELLS = 2**18
 _PIECE_CELLS = 2**19

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._blocks.table import Table
 from tmi_xr._embed.roles import USUAL, Roles
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.tables.reading import Reader, Reading
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.data import as_data, check_values, with_labels

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed.divergences import Divergence
+from tmi_xr._embed.eigen import worth_iterating
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._embed.moments import AXES, closed_form
 from tmi_xr._embed.roles import USUAL, Roles
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.embed.divergences import Divergence
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.model import Model
-from tmi_xr._solvers.eigen import worth_iterating
 
 EXACT_UP_TO = 20_000  # samples; their distances take 1.6 GB
 LANDMARKS = 1_000

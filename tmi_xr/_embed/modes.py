@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array, fixed_signs
+from tmi_xr._embed.spectrum import explained_stress, signature
 from tmi_xr._errors import InputError, warn
-from tmi_xr._kernels.arrays import Array, fixed_signs
-from tmi_xr._kernels.embed.spectrum import explained_stress, signature
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.names import FORMAT, check_format
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._embed.divergences import paired
 from tmi_xr._embed.factored import modes_of_features, triangle_of
 from tmi_xr._embed.modes import Modes, as_dataset, capped
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.embed.divergences import paired
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.factors import as_factor

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._embed.modes import as_embedding
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
 
 
 def shares(embedding: xr.Dataset) -> Array:

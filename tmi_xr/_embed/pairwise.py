@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.scheduler import compute, shared
 from tmi_xr._blocks.table import Block, gathered
+from tmi_xr._embed import spectrum as kernel
+from tmi_xr._embed.divergences import Divergence, other_zeros, support_of_first
+from tmi_xr._embed.eigen import leading_modes, worth_iterating
 from tmi_xr._embed.factored import modes_of_features, need_memory
+from tmi_xr._embed.inertia import positive_sum
 from tmi_xr._embed.modes import Modes
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.embed import spectrum as kernel
-from tmi_xr._kernels.embed.divergences import Divergence, other_zeros, support_of_first
-from tmi_xr._kernels.embed.inertia import positive_sum
-from tmi_xr._kernels.tables.reading import Reading
 from tmi_xr._samples.samples import Samples
-from tmi_xr._solvers.eigen import leading_modes, worth_iterating
 
 TILE_ROWS = 1024
 _HELD_CELLS = 2**25

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._embed import factored, pairwise
 from tmi_xr._embed.distances import distances_to, square_dim
+from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.inputs import as_distributions, as_samples
 from tmi_xr._embed.methods import manifold_checksum
 from tmi_xr._embed.modes import as_embedding, with_points
 from tmi_xr._embed.roles import Roles
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.embed.divergences import Divergence
-from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._model import FAMILIES
 from tmi_xr._samples.matching import check_same_manifold, on_states
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.names import coords_over, kind_of

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import fixed_signs
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import fixed_signs
 from tmi_xr._schema.names import coords_over
 
 

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._model import FAMILIES
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._tables.from_table import from_table
 

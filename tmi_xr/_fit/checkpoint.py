@@ -14,7 +14,7 @@ from tmi_xr._errors import InputError
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.weights import usual_depth
-from tmi_xr._kernels.fit.ranks import mixed, row_digests
+from tmi_xr._passes.ranks import mixed, row_digests
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, check_format

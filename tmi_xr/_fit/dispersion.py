@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import compute, shared, tree
 from tmi_xr._blocks.sweep import unpaired
+from tmi_xr._fit.log_svd import level
 from tmi_xr._fit.problem import Problem
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import with_dispersion
-from tmi_xr._kernels.fit.dispersion import Weighed, occam, weigh_trials
-from tmi_xr._kernels.fit.outline import second_moments
-from tmi_xr._kernels.fit.start import level
+from tmi_xr._model import with_dispersion
+from tmi_xr._passes.dispersion import Weighed, occam, weigh_trials
+from tmi_xr._passes.outline import second_moments
 from tmi_xr._solvers.alternating import Descent, descend
 
 MOST_DISPERSION = 1e4

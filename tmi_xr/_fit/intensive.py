@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.kept import Kept
 from tmi_xr._blocks.scheduler import reuse_freed_memory, task
 from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.passes import Pass
+from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.passes import Pass
 
 _REFOUND_GAIN = 1e-5
 

@@ -9,28 +9,28 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.linalg import block_diag
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.reading import Reader
 from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.kept import Kept, as_lazy
 from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
 from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
 from tmi_xr._blocks.table import Block, even_slices, picked
 from tmi_xr._fit.intensive import Intensive
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.fit import visits
-from tmi_xr._kernels.fit.counts import Counts, data_term, on_columns, state_sums
-from tmi_xr._kernels.fit.exact import DrawRates, ExactPass
-from tmi_xr._kernels.fit.extensive import StateProblem
-from tmi_xr._kernels.fit.gauge import cheapest_change
-from tmi_xr._kernels.fit.held import Held
-from tmi_xr._kernels.fit.passes import Pass
-from tmi_xr._kernels.fit.plan import choose_plan
-from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.ranks import ranks_of, refined_keys
-from tmi_xr._kernels.fit.tile import whitening
-from tmi_xr._kernels.fit.working import saturated_information
-from tmi_xr._kernels.tables.missing import Missing
-from tmi_xr._kernels.tables.reading import Reader
+from tmi_xr._model import Family
+from tmi_xr._model.gauge import cheapest_change
+from tmi_xr._model.missing import Missing
+from tmi_xr._model.prior import Prior
+from tmi_xr._passes import visits
+from tmi_xr._passes.counts import Counts, data_term, on_columns, state_sums
+from tmi_xr._passes.exact import DrawRates, ExactPass
+from tmi_xr._passes.extensive import StateProblem
+from tmi_xr._passes.held import Held
+from tmi_xr._passes.passes import Pass
+from tmi_xr._passes.plan import choose_plan
+from tmi_xr._passes.ranks import ranks_of, refined_keys
+from tmi_xr._passes.tile import whitening
+from tmi_xr._passes.working import saturated_information
 from tmi_xr._samples.samples import Samples
 from tmi_xr._solvers.alternating import Descent, Outcome, Stage
 

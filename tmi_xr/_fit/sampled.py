@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.kept import Kept
 from tmi_xr._blocks.scheduler import persist, shared
 from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.problem import Placed, Problem
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.fit.counts import Counts
-from tmi_xr._kernels.fit.curvature import side_by_side
-from tmi_xr._kernels.fit.extensive import StateProblem
-from tmi_xr._kernels.fit.passes import Pass
-from tmi_xr._kernels.fit.ranks import mixed
-from tmi_xr._kernels.fit.sampled import ROUGH_GAIN, SampledPass
-from tmi_xr._kernels.fit.staircase import Staircase
+from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.curvature import side_by_side
+from tmi_xr._passes.extensive import StateProblem
+from tmi_xr._passes.passes import Pass
+from tmi_xr._passes.ranks import mixed
+from tmi_xr._passes.sampled import ROUGH_GAIN, SampledPass
+from tmi_xr._passes.staircase import Staircase
 from tmi_xr._solvers.alternating import Descent, Stage
 
 _CELLS_PER_FACTOR = 1000  # that a pass visits for each sample and each state, at first

@@ -9,14 +9,14 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse.csgraph import laplacian
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError
 from tmi_xr._fit.dispersion import MOST_DISPERSION
 from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.sampled import SampledProblem, sampling_pays
 from tmi_xr._fit.weights import RULES, automatic_ridge, sample_weights
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.families import FAMILIES, with_dispersion
-from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._model import FAMILIES, with_dispersion
+from tmi_xr._model.prior import Prior
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph

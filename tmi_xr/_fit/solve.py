@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import ConvergenceWarning, warn
 from tmi_xr._fit.checkpoint import Checkpoint
@@ -14,9 +15,8 @@ from tmi_xr._fit.known import Column, column_coords
 from tmi_xr._fit.problem import Placed, Problem
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.start import Start
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.fit.gauge import move_to_convention
+from tmi_xr._model import Family
+from tmi_xr._model.gauge import move_to_convention
 from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
 from tmi_xr._solvers.alternating import Descent, descend
 

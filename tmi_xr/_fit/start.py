@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit import log_svd as kernels
 from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.problem import Problem
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import GIBBS, Manifold
-from tmi_xr._kernels.fit import start as kernels
-from tmi_xr._kernels.fit.gauge import cheapest_change
-from tmi_xr._kernels.fit.outline import second_moments
+from tmi_xr._model import GIBBS, Manifold
+from tmi_xr._model.gauge import cheapest_change
+from tmi_xr._passes.outline import second_moments
 from tmi_xr._schema.model import Model
 from tmi_xr._solvers.alternating import Descent, descend
 

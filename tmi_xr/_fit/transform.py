@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.problem import build_problem
 from tmi_xr._fit.settings import KINDS
 from tmi_xr._fit.weights import sample_weights
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.counts import profile_cost
-from tmi_xr._kernels.fit.gauge import conditioning
-from tmi_xr._kernels.fit.passes import Settled
+from tmi_xr._model.gauge import conditioning
+from tmi_xr._passes.counts import profile_cost
+from tmi_xr._passes.passes import Settled
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table

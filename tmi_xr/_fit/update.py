@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.linalg import orthogonal_procrustes
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import one_blas_thread, task
 from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block, row_slices
@@ -20,6 +21,7 @@ from tmi_xr._fit.known import (
     known_values,
     standard_basis,
 )
+from tmi_xr._fit.log_svd import level
 from tmi_xr._fit.problem import Problem, build_problem
 from tmi_xr._fit.sampled import affords_every_cell
 from tmi_xr._fit.settings import Settings
@@ -27,12 +29,10 @@ from tmi_xr._fit.solve import as_dataset, solve
 from tmi_xr._fit.start import Start, placed_start
 from tmi_xr._fit.transform import weights_for
 from tmi_xr._fit.weights import automatic_ridge
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.fit.held import Held, held_counts, model_moments
-from tmi_xr._kernels.fit.outline import second_moments
-from tmi_xr._kernels.fit.prior import Prior
-from tmi_xr._kernels.fit.start import level
-from tmi_xr._kernels.fit.wide import WideManifold
+from tmi_xr._model.prior import Prior
+from tmi_xr._passes.held import Held, held_counts, model_moments
+from tmi_xr._passes.outline import second_moments
+from tmi_xr._passes.wide import WideManifold
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of

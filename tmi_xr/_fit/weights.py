@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family
+from tmi_xr._model import Family
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import with_labels
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.geometry.friction import RULES, GraphRates, Rates, Response
-from tmi_xr._kernels.geometry.laplacian import Network
+from tmi_xr._geometry.friction import RULES, GraphRates, Rates, Response
+from tmi_xr._geometry.laplacian import Network
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.graph import as_graph, name_edges
 

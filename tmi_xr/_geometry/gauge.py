@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 from scipy import linalg
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.geometry.fisher import independent_directions
+from tmi_xr._geometry.fisher import independent_directions
+from tmi_xr._model import Family
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import Model, as_model
 

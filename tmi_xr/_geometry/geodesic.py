@@ -7,16 +7,16 @@ import numpy as np
 import xarray as xr
 from pandas.api.types import is_hashable
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, InputError, name_some, warn
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.metric import point_coords
+from tmi_xr._geometry.neighbours import unique_edges
 from tmi_xr._geometry.shortcut import graph_distances
 from tmi_xr._geometry.surface import Surface
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families.base import LOG_RANGE
-from tmi_xr._kernels.geometry.neighbours import unique_edges
+from tmi_xr._model.family import LOG_RANGE
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.model import Model
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
+from tmi_xr._geometry.neighbours import nearest_pairs, unique_edges
 from tmi_xr._geometry.tree import tree_edges
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.geometry.neighbours import nearest_pairs, unique_edges
 from tmi_xr._schema.arguments import non_negative, whole_number
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.graph import make_graph

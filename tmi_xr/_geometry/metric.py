@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
 from tmi_xr._errors import InputError
 from tmi_xr._geometry.dynamics import Dynamics, rates_on
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.geometry.fisher import Fisher, independent_directions
-from tmi_xr._kernels.geometry.friction import Friction
+from tmi_xr._geometry.fisher import Fisher, independent_directions
+from tmi_xr._geometry.friction import Friction
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 

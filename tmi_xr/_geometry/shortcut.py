@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
+from tmi_xr._geometry.fisher import Fisher
+from tmi_xr._geometry.neighbours import nearest_pairs, unique_edges, with_bridges
+from tmi_xr._geometry.relaxation import line_lengths
 from tmi_xr._geometry.surface import Surface
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.geometry.fisher import Fisher
-from tmi_xr._kernels.geometry.neighbours import nearest_pairs, unique_edges, with_bridges
-from tmi_xr._solvers.geodesic import line_lengths
 
 _NEIGHBOURS = 15
 _SAMPLES_AVERAGED = 256

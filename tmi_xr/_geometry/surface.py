@@ -6,21 +6,21 @@ from functools import partial
 
 import numpy as np
 
+from tmi_xr._arrays import Array
+from tmi_xr._geometry.arc import projected_arc
 from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._geometry.fisher import independent_directions
+from tmi_xr._geometry.friction import Friction, Rates
 from tmi_xr._geometry.metric import tensor_of
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Manifold
-from tmi_xr._kernels.geometry.fisher import independent_directions
-from tmi_xr._kernels.geometry.friction import Friction, Rates
-from tmi_xr._kernels.geometry.path_energy import (
+from tmi_xr._geometry.path_energy import (
     FisherEnergy,
     FrictionEnergy,
     PathEnergy,
     QuickFisherEnergy,
 )
+from tmi_xr._geometry.relaxation import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path
+from tmi_xr._model import Manifold
 from tmi_xr._schema.model import Model
-from tmi_xr._solvers.arc import projected_arc
-from tmi_xr._solvers.geodesic import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path
 
 _WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]
 _QUICK_CELLS = 2**22  # bounds the compiled solver's table of products, and its weights

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.geometry.neighbours import unique_edges
+from tmi_xr._geometry.neighbours import unique_edges
 
 # A quoted label, a comment, or a bare label with a character that is special only in NEXUS.
 _TOKEN = re.compile(

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
+from tmi_xr._interpret import search as kernel
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.interpret import nearest as kernel
 from tmi_xr._samples.matching import check_same_manifold
 from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.arguments import whole_number

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._schema.names import coords_over
 
 

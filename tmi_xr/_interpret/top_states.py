@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Manifold
+from tmi_xr._model import Manifold
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import Model, as_model
 

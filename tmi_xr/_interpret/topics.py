@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._interpret import clusters as kernel
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Manifold
-from tmi_xr._kernels.families.gibbs import GIBBS
-from tmi_xr._kernels.interpret import topics as kernel
+from tmi_xr._model import Manifold
+from tmi_xr._model.gibbs import GIBBS
 from tmi_xr._samples.matching import shared_columns
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of, whole_number

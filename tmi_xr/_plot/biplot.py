@@ -7,9 +7,9 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.colors import coloring, hover_values
 from tmi_xr._plot.paper import printable

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import holoviews as hv
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import points, style
 from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.ellipses import ellipses

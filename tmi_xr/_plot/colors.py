@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._plot.style import (
     CMAP,
     GREY,

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.colors import Coloring, coloring, values_along
 from tmi_xr._plot.paper import printable

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.marks import Marks
 from tmi_xr._plot.style import BLUE, MISSING

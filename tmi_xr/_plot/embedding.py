@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._embed.modes import as_embedding
 from tmi_xr._embed.ordination import shares
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.cloud import Axis, Cloud, plane
 from tmi_xr._plot.colors import Coloring, colors_of

@@ -5,8 +5,8 @@ from typing import Any
 import holoviews as hv
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.points import scatter
 from tmi_xr._plot.states import component_places

@@ -7,11 +7,11 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.geodesic import geodesic
 from tmi_xr._geometry.metric import log_volume_element
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.colors import coloring
 from tmi_xr._plot.points import scatter

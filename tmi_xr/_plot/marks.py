@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot.colors import categories
 
 RIM, NEW = "black", "new points"

@@ -8,7 +8,7 @@ import holoviews as hv
 import numpy as np
 import pandas as pd
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.key import CLEAR, key_in_bokeh, key_in_matplotlib, legend_of
 from tmi_xr._plot.marks import RIM, Marks

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from bokeh.colors import RGB
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._plot.colors import Coloring
 from tmi_xr._plot.key import key_in_bokeh, key_in_matplotlib
 from tmi_xr._plot.style import CMAP, GREY, dimension, styled

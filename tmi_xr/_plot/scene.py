@@ -9,8 +9,8 @@ import numpy as np
 import param
 from holoviews.plotting.bokeh import OverlayPlot
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.cloud import Axis, Cloud, plane, visible_spans
 from tmi_xr._plot.points import scatter

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from bokeh.models import HoverTool
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 
 FRAME = 420  # pixels along a plot's longer side
 BLUE, RED, GREY = "#1f77b4", "#d62728", "#b0b0b0"

@@ -6,8 +6,8 @@ import holoviews as hv
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._plot import style
 from tmi_xr._plot.biplot import _apart
 from tmi_xr._plot.colors import Coloring

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import name_some
-from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._read.formats.registry import FORMATS
 from tmi_xr._read.formats.stream import Labels, Options, Piece, check_shape, check_unique
 from tmi_xr._read.inputs import Inputs

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
-from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._read.metadata import label_coords
 from tmi_xr._read.parse import Parse, compressed, concatenated
 from tmi_xr._read.request import Request

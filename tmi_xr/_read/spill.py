@@ -6,7 +6,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array, Rows
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._read.formats.stream import Piece
 from tmi_xr._read.parse import compressed, concatenated
 

@@ -12,10 +12,10 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array, Rows
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.data import as_data
 

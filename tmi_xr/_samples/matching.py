@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 from pandas.api.types import is_numeric_dtype
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.reading import Reading
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.tables.reading import Reading
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
 

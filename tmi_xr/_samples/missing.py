@@ -7,11 +7,11 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Rows
 from tmi_xr._blocks.scheduler import compute, task
 from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Rows
-from tmi_xr._kernels.tables.missing import Missing
+from tmi_xr._model.missing import Missing
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.values import values_of
 

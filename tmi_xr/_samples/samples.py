@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.reading import Reader, Reading
+from tmi_xr._arrays.survey import Survey, join_surveys, survey_rows
 from tmi_xr._blocks.scheduler import compute, shared, task, tree
 from tmi_xr._blocks.table import Block, Table, gathered, picked
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import Family
-from tmi_xr._kernels.tables.missing import Missing
-from tmi_xr._kernels.tables.reading import Reader, Reading
-from tmi_xr._kernels.tables.survey import Survey, join_surveys, survey_rows
+from tmi_xr._model import Family
+from tmi_xr._model.missing import Missing
 from tmi_xr._samples.missing import WithGaps
 from tmi_xr._schema.data import check_values
 from tmi_xr._schema.model import Model

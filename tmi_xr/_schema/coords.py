@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 
 _EXACT_IN_FLOAT = 2**53
 

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays.survey import Survey
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._schema.names import check_format, refuse_raw_view
 
 _FIXES = {

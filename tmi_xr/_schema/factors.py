@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._errors import InputError
-from tmi_xr._kernels.families import FAMILIES
+from tmi_xr._model import FAMILIES
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import Model, finite

@@ -7,8 +7,8 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._schema.names import FORMAT, check_format
 
 _FORMS = "Pass what tmi_xr.state_graph returns, or a symmetric d×d matrix in the states' order."

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 
 _LEAST_FILLED = 0.25  # a filter may have taken some pixels out
 _HORIZONTAL = ("x", "col", "column")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.families import FAMILIES, Family, Manifold, with_dispersion
-from tmi_xr._kernels.fit.prior import Prior
+from tmi_xr._model import FAMILIES, Family, Manifold, with_dispersion
+from tmi_xr._model.prior import Prior
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import expand_sample, with_labels
 from tmi_xr._schema.names import (

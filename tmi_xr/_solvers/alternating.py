@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 
 _WINDOW = 3  # passes over which the fall is averaged, since momentum makes it uneven
 _SHORTEST_STEP = 1e-4

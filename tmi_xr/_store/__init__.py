@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from tmi_xr._kernels.arrays import Rows
+from tmi_xr._arrays import Rows
 from tmi_xr._store.location import Location, StorageOptions, location_of, without_logins
 from tmi_xr._store.place import check_writable, is_store, target_of
 

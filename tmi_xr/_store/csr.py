@@ -13,9 +13,9 @@ from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.core.sync import sync
 
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.sparse_view import RowSource, read_in_batches
-from tmi_xr._kernels.arrays import Array, Rows
-from tmi_xr._kernels.tables.canonical import canonical_csr
 from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
 from tmi_xr._store.layout import METADATA
 from tmi_xr._store.location import Location

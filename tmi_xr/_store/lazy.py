@@ -7,10 +7,10 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from tmi_xr._arrays import Array
 from tmi_xr._blocks.sparse_view import SparseView, dense_chunks, lazy_dense
 from tmi_xr._blocks.stand_ins import Positions
 from tmi_xr._blocks.trace import LARGE_CELLS, warn_of_going_dense
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._store.csr import StoredSource
 from tmi_xr._store.guard import reporting_damage
 from tmi_xr._store.location import Location

@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.sparse_view import dense_chunk, lazy_from_sparse
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.tables.canonical import canonical_csr
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.data import as_data, with_labels
 from tmi_xr._schema.long_form import LongForm, three_columns, unmatched

@@ -8,18 +8,18 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from tmi_xr._arrays import Array
+from tmi_xr._arrays.canonical import wide_dtype
+from tmi_xr._arrays.survey import Survey
 from tmi_xr._blocks.derived import RowMap, map_rows
 from tmi_xr._blocks.sparse_view import lazy_dense
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._kernels.arrays import Array
-from tmi_xr._kernels.tables import resample
-from tmi_xr._kernels.tables.canonical import wide_dtype
-from tmi_xr._kernels.tables.survey import Survey
 from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.arguments import check_fraction, non_negative, seed_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
+from tmi_xr._tables import resample
 from tmi_xr._tables.groups import group_states
 
 Labelled = xr.Dataset | xr.DataArray

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.columns import (
     GAPS,
     INSDC_GAPS,

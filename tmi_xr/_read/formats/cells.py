@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.columns import GAPS
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers, with_points

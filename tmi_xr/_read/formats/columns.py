@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._read.formats.numbers import NUMBER, with_points
 
 # 1,234 and 1.234 are each a thousand or so in one country and a little over one in another.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.cells import NumberCells
 from tmi_xr._read.formats.delimited import Sheet, raw_cells, trimmed
 from tmi_xr._read.formats.input_file import CHUNK_CHARACTERS

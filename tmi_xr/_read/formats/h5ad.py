@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some, warn
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats import hdf5
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
 

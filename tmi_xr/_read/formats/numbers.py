@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 

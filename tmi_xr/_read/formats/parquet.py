@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.delimited import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import describes_a_state

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tmi_xr._kernels.arrays import Array
+from tmi_xr._arrays import Array
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Piece, check_shape, dense_piece
 

@@ -7,8 +7,8 @@ from itertools import chain
 
 import numpy as np
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._kernels.arrays import Array
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
 from tmi_xr._read.formats.stream import (

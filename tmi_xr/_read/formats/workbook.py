@@ -127,19 +127,19 @@ def _chosen(book: InputFile, workbook: Any, taken: str | None) -> tuple[str, Any
             raise book.error(
                 f"it has no sheet {name!r}. Pass sheet= one of {name_some(names, 20)}."
             )
-        if not (sheet := workbook.get_sheet_by_name(name)).height:
+        if not (sheet := workbook.get_sheet_by_name(name, load_merged_cells=False)).height:
             raise book.error(f"the sheet {name!r} is empty. It has {name_some(names, 20)}.")
         return name, sheet
     shown = [e.name for e in sheets if e.visible == SheetVisibleEnum.Visible and e.name != taken]
     tables, chosen = [], None
     for name in shown:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         if sheet.height and (len(shown) == 1 or _holds_a_table(sheet, dialect.role == "table")):
             tables.append(name)
             chosen = sheet
     usual = _SHEET_NAMES.get(dialect.role)
     if len(tables) > 1 and usual and len(named := list(filter(usual.search, tables))) == 1:
-        return named[0], workbook.get_sheet_by_name(named[0])
+        return named[0], workbook.get_sheet_by_name(named[0], load_merged_cells=False)
     if len(tables) != 1:
         found = "several sheets hold tables" if tables else "no sheet holds a table"
         raise book.error(

@@ -1,0 +1,93 @@
+"""A linear model's columns, and least squares on them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._arrays import Array, Rows
+
+_EXPLAINED = 1e-9  # a direction with less than this share of its square left has none
+
+
+def summing(codes: Array, weights: Array) -> Rows:
+    """Return the matrix that adds up the weighted rows of each code."""
+    return sparse.csr_array((weights, (codes, np.arange(len(codes)))))
+
+
+def averaging(codes: Array, weights: Array) -> Rows:
+    return summing(codes, weights / np.bincount(codes, weights)[codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Each stratum has an intercept of its own, which is in no column."""
+
+    columns: Rows  # sparse: the covariates, and then those that are tested
+    n_tested: int
+    strata: Array  # a code for each row
+    weights: Array
+
+    def inside(self, groups: Array) -> "Design":
+        """Return the design that compares rows only with others of their group."""
+        return replace(self, strata=groups)
+
+    def between(self, groups: Array) -> "Design":
+        """Return the design whose rows are the groups' means."""
+        weights = np.bincount(groups, self.weights) / np.bincount(groups)
+        columns = averaging(groups, self.weights) @ self.columns
+        return Design(columns, self.n_tested, np.zeros(len(weights), int), weights)
+
+    def centred(self, values: Array) -> Array:
+        return values - (averaging(self.strata, self.weights) @ values)[self.strata]
+
+    @cached_property
+    def bases(self) -> tuple[Array, Array]:
+        """Mixtures of the columns that are orthonormal once they are centred.
+
+        The first span the covariates, and the second what the tested columns add to those.
+        """
+        weighted = sparse.diags_array(self.weights) @ self.columns
+        means = averaging(self.strata, self.weights) @ self.columns
+        sums = summing(self.strata, self.weights) @ self.columns
+        raw = (self.columns.T @ weighted).toarray()
+        gram = raw - (sums.T @ means).toarray()
+        units = np.diag(1 / np.sqrt(np.where(raw.diagonal() > 0, raw.diagonal(), 1)))
+        known = _orthonormal(units[:, : -self.n_tested], gram)
+        tested = units[:, -self.n_tested :]
+        return known, _orthonormal(tested - known @ (known.T @ gram @ tested), gram)
+
+    @property
+    def tested_freedom(self) -> int:
+        return self.bases[1].shape[1]
+
+    @property
+    def residual_freedom(self) -> int:
+        return len(self.strata) - int(self.strata.max() + 1) - sum(b.shape[1] for b in self.bases)
+
+    def residuals(self, values: Array) -> Array:
+        """Return what the strata and the covariates leave unexplained."""
+        known, values = self.bases[0], self.centred(values)
+        sums = self.columns.T @ (self.weights[:, None] * values)
+        return values - self.centred(self.columns @ (known @ (known.T @ sums)))
+
+    def with_intercept(self) -> tuple[Rows, Array]:
+        """Return the columns and a column of ones, and the inverse of their weighted squares."""
+        basis, total = np.hstack(self.bases), self.weights.sum()
+        means = self.columns.T @ self.weights / total
+        basis = np.block([[basis, np.zeros((len(basis), 1))], [-means @ basis, total**-0.5]])
+        ones = sparse.csr_array(np.ones((len(self.weights), 1)))
+        return sparse.hstack([self.columns, ones], format="csr"), basis @ basis.T
+
+    def contrasts(self) -> Array:
+        """Return a, such that aᵀy are the coefficients of the tested columns."""
+        tested = self.bases[1]
+        mixtures = tested @ tested[-self.n_tested :].T
+        return self.weights[:, None] * self.centred(self.columns @ mixtures)
+
+
+def _orthonormal(mixtures: Array, gram: Array) -> Array:
+    squares, turn = np.linalg.eigh(mixtures.T @ gram @ mixtures)
+    left = squares > _EXPLAINED
+    return mixtures @ turn[:, left] / np.sqrt(squares[left])

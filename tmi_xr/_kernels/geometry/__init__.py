@@ -1,1 +1,0 @@
-"""Metrics and the energies of paths."""

@@ -1,1 +1,0 @@
-"""Topics and neighbours, on arrays."""

@@ -1,1 +1,0 @@
-"""Checking, resampling and computing on rows."""
