@@ -1,10 +1,11 @@
 """The public names, signatures and flags, as one fact a line.
 
-python -m tests.promises.surface   adds new facts to surface.txt, and never removes one
+python -m tests.promises.surface   records a release's facts in surface.txt
 """
 
 import argparse
 import inspect
+import re
 from pathlib import Path
 
 import xarray as xr
@@ -74,6 +75,22 @@ def recorded():
     return set(SNAPSHOT.read_text(encoding="utf-8").splitlines())
 
 
+def unexplained(lost, changelog):
+    """Return the lost facts whose names no single entry of the changelog gives as code."""
+    entries = [" ".join(re.findall("`[^`]+`", entry)) for entry in changelog.split("\n- ")]
+
+    def names(fact):
+        subject, verb, rest = re.split(" (takes|requires|exists|accepts|is a) ?", fact, maxsplit=1)
+        argument = re.findall("^[a-z_]+", rest) if verb in ("takes", "accepts") else []
+        return [re.split("[. ]", subject)[-1], *argument]
+
+    return sorted(
+        fact
+        for fact in lost
+        if not any(set(names(fact)) <= set(re.findall(r"[\w-]+", entry)) for entry in entries)
+    )
+
+
 if __name__ == "__main__":
-    facts = sorted(recorded() | current())
+    facts = sorted(current())
     SNAPSHOT.write_text("".join(f"{fact}\n" for fact in facts), encoding="utf-8")

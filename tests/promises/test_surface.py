@@ -1,19 +1,23 @@
-"""A program written against one release works in every later one."""
+"""A program written for the last release works, or the changelog says how to upgrade it."""
 
 import pkgutil
 import subprocess
 import sys
+from pathlib import Path
 
 import tmi_xr
-from tests.promises.surface import current, recorded, signature_facts
+from tests.promises.surface import current, recorded, signature_facts, unexplained
 
 
-def test_nothing_that_was_published_is_gone():
-    assert sorted(recorded() - current()) == []
+def test_each_break_is_in_the_changelog():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert unexplained(recorded() - current(), changelog.split("\n## ")[1]) == []
 
 
-def test_all_that_is_published_is_recorded():
-    assert sorted(current() - recorded()) == [], "Run python -m tests.promises.surface"
+def test_an_entry_must_name_both_the_call_and_its_argument():
+    lost = {".tmi.fit takes baseline=False"}
+    assert not unexplained(lost, "\n- `fit` has a baseline. Pass `baseline=False` for none.")
+    assert unexplained(lost, "\n- `fit` is faster.\n- `select` takes `baseline=`.")
 
 
 def test_a_new_option_keeps_the_facts_and_a_break_does_not():
