@@ -2,10 +2,24 @@
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from tmi_xr._arrays import Array
 
 _EXACT_IN_FLOAT = 2**53
+_MOST_LISTED = 1000  # categories in an attr: a column of gene symbols would swell a store's header
+
+
+def as_coord(dim: str, column: pd.Series | pd.Index) -> xr.Variable:
+    """Return a column of metadata as a coord that a store holds, and that stays a category."""
+    return xr.Variable(dim, storable(column), category_attrs(column.dtype))
+
+
+def category_attrs(dtype: object) -> dict[str, list[str]]:
+    """Return the attr that marks plain values as a pandas category, and keeps its order."""
+    if not isinstance(dtype, pd.CategoricalDtype) or dtype.categories.empty:
+        return {}
+    return {"categories": [str(category) for category in dtype.categories[:_MOST_LISTED]]}
 
 
 def storable(column: pd.Series | pd.Index) -> Array:
