@@ -211,9 +211,9 @@ def test_an_old_h5ad(shared_data):
 def test_repeated_gene_names_open_with_a_warning(tmp_path):
     path = write_h5ad(tmp_path / "t.h5ad", COUNTS, states="aabc")
     with pytest.warns(UserWarning, match="repeated: 'a'"):
-        assert_table(tmi_xr.read(path), states="aabc")
-    with pytest.raises(InputError, match="repeated: 'a'"):
-        tmi_xr.ingest(path, tmp_path / "t.zarr")
+        both = tmi_xr.read(path), tmi_xr.ingest(path, tmp_path / "t.zarr")
+    for ds in both:
+        assert_table(ds, states=["a", "a-1", "b", "c"])
 
 
 def test_10x_files_with_a_prefix(tmp_path):

@@ -90,11 +90,31 @@ def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path, form):
     assert all(str(tmp_path) in message for message in messages)
 
 
-@pytest.mark.filterwarnings("ignore:.*of no known function")
-@pytest.mark.parametrize("kind", ["formats", "wanted"])
-def test_files_as_their_tools_wrote_them(shared_data, kind):
+WANTED = """
+kraken bracken bracken_combined.tsv pathabundance.tsv level-2.csv featurecounts.txt long.csv
+long.parquet corpus.svmlight survey.xlsx windows.csv unicode.txt hash_header.tsv unused.uci
+htseq star annotated.csv repeated_gene.tsv documents.jsonl documents.csv
+"""
+FROM_TOOLS = """
+biom1/min_sparse_otu_table.biom biom1/rich_dense_otu_table.biom biom1/rich_sparse_otu_table.biom
+biom2/rich_sparse_otu_table_hdf5.biom biom_tsv/sourcetracker2_otu_table.txt
+biom_tsv/moving_pictures_feature-table.tsv biom_tsv/GP_otu_table_rand_short.txt.gz
+qiime2/table.qza mothur/mothur_example.shared r_dada2/ASVs_counts.tsv
+metaphlan/merged_abundance_table.txt 10x_v3 h5ad/anndataR_example.h5ad gensim/testcorpus.uci
+gensim/testcorpus.mm
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*(left out|are repeated)")
+@pytest.mark.parametrize(
+    ("kind", "names"), [("formats", FROM_TOOLS), ("wanted", WANTED)], ids=["formats", "wanted"]
+)
+def test_files_as_their_tools_wrote_them(shared_data, kind, names):
+    """The entries are named, since the folder may list files of formats that are not read yet."""
     folder = shared_data / kind
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
+    listed = json.loads((folder / "expected.json").read_text())
+    for name in names.split():
+        expected = listed[name]
         values = tmi_xr.read(folder / name, **expected["options"])["observed"].values
         assert values.shape == (expected["samples"], expected["states"]), name
         assert values.sum() == pytest.approx(expected["total"], rel=1e-9), name

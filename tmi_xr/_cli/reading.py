@@ -17,11 +17,12 @@ from tmi_xr._cli.describe import describe, size, table_names
 from tmi_xr._cli.flags import Command, add_output, add_running, bars, given
 from tmi_xr._read.formats.dialect import ROLES
 from tmi_xr._read.formats.registry import NAMES
+from tmi_xr._read.formats.rnaseq import STRANDS
 
 _READ = (
     *("format", "samples", "metadata", "taxonomy", "vocabulary", "layer", "level", "columns"),
     *("sheet", "encoding", "delimiter", "decimal", "header", "min_df", "stop_words"),
-    "storage_options",
+    *("strand", "text", "storage_options"),
 )
 _FILTER = ("min_depth", "min_count", "min_prevalence")
 
@@ -96,6 +97,8 @@ def add_input(
         metavar="NAME",
         help="a rank of Kraken or MetaPhlAn, 'stratified' for HUMAnN, or a mothur label",
     )
+    add("--strand", choices=STRANDS, help="which of STAR's three counts to read")
+    add("--text", metavar="COLUMN", help="count the words of the documents in this column")
     add(
         "--min-df",
         type=_count_or_share,

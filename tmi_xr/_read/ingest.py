@@ -38,6 +38,8 @@ def ingest(
     layer: str | None = None,
     level: str | None = None,
     columns: Sequence[str] | None = None,
+    strand: Literal["unstranded", "forward", "reverse"] | None = None,
+    text: str | None = None,
     sheet: PerFile[str] = None,
     encoding: PerFile[str] = None,
     delimiter: PerFile[str] = None,
@@ -63,7 +65,7 @@ def ingest(
         The folder or the fsspec URL to write.
     overwrite : bool, default False
         Replace a store that tmi_xr wrote there. Nothing else is ever replaced.
-    format, samples, metadata, taxonomy, vocabulary, layer, level, columns
+    format, samples, metadata, taxonomy, vocabulary, layer, level, columns, strand, text
         As for `read`.
     sheet, encoding, delimiter, decimal, header, min_df, stop_words
         As for `read`.

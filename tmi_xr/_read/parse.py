@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
@@ -64,6 +65,14 @@ class Parse:
     def _finish(self, labels: Labels) -> None:
         if self._format.relabel:
             labels = labels._replace(states=self._format.relabel(labels.states))
+        if not (states := labels.states.index).is_unique:
+            turns = pd.Series(0, states).groupby(level=0).cumcount()
+            self._source.warn(
+                f"these state labels are repeated: {name_some(states[turns > 0].unique())}. The "
+                "later ones get a suffix, such as '-1'."
+            )
+            apart = [f"{label}-{turn}" if turn else label for label, turn in turns.items()]
+            labels = labels._replace(states=labels.states.set_axis(pd.Index(apart, dtype=object)))
         source, self.labels = self._source, labels
         self.shape = len(labels.samples), len(labels.states)
         check_shape(source, *self.shape)

@@ -30,6 +30,8 @@ def read(
     layer: str | None = None,
     level: str | None = None,
     columns: Sequence[str] | None = None,
+    strand: Literal["unstranded", "forward", "reverse"] | None = None,
+    text: str | None = None,
     sheet: PerFile[str] = None,
     encoding: PerFile[str] = None,
     delimiter: PerFile[str] = None,
@@ -52,8 +54,9 @@ def read(
         gives it its name.
     format : str, optional
         One of "csv", "tsv", "xlsx", "parquet", "biom", "biom_tsv", "qza", "qiime2_barplot",
-        "mothur", "metaphlan", "humann", "kraken", "bracken", "featurecounts", "10x", "h5ad", "uci",
-        "ldac", "svmlight", "mtx", "texts" and "zarr". By default the content decides.
+        "mothur", "metaphlan", "humann", "kraken", "bracken", "featurecounts", "htseq", "star",
+        "10x", "h5ad", "uci", "ldac", "svmlight", "mtx", "texts", "documents" and "zarr". By default
+        the content decides.
     samples : {"rows", "columns"}, optional
         Where the samples are in the file. CSV, TSV, Excel, Parquet and Matrix Market require it.
     metadata : path or DataFrame, optional
@@ -70,6 +73,11 @@ def read(
         taxon; or the label of a block in a mothur file.
     columns : (str, str, str), optional
         The columns of a long table that hold the sample, the state and the value.
+    strand : {"unstranded", "forward", "reverse"}, optional
+        Which of STAR's three counts to read, as the library was prepared. STAR's files require it.
+    text : str, optional
+        The column of JSON Lines, CSV, Excel or Parquet that holds documents, whose words are
+        counted. The other columns become coords of the samples.
     sheet : str, optional
         The sheet of a workbook, if several hold tables.
     encoding : str, optional

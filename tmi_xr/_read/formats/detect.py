@@ -32,6 +32,8 @@ def detect(source: InputFile, options: Options) -> str:
         return "xlsx"
     if is_zip(source):
         return "qza"
+    if options.text is not None:
+        return "documents"
     if is_parquet(source):
         return "parquet"
     head = source.head(2**12)
@@ -88,6 +90,8 @@ def _detect_hdf5(source: InputFile) -> str:
 
 
 def detect_table(source: InputFile, options: Options) -> str:
+    if options.text is not None:
+        return "documents"
     if options.columns is not None:
         return "csv"
     if source.name.lower().removesuffix(".gz").endswith(".shared"):
@@ -100,6 +104,9 @@ def detect_table(source: InputFile, options: Options) -> str:
         return "metaphlan"
     if tool:
         return tool
+    headless = len(sheet.header) == 2 and sheet.header[1].isdecimal()
+    if headless and any("__no_feature" in chunk for _, chunk in source.chunks()):
+        return "htseq"
     if any("constructed from biom" in line.lower() for line in sheet.comments):
         return "biom_tsv"
     # A barplot is a plain table too, so it yields to samples= unless its first cell is QIIME's.

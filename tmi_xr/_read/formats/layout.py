@@ -13,6 +13,7 @@ from tmi_xr._read.taxonomy import RANKS, is_lineage_name
 
 TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
 
+_NUMERIC = (*TAXON_IDS, "length", "chr", "start", "end")
 _DESCRIPTIONS = (*RANKS, "sequence", "seq", "description", "name", "symbol", "gene_name")
 _REMARKS = re.compile(r"(?:remark|note|comment)s?", re.IGNORECASE)
 _NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.IGNORECASE)
@@ -26,7 +27,7 @@ Describes = Callable[[str, int], bool]
 
 
 def describes_a_state(name: str, at: int) -> bool:
-    return is_lineage_name(name) or name.lower() in (*_DESCRIPTIONS, *TAXON_IDS)
+    return is_lineage_name(name) or name.lower() in (*_DESCRIPTIONS, *_NUMERIC)
 
 
 def is_remark_name(name: str) -> bool:
@@ -119,10 +120,12 @@ def _is_expected(header: list[str], at: int, first: FirstRows, describes: Descri
     name = header[at]
     if name.lower() == "confidence" and is_lineage_name(header[at - 1]):
         return True
+    if at < len(header) - 1 and name == "Total" and describes is describes_a_state:
+        return True
     if not describes(name, at):
         return False
     cells = first.filled(at)
-    return name.lower() in TAXON_IDS or not cells or not all(map(is_number, cells))
+    return name.lower() in _NUMERIC or not cells or not all(map(is_number, cells))
 
 
 def _is_leftover(name: str, at: int, first: FirstRows, written: bool) -> bool:

@@ -7,6 +7,7 @@ _EXTENSION = re.compile(r"(?<=.)\.[A-Za-z]{2,}[0-9]?$")
 _SUFFIXES = re.compile(
     r"(?<=.)(?:[._-](?:txt|tsv|csv|k2?report2?|report|kraken(?:2|uniq)?|bracken(?:_species)?"
     r"|metaphlan[234]?|profile|bugs_list|humann[234]?|featurecounts"
+    r"|htseq|counts?|ReadsPerGene\.out"
     r"|(?:2_)?genefamilies|(?:3_)?reactions|(?:4_)?pathabundance|(?:5_)?pathcoverage))+$",
     re.IGNORECASE,
 )

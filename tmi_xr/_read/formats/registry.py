@@ -7,6 +7,7 @@ import pandas as pd
 
 from tmi_xr._read.formats.biom import read_biom
 from tmi_xr._read.formats.corpus import read_texts
+from tmi_xr._read.formats.documents import read_text_column
 from tmi_xr._read.formats.exports import read_barplot, read_featurecounts
 from tmi_xr._read.formats.h5ad import read_h5ad
 from tmi_xr._read.formats.input_file import InputFile
@@ -17,6 +18,7 @@ from tmi_xr._read.formats.mothur import read_mothur
 from tmi_xr._read.formats.parquet import read_parquet
 from tmi_xr._read.formats.profiles import read_humann, read_metaphlan
 from tmi_xr._read.formats.qza import read_qza
+from tmi_xr._read.formats.rnaseq import read_htseq, read_star
 from tmi_xr._read.formats.stream import Options, Stream
 from tmi_xr._read.formats.svmlight import read_svmlight
 from tmi_xr._read.formats.tables import read_biom_tsv, read_csv
@@ -59,6 +61,8 @@ FORMATS = {
     "kraken": Format(read_kraken, "columns", (*DELIMITED, "level"), relabel=without_taxids),
     "bracken": Format(read_bracken, "columns", DELIMITED, relabel=without_taxids),
     "featurecounts": Format(read_featurecounts, "columns", DELIMITED),
+    "htseq": Format(read_htseq, "columns", DELIMITED),
+    "star": Format(read_star, "columns", (*DELIMITED, "strand")),
     "10x": Format(read_10x, "columns", ("encoding",), unique_labels=False),
     "h5ad": Format(read_h5ad, "rows", ("layer",), unique_labels=False),
     "uci": Format(read_uci, "rows", _CORPUS),
@@ -67,7 +71,10 @@ FORMATS = {
     "mtx": Format(read_matrix_market, None, _CORPUS),
     "texts": Format(read_texts, "rows", (*_CORPUS, "min_df", "stop_words")),
 }
+FORMATS["documents"] = Format(
+    read_text_column, "rows", (*DELIMITED, "text", *FORMATS["texts"].options)
+)
 # A workbook holds any of the delimited formats, and a store is not parsed.
 NAMES = (*FORMATS, "xlsx", "zarr")
 # The tools that write a file for each sample.
-ONE_SAMPLE = ("kraken", "bracken", "metaphlan", "humann", "featurecounts")
+ONE_SAMPLE = ("kraken", "bracken", "metaphlan", "humann", "featurecounts", "htseq", "star")

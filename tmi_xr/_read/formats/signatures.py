@@ -33,6 +33,8 @@ def tool_of(cells: list[str]) -> str | None:
         return "bracken"
     if start[:6] == FEATURECOUNTS:
         return "featurecounts"
+    if cells[0] == "N_unmapped" and len(cells) == 4:
+        return "star"
     if _HUMANN.fullmatch(cells[0]):
         return "humann"
     if kraken_rank_column(cells) or is_kraken_header(cells) or is_kraken_read(cells):

@@ -42,6 +42,8 @@ class Options:
     layer: str | None = None
     level: Any = None
     columns: Any = None
+    strand: str | None = None
+    text: str | None = None
     min_df: Any = None
     stop_words: Any = None
 

@@ -1,5 +1,6 @@
 """Dense tables in delimited text: the rows that all share, and CSV, TSV and BIOM's TSV."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from tmi_xr._errors import name_some
@@ -19,6 +20,11 @@ from tmi_xr._read.formats.layout import (
 from tmi_xr._read.formats.stream import Labels, Options, Stream, labelled, numbered, transposed
 from tmi_xr._read.formats.totals import is_total_name, without_totals
 from tmi_xr._read.taxonomy import is_lineage_name
+
+_UNASSIGNED = re.compile(
+    r"__(?:no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+    r"|N_(?:unmapped|multimapping|noFeature|ambiguous)"
+)
 
 Keep = Callable[[Row], bool]
 
@@ -67,6 +73,7 @@ def any_table(sheet: Sheet, describes: Describes, keep: Keep | None = None) -> S
     leftovers = [at for at in leftovers if header[at].lower() != "confidence"]
     # Text in the first rows was all the evidence for these.
     guessed = [at for at in leftovers if at and not is_remark_name(header[at])]
+    guessed = [at for at in guessed if not is_total_name(header[at])]
     labels = yield from table(sheet, layout, keep, guessed)
     names = [header[at] for at in leftovers if header[at]]
     told = []
@@ -89,6 +96,7 @@ def table(
     """Stream a table, taking its rows for samples. A number in a `guessed` column is an error."""
     source, grid = sheet.source, Grid(sheet, layout)
     labels: list[str] = []
+    unassigned: list[str] = []
     texts = _Texts(source, layout, grid.others, guessed or [])
 
     def rows() -> Iterator[Row]:
@@ -102,13 +110,17 @@ def table(
                         f"{sheet.header_line} is not the header, name that line with header=.",
                         number,
                     )
-            if keep is None or keep(row):
+            if _UNASSIGNED.fullmatch(row.label):
+                unassigned.append(row.label)
+            elif keep is None or keep(row):
                 labels.append(row.label)
                 if layout.texts:
                     texts.add(row)
                 yield row
 
     height, width = yield from without_totals(source, grid.blocks(rows()), labels, grid.names)
+    if unassigned:
+        source.warn(f"these rows are of no gene and are left out: {name_some(unassigned)}.")
     frame = labelled(labels[:height], texts.columns(height, sheet.delimiter))
     if layout.label is None:
         frame = frame.set_axis(numbered(height, 1).index)
