@@ -7,20 +7,24 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
+import dask.threaded
 import psutil
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import funcname
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
-_FAN_IN = 4
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_FAN_IN = 4  # a task of a tree holds this many sums at once, each as large as Y
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
@@ -77,53 +81,69 @@ def added(*parts: Any) -> Any:
 
 def compute(tasks: Iterable[Any]) -> list[Any]:
     """Compute lazy calls together."""
-    with _running():
-        return list(dask.compute(*tasks, optimize_graph=False))
+    return _run(dask.compute, list(tasks))
 
 
 def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
     """Compute lazy calls and keep the results where they were made."""
-    with _running():
-        return list(dask.persist(*tasks, optimize_graph=False))
+    return _run(dask.persist, list(tasks))
 
 
 def fetch(persisted: Sequence[Delayed]) -> list[Any]:
     """Return the results of `persist`, sooner than `compute` would."""
     if client := active_client():
-        futures_of = sys.modules["distributed"].futures_of
-        return client.gather([futures_of(each)[0] for each in persisted])
+        return client.gather([_futures_of(each)[0] for each in persisted])
     return [dask.core.get(each.dask, each.key) for each in persisted]
 
 
-@contextmanager
-def _running() -> Iterator[None]:
+def _run(method: Callable[..., Any], tasks: list[Any]) -> list[Any]:
+    """Inside a worker's task, work in that task's thread: the cluster may have no other free."""
+    scheduler = None
+    if _in_worker_task():
+        scheduler = _get_from_cluster if held_by_workers(tasks) else dask.get
     with one_blas_thread(), warnings.catch_warnings():
         # Values go into the graph on purpose: see `shared`.
         warnings.filterwarnings("ignore", "Sending large graph")
-        yield
+        return list(method(*tasks, optimize_graph=False, scheduler=scheduler))
 
 
-def active_client() -> Any:
+def _get_from_cluster(*args: Any, **options: Any) -> Any:
+    """Unlike the client's other calls, `get` frees this task's thread while it waits."""
+    return sys.modules["distributed"].get_client().get(*args, **options)
+
+
+def _in_worker_task() -> bool:
+    with suppress(KeyError, ValueError):  # `distributed` is not imported, or this is no worker
+        return sys.modules["distributed"].get_worker() is not None
+    return False
+
+
+def _futures_of(collection: object) -> list["Future"]:
+    distributed = sys.modules.get("distributed")
+    return distributed.futures_of(collection) if distributed else []
+
+
+def active_client() -> "Client | None":
     """Return the `distributed.Client` that work goes to, if there is one."""
-    if "distributed" not in sys.modules:
+    if "distributed" not in sys.modules or _in_worker_task():
         return None
     client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return client if hasattr(client, "scheduler_info") else None
+    return client if isinstance(client, sys.modules["distributed"].Client) else None
 
 
 def on_cluster() -> bool:
     return active_client() is not None
 
 
-def held_by_workers(collection: Any) -> bool:
-    return on_cluster() and bool(sys.modules["distributed"].futures_of(collection))
+def held_by_workers(collection: object) -> bool:
+    return bool(_futures_of(collection))
 
 
 def thread_count() -> int:
     """Return how many tasks the active scheduler runs at once."""
     if client := active_client():
         return max(1, sum(client.nthreads().values()))
-    return dask.config.get("num_workers", None) or CPU_COUNT or os.cpu_count() or 1
+    return 1 if _in_worker_task() else dask.config.get("num_workers", None) or CPU_COUNT
 
 
 def memory_bytes() -> int:
@@ -140,8 +160,8 @@ def memory_bytes() -> int:
 def reuse_freed_memory() -> None:
     """Let a worker keep a little freed memory, up to what glibc allows any other process.
 
-    Dask's default has it fetch every array of 128 kB from the system anew, which makes a pass
-    half as long again. A user's own setting is left alone.
+    Dask's default has it fetch every array of 128 kB from the system anew, which makes a fit
+    about a quarter longer. A user's own setting is left alone.
     """
     if sys.platform == "linux" and os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536":
         mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)  # musl has none
@@ -179,3 +199,19 @@ def one_blas_thread() -> Iterator[None]:
             _blas_users -= 1
             if _blas_users == 0:
                 _blas_limit.restore_original_limits()
+
+
+def _forget_threads() -> None:
+    """A forked child has its parent's pools and client, but none of the threads that serve them."""
+    global _blas_lock
+    _blas_lock = threading.Lock()
+    dask.threaded.default_pool = None
+    dask.threaded.pools.clear()
+    if on_cluster():
+        dask.config.set(scheduler="threads")
+    if "sklearn.cluster" in sys.modules:  # GNU OpenMP's pool cannot be renewed, only left unused
+        threadpool_limits(1, "openmp")
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -124,10 +124,11 @@ def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
     # Blocks that share a band of chunks hold it in memory together. A band that is too tall for
     # that, as when a table is chunked by columns, is read anew for each block.
     band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize
-    if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held_by_workers(array):
+    held = held_by_workers(array)
+    if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held:
         return [task(_read_alone, array[rows]) for rows in slices]
     edges = np.cumsum((0, *array.chunks[0]))
-    chunks = array.to_delayed()
+    chunks = array.to_delayed(optimize_graph=not held)  # which would hide the futures
     tasks = []
     for rows in slices:
         first = np.searchsorted(edges, rows.start, side="right") - 1
