@@ -2,7 +2,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.special import kl_div, rel_entr
 
 import tmi_xr
@@ -131,3 +131,23 @@ def test_each_loss_of_data_is_told_once(halves):
 def test_data_are_told_to_fit_first(halves):
     with pytest.raises(InputError, match="Call fit first"):
         halves[0].tmi.score(halves[1])
+
+
+@pytest.mark.parametrize("options", [{"dispersion": 0.02}, {"dispersion": 0, "weights": "equal"}])
+def test_a_model_explains_some_of_its_own_table_by_its_own_measure(options):
+    """One very deep sample is unlike the others, and is nearly all of the pooled counts."""
+    counts = planted(depth=300)[0]["observed"].values.copy()
+    counts[0] = 3000 * np.random.default_rng(0).permutation(counts[0])
+    table = tmi_xr.from_table(counts)
+    model = table.tmi.fit(1, baseline=True, **options)
+    q, depth = model.tmi.reconstruct().values, counts.sum(1)
+
+    def deviance(q):
+        if not options["dispersion"]:
+            return rel_entr(counts / depth[:, None], q).sum()
+        saturated = stats.multinomial.logpmf(counts, depth, counts / depth[:, None])
+        return np.sum(saturated - stats.dirichlet_multinomial.logpmf(counts, q / 0.02, depth))
+
+    found = model.tmi.score(table)["deviance_explained"]
+    assert literal(counts, q)[2] < 0 < found
+    np.testing.assert_allclose(found, 1 - deviance(q) / deviance(q.mean(axis=0)), rtol=1e-6)

@@ -121,7 +121,8 @@ class AnalysisMethods(Methods):
         xarray.Dataset
             `kl(sample)` in nats, as in a model. `perplexity`, exp(−Σ x·ln q / Σ x) over all counts.
             `deviance_explained`, 1 − Σ total·KL / Σ total·KL₀, where KL₀ is from the mean profile
-            of `data`. `log_likelihood(sample)` is under the model's own likelihood, with its
+            of `data`; with a dispersion or other weights, it is the deviance that the fit used.
+            `log_likelihood(sample)` is under the model's own likelihood, with its
             dispersion. `refitted(sample)` says which samples were placed. A Poisson model's rates
             are scaled by the attr `rate_scale`: these samples' counts over those that were fitted.
 

@@ -39,6 +39,7 @@ class Misfit(NamedTuple):
     log_likelihood: Array  # under the model's own likelihood
     cost: float  # half the deviance
     null_cost: float  # the same for the mean profile
+    deviance: Array  # half of each sample's, under the model's own likelihood
 
     @property
     def perplexity(self) -> float:
@@ -72,9 +73,24 @@ def misfit(
         null_cost += xlogy(totals, np.maximum(1 - missing.times(profile), 1e-300)).sum()
     null_cost -= xlogy(pooled, profile).sum()
     kl = cost / problem.weight[kept]
-    return Misfit(
-        kl, surprise, counts, likelihood + whole * orderings, problem.unit * cost.sum(), null_cost
-    )
+    cost, family = problem.unit * cost, manifold.family
+    saturated = own if family.normalised else own + xlogy(counts, counts) - counts
+    deviance = saturated - likelihood if family.dispersion else cost
+    likelihood = likelihood + whole * orderings
+    return Misfit(kl, surprise, counts, likelihood, cost.sum(), null_cost, deviance)
+
+
+def _explained_as_fitted(
+    problem: Problem, points: Array, manifold: Manifold, kept: Array, found: Misfit, weight: Array
+) -> float:
+    """Return the deviance explained under a fit's own likelihood and weights.
+
+    Such a fit does not minimise Σ total·KL, by which it may look worse than the mean profile.
+    """
+    profile = replace(manifold, family=manifold.family.plain).summed(points[kept])
+    flat = Manifold(np.ones((1, profile.size)), -np.log(profile / profile.sum()), manifold.family)
+    null = misfit(problem, -np.log(problem.totals)[:, None], flat, kept, whole=False)
+    return 1 - (weight @ found.deviance) / (weight @ null.deviance)
 
 
 def score(
@@ -112,6 +128,14 @@ def score(
     scaled = replace(manifold, extensive=extensive, family=model.likelihood)
     problem = scored_problem(samples, model.family, model.method)
     found = misfit(problem, points, scaled, kept, whole=samples.survey.whole)
+    explained, rule = found.deviance_explained, model.extensive.attrs.get("tmi_weights", "total")
+    weight = totals = samples.totals
+    if model.family.normalised and rule != "total":
+        fitted = seen.all() and "fit_weight" in model.dataset
+        weight = model.dataset["fit_weight"].values[rows] if fitted else np.ones(len(rows))
+    if np.isfinite(explained) and (model.likelihood.dispersion or weight is not totals):
+        per_count = (weight / totals)[kept]
+        explained = _explained_as_fitted(problem, points, scaled, kept, found, per_count)
     if refit is None and seen.any() and not other_cells:
         whole = samples.survey.whole and model.pseudocount.is_integer()
         _check_identity(model, labels, rows[seen], found, share if whole else 0)
@@ -119,7 +143,7 @@ def score(
         {
             "kl": variable("kl", ("sample",), found.kl),
             "perplexity": described("perplexity", (), found.perplexity),
-            "deviance_explained": described("deviance_explained", (), found.deviance_explained),
+            "deviance_explained": described("deviance_explained", (), explained),
             "log_likelihood": described("log_likelihood", ("sample",), found.log_likelihood),
             "refitted": described("refitted", ("sample",), new[kept]),
         },
