@@ -38,7 +38,8 @@ def main(data: str, output: str = ".") -> None:
     }
     for name, figure in figures.items():
         hv.save(figure, folder / f"{name}.png", dpi=90)
-    model.tmi.report(folder / "report.html", groups="subject", title="Moving Pictures")
+    page = folder / "report.html"
+    model.tmi.report(page, color="body-site", groups="subject", title="Moving Pictures")
 
 
 if __name__ == "__main__":

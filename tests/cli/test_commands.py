@@ -2,6 +2,9 @@ import errno
 import inspect
 import io
 import re
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +145,17 @@ def test_every_option_of_read_and_fit_has_a_flag(tmi):
         for name in set(inspect.signature(function).parameters) - {"self", "path"}:
             assert f"--{name.replace('_', '-')}" in shown
     assert tmi("--version")[:2] == (0, f"tmi {tmi_xr.__version__}\n")
+
+
+@pytest.mark.parametrize("flags", ["--version", "--help", "fit --help", "fit --no-such-flag"])
+def test_help_imports_no_library(flags, pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text(encoding="utf-8"))
+    module, function = project["project"]["scripts"]["tmi"].split(":")
+    program = f"import {module}; {module}.{function}()"
+    command = [sys.executable, "-X", "importtime", "-c", program, *flags.split()]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
+    assert "tmi" in done.stdout or "tmi: error" in done.stderr
+    assert not re.search(r"\| +(numpy|tmi_xr)$", done.stderr, re.MULTILINE)
 
 
 def test_update_adds_a_table_to_a_stored_model(tmi, table):

@@ -13,7 +13,7 @@ def test_several_inputs(tmi):
     assert tmi("ingest a.kreport b.kreport -o t.zarr")[0] == 0
     assert_table(tmi_xr.read("t.zarr"), [[1, 5, 0], [2, 0, 5]], "ab", "xab")
     status, _, (message,) = tmi("ingest a.kreport b.kreport -o b.kreport --overwrite")
-    assert (status, "would overlap the input b.kreport" in message) == (1, True)
+    assert (status, "b.kreport would overlap the input" in message) == (1, True)
 
 
 def test_each_error_names_the_next_flag(tmi):

@@ -68,6 +68,18 @@ def test_a_writer_killed_after_any_request_leaves_a_whole_store(bucket, monkeypa
         xr.testing.assert_identical(found, old if step < commit else new)
 
 
+def test_a_cached_url_and_one_with_brackets_reach_the_bucket(bucket, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url, options = f"simplecache::{bucket.url}/a [1]", {"storage_options": {"s3": bucket.options}}
+    SPARSE.tmi.save(f"{url}/t.zarr", **options)
+    tmi_xr.read(f"{url}/t.zarr", **options).tmi.export(url, **options)
+    assert {key.partition("/")[0] for key in bucket.keys("a [1]")} == {
+        "t.zarr",
+        "data_observed.tsv",
+    }
+    assert not list(tmp_path.iterdir())
+
+
 def test_other_objects_are_never_replaced(bucket):
     options = {"overwrite": True, "storage_options": bucket.options}
     xr.Dataset().tmi.save(f"{bucket.url}/annotated", **options)

@@ -114,11 +114,16 @@ def test_nothing_is_replaced_unasked_or_by_a_failed_write(model, tmp_path, monke
     assert (len(read(mine)), notes.read_text()) == (13, "notes")
 
 
+def test_variables_with_nearly_one_name_do_not_replace_each_other(table, tmp_path):
+    with pytest.raises(InputError, match=r"data_a_b\.tsv"):
+        table.assign({"a b": table["observed"], "a/b": 2 * table["observed"]}).tmi.export(tmp_path)
+
+
 def test_refusals(model, tmp_path):
     (tmp_path / "file").touch()
     model.tmi.save(tmp_path / "model.zarr")
     for folder, options, message in [
-        ("file", {}, "cannot be made a folder"),
+        ("file", {}, "Not a directory"),
         ("model.zarr", {}, "is a Zarr store"),
         ("out", {"format": "xlsx"}, "format must be one of"),
     ]:
@@ -132,6 +137,6 @@ def test_a_url_gets_the_same_files(model, tmp_path):
     model.tmi.export(tmp_path)
     assert len(files.ls(url)) == len(written)
     assert files.cat(f"{url}/model_samples.tsv") == (tmp_path / "model_samples.tsv").read_bytes()
-    with pytest.raises(InputError, match="already holds"):
+    with pytest.raises(InputError, match="exists"):
         model.tmi.export(url)
     files.rm(url, recursive=True)

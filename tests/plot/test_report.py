@@ -1,7 +1,10 @@
+import json
 import os
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 
@@ -53,7 +56,9 @@ def test_a_stored_model_draws_offline_and_its_labels_stay_text(model, tab, tmp_p
         side=("sample", [f"{MARKUP}{side}" for side in model["side"].values]),
     ).rename(side="<blink>side")
     marked.tmi.save(tmp_path / "model.zarr")
-    tmi_xr.read(tmp_path / "model.zarr").tmi.report(tmp_path / "report.html", title=MARKUP)
+    tmi_xr.read(tmp_path / "model.zarr").tmi.report(
+        tmp_path / "report.html", title=MARKUP, color="<blink>side"
+    )
     assert_clean(tab, tmp_path / "report.html")
     assert tab.value(COLOURED_PIXELS) >= 5
     assert tab.value(f"{EVERY_ELEMENT}.filter(e => e.tagName == 'BLINK').length") == 0
@@ -61,7 +66,7 @@ def test_a_stored_model_draws_offline_and_its_labels_stay_text(model, tab, tmp_p
     text = tab.value("document.body.innerText")
     assert str(marked["kl"].idxmax().item()) in text
     assert marked.tmi.top_states(1)["state"].values[0, 0, 0] in text
-    assert "The colours are <blink>side" in text
+    assert "their values of <blink>side, and nothing else" in text
 
 
 def test_the_menu_recolours_the_points_and_shows_each_test(model, tab, tmp_path):
@@ -91,8 +96,37 @@ def test_the_menu_recolours_the_points_and_shows_each_test(model, tab, tmp_path)
     assert tab.errors() == []
 
 
+def test_the_page_holds_only_the_coords_that_the_call_names(model, tmp_path):
+    private = {
+        "ward": ("sample", ["hush-a", "hush-b"] * 30),
+        "subject": ("sample", [f"hush-{i // 2}" for i in range(60)]),
+        "born": ("sample", pd.date_range("1961-03-01", periods=60)),
+    }
+    for options, said in [
+        ({}, "their labels and nothing else"),
+        ({"color": "side", "groups": "subject"}, "values of <b>side</b>, and nothing else"),
+    ]:
+        page = page_of(model.assign_coords(private), tmp_path, **options)
+        assert said in " ".join(page.split())
+        whole = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert not re.search("hush-|1961-03|>shelf<", whole)
+
+
+@pytest.mark.parametrize("first", [2011, 20110101])
+def test_close_numbers_keep_their_own_texts_and_colours(model, first, tmp_path):
+    years = first + np.arange(60.0) % 9
+    page = page_of(model.assign_coords(year=("sample", years)), tmp_path, color="year")
+    whole = (tmp_path / "report.html").read_text(encoding="utf-8")
+    paint = json.loads(re.search('id="paints">(.*?)</script>', whole)[1])[0]
+    assert [paint["texts"][code] for code in paint["codes"]] == [f"{y:.0f}" for y in years]
+    assert len(set(paint["shades"])) == 9
+    assert f"<span>{first}</span><span>{first + 8}</span>" in page
+
+
 def test_repeated_measures_and_dispersion_are_told(model, tmp_path):
-    page = page_of(model.assign_attrs(dispersion=0.0125), tmp_path, groups="shelf")
+    page = page_of(
+        model.assign_attrs(dispersion=0.0125), tmp_path, groups="shelf", menu=["shelf", "side"]
+    )
     assert "repeated measures of <b>shelf</b>" in page
     assert "There is no test. &#39;shelf&#39; cannot be tested" in page
     assert "<th>Dispersion</th><td>0.0125</td>" in page

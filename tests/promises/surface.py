@@ -11,7 +11,7 @@ from pathlib import Path
 import xarray as xr
 
 import tmi_xr
-from tmi_xr._cli.parser import build_parser
+from _tmi_cli.parser import build_parser
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 

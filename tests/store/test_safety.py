@@ -40,8 +40,6 @@ path, moment = sys.argv[1:]
 def die(*args):
     os.kill(os.getpid(), signal.SIGKILL)
 
-if moment == "before the swap":
-    folders._commit = die
 if moment == "between renames":
     folders._exchange = lambda first, second: False
     rename = folders.Path.rename
@@ -54,7 +52,7 @@ for number in itertools.count(1):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("moment", ["before the swap", "between renames", "any"])
+@pytest.mark.parametrize("moment", ["between renames", "any"])
 def test_a_killed_writer_leaves_a_whole_store(moment, tmp_path):
     path = tmp_path / "a"
     tmi_xr.make_model(np.zeros((3, 1)), np.zeros((1, 4))).tmi.save(path)
@@ -84,7 +82,7 @@ def test_ctrl_c_at_every_rename(can_exchange, tmp_path, monkeypatch):
         calls = itertools.count()
 
         def interrupted(old, new, calls=calls, fatal=fatal):
-            if old.name in ("a", "new") and next(calls) == fatal:
+            if "a" in (old.name, new.name) and next(calls) == fatal:
                 raise KeyboardInterrupt
             return rename(old, new)
 

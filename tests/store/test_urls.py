@@ -12,6 +12,7 @@ import fsspec
 import numpy as np
 import pytest
 import xarray as xr
+from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.memory import MemoryFileSystem
 from scipy import sparse
 
@@ -118,9 +119,22 @@ def test_a_reader_that_meets_a_writer_opens_the_new_store(url, monkeypatch):
     xr.testing.assert_identical(open_store(url), NEW)
 
 
+class Remote(LocalFileSystem):
+    """Like SFTP, it needs folders made, and can rename."""
+
+    protocol = "remote"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("remote://"))
+
+
 def test_a_file_system_with_folders(tmp_path):
+    fsspec.register_implementation("remote", Remote, clobber=True)
+    NEW.tmi.export(f"remote://{tmp_path}/flat [1]")
+    assert os.listdir(tmp_path / "flat [1]") == ["result_xs.tsv"]
     for table in OLD, SPARSE:
-        table.tmi.save(f"local://{tmp_path}/new/a", overwrite=True)
+        table.tmi.save(f"remote://{tmp_path}/new/a", overwrite=True)
     xr.testing.assert_identical(open_store(tmp_path / "new/a"), SPARSE)
     assert sorted(os.listdir(tmp_path / "new/a")) == ["_tmi", "sample", "state", "zarr.json"]
 

@@ -9,6 +9,7 @@ import xarray as xr
 from tmi_xr._accessor.base import Methods
 from tmi_xr._embed import distances, methods, ordination, project
 from tmi_xr._embed.roles import Roles
+from tmi_xr._store import StorageOptions, location_of
 
 
 class EmbeddingMethods(Methods):
@@ -227,11 +228,20 @@ class EmbeddingMethods(Methods):
             new = reference.tmi.transform(new)
         return project.project(self._obj, new, reference)
 
-    def to_ordination(self, path: str | os.PathLike[str]) -> None:
+    def to_ordination(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: StorageOptions = None,
+    ) -> None:
         """Write this embedding as the text file that scikit-bio, QIIME 2 and Emperor read.
 
         The format cannot mark time-like modes, so they are written like the others, with a
         warning. Its "proportion explained" is PCoA's: each eigenvalue over the sum of all the
         positive ones, and 0 for a time-like mode.
+
+        An earlier ordination at the path or URL is replaced, and any other file only with
+        `overwrite`. `storage_options` are as in `save`.
         """
-        ordination.to_ordination(self._obj, path)
+        ordination.to_ordination(self._obj, location_of(path, storage_options), overwrite)

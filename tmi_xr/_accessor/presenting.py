@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+from tmi_xr._store import location_of
 
 
 class PresentingMethods(Methods):
@@ -40,14 +41,8 @@ class PresentingMethods(Methods):
         """
         from tmi_xr._export.files import export
 
-        return export(
-            self._obj,
-            folder,
-            format=format,
-            overwrite=overwrite,
-            storage_options=storage_options,
-            progress=progress,
-        )
+        obj, target = self._obj, location_of(folder, storage_options)
+        return export([obj], target, format, overwrite, progress)
 
     def report(
         self,
@@ -73,10 +68,10 @@ class PresentingMethods(Methods):
         path
             The file or URL to write. An earlier report there is replaced.
         color
-            The first colouring. By default, the category that best separates the samples.
+            The first colouring. By default, the first of the menu, or each sample's leading topic.
         menu
-            The other coords to offer; by default up to 24. The page holds their values, so pass
-            `[]` if it is to be shared and they are not.
+            More coords to offer as colourings. The page holds the samples' labels, and the values
+            of `color` and of these, but of no other coord of the samples.
         groups
             Repeated measures, as in `permanova`.
         label
@@ -90,18 +85,8 @@ class PresentingMethods(Methods):
         """
         from tmi_xr._report.page import report
 
-        report(
-            self._obj,
-            path,
-            color=color,
-            menu=menu,
-            groups=groups,
-            label=label,
-            title=title,
-            overwrite=overwrite,
-            storage_options=storage_options,
-            progress=progress,
-        )
+        obj, target = self._obj, location_of(path, storage_options)
+        report(obj, target, overwrite, color, menu, groups, label, title, progress)
 
 
 class PresentingPlots(Methods):

@@ -1,37 +1,46 @@
-"""The `tmi` command."""
+"""Running the `tmi` command. Its parser is in `_tmi_cli`."""
 
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
+from _tmi_cli import INTERRUPTED, build_parser
 from tmi_xr import InputError
+from tmi_xr._cli import commands
+from tmi_xr._cli.cluster import scheduler
 from tmi_xr._cli.console import in_flags, say
-from tmi_xr._cli.parser import build_parser
+from tmi_xr._cli.paths import check_outputs
+from tmi_xr._store.outputs import protecting_inputs
 
-_FAILED, _INTERRUPTED, _PIPE_CLOSED = 1, 130, 141
+_FAILED, _PIPE_CLOSED = 1, 141  # the second as a shell reports SIGPIPE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
-    args = build_parser().parse_args(argv)
+    return run(build_parser().parse_args(argv))
 
-    def show(message: Any, *where: Any, **more: Any) -> None:
+
+def run(args: Namespace) -> int:
+    """Run a parsed command, and return its exit status."""
+    if vars(args).get("quiet"):
+        args.progress = False
+
+    def show(message: object, *where: object, **more: object) -> None:
         say(f"tmi: warning: {in_flags(str(message), args)}")
 
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), protecting_inputs():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = show
-            args.run(args)
+            check_outputs(args)
+            with scheduler(args):
+                getattr(commands, args.command)(args)
             sys.stdout.flush()
     except KeyboardInterrupt:
-        resume = " The same command resumes from the checkpoint." * bool(
-            vars(args).get("checkpoint")
-        )
-        say(f"tmi: interrupted.{resume}")
-        return _INTERRUPTED
+        resume = " The same command resumes from the checkpoint."
+        say(f"tmi: interrupted.{resume if vars(args).get('checkpoint') else ''}")
+        return INTERRUPTED
     except BrokenPipeError:  # as in `tmi info table.biom | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED

@@ -6,20 +6,20 @@ import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from types import FrameType
 
 from tmi_xr import InputError
 from tmi_xr._cli.console import note
 
 _LOOPBACK = "127.0.0.1"
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 10  # Dask's 30 is a long wait to learn of a mistyped address
 
 
 @contextmanager
 def scheduler(args: Namespace) -> Iterator[None]:
-    if args.workers is None and args.scheduler is None:
+    if vars(args).get("workers") is None and vars(args).get("scheduler") is None:
         yield
         return
     from dask.system import CPU_COUNT
@@ -59,7 +59,7 @@ def scheduler(args: Namespace) -> Iterator[None]:
             ) from error
 
 
-def _give_up(number: int, frame: Any) -> None:
+def _give_up(number: int, frame: FrameType | None) -> None:
     """Stop the work, and let nothing disturb the shutdown.
 
     Unwinding releases results that Dask's own thread still waits for, and it would log each of
@@ -70,17 +70,19 @@ def _give_up(number: int, frame: Any) -> None:
     raise KeyboardInterrupt
 
 
-def _interrupt_again(swallowed: Any) -> None:
+def _interrupt_again(swallowed: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception that lands in a finaliser, and Dask's futures have many."""
     if swallowed.exc_type is KeyboardInterrupt:
         threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
 
 
 @contextmanager
-def _on_ctrl_c(handler: Any) -> Iterator[None]:
+def _on_ctrl_c(
+    handler: Callable[[int, FrameType | None], None] | signal.Handlers,
+) -> Iterator[None]:
     before = signal.getsignal(signal.SIGINT)
     if before is signal.SIG_IGN or threading.current_thread() is not threading.main_thread():
-        yield  # a job in the background stays deaf, and only the main thread gets signals
+        yield  # a job in the background ignores Ctrl-C, and only the main thread gets signals
         return
     signal.signal(signal.SIGINT, handler)
     try:

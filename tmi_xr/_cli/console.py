@@ -5,26 +5,22 @@ import shlex
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
+import pandas as pd
 from tqdm import tqdm
 
+from _tmi_cli.parser import plain
 from tmi_xr._store import without_logins
 
-_SLOW_SECONDS = 5
+_SLOW_SECONDS = 5  # of silence, after which a user wonders what is going on
 _ARGUMENT = re.compile(
     r"""(?<!\w)'[^']*' | \w\([^()]*\) | \S*/\S*  # labels, Python calls and paths stay as they are
     | \b(?P<name>[a-z_]+)=(?P<file>\{'(?P<role>\w+)':\ )?
       (?: True | '(?P<text>[^']*)' | (?P<word>\w+) | \((?P<several>[\w, ]+)\) )? (?(file)\})""",
     re.VERBOSE,
 )
-
-
-def plain(text: Any) -> str:
-    """Return one line, in which no label can move the cursor or change the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def say(text: str) -> None:
@@ -55,11 +51,22 @@ def step(args: Namespace, text: str) -> Iterator[None]:
     tell()
 
 
-def show(facts: dict[str, Any]) -> None:
+def show(facts: Mapping[str, object]) -> None:
     """Print `name  value` lines to stdout."""
     width = max(map(len, facts))
     for name, value in facts.items():
         print(f"{name:<{width}}  {plain(value)}")
+
+
+def show_table(table: pd.DataFrame) -> None:
+    """Print a table to stdout, with its columns lined up."""
+    columns = [
+        [plain(name), *map("{:.4g}".format if values.dtype.kind == "f" else plain, values)]
+        for name, values in table.items()
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def in_flags(message: str, args: Namespace) -> str:
@@ -73,4 +80,4 @@ def in_flags(message: str, args: Namespace) -> str:
         typed = shlex.quote(value) if value else (match["several"] or "").replace(",", "").upper()
         return f"--{match['name'].replace('_', '-')} {typed}".strip()
 
-    return _ARGUMENT.sub(flag, message.replace(" (--overwrite on the command line)", ""))
+    return _ARGUMENT.sub(flag, message)

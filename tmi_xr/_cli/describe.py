@@ -1,12 +1,15 @@
 """The facts that the command prints about a table, a model, an embedding or a test."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Array
+from tmi_xr._report.settings import number, settings
 
-def describe(ds: xr.Dataset) -> dict[str, Any]:
+
+def describe(ds: xr.Dataset) -> dict[str, object]:
     if "extensive" in ds:
         facts = _model(ds)
     elif "embedding" in ds:
@@ -28,7 +31,7 @@ def describe(ds: xr.Dataset) -> dict[str, Any]:
     return facts
 
 
-def table_names(ds: xr.Dataset) -> list[Any]:
+def table_names(ds: xr.Dataset) -> list[Hashable]:
     return [name for name, values in ds.items() if set(values.dims) == {"sample", "state"}]
 
 
@@ -36,56 +39,37 @@ def size(ds: xr.Dataset) -> str:
     return " × ".join(f"{ds.sizes[d]:,} {d}s" for d in ("sample", "state") if d in ds.sizes)
 
 
-def _some(values: Any, limit: int = 10) -> str:
+def _some(values: Sequence[object] | Array, limit: int = 10) -> str:
     return ", ".join(str(value)[:60] for value in values[:limit]) + ", ..." * (len(values) > limit)
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
-
-
-def _spread(values: Any) -> str:
-    low, middle, high = map(_number, np.quantile(values, [0, 0.5, 1]))
+def _spread(values: Array) -> str:
+    low, middle, high = map(number, np.quantile(values, [0, 0.5, 1]))
     return f"{low} to {high}, median {middle}"
 
 
-def _table(ds: xr.Dataset) -> dict[str, Any]:
+def _table(ds: xr.Dataset) -> dict[str, object]:
     summary = ds.tmi.summary()
     depth = summary["depth"].values
     return {
         "kind": "table",
         "size": size(ds),
-        "total": _number(depth.sum()),
+        "total": number(depth.sum()),
         "non-zeros": f"{int(summary['richness'].sum()):,} ({1 - float(summary['sparsity']):.2%})",
         "depth": _spread(depth),
         "empty": f"{(depth == 0).sum():,} samples, {int((summary['count'] == 0).sum()):,} states",
     }
 
 
-def _model(ds: xr.Dataset) -> dict[str, Any]:
-    facts = {
-        "kind": "model",
-        "size": size(ds),
-        "components": ds.sizes.get("component", 1),
-        "family": ds["extensive"].attrs.get("tmi_family", "unknown"),
-    }
-    if "method" in ds.attrs:
-        facts["method"] = ds.attrs["method"]
-    if ds.attrs.get("dispersion", 0) > 0:
-        facts["dispersion"] = _number(ds.attrs["dispersion"])
-    if "known" in ds.dims:
-        facts["known"] = _some(ds["known"].values)
-    if "loss" in ds:
-        facts["objective"] = f"{ds['loss'].values[-1]:.8g} after {ds.sizes['iteration']} passes"
-    if "converged" in ds.attrs:
-        reason = ds.attrs.get("stop_reason", "stopped")
-        facts["converged"] = "yes" if ds.attrs["converged"] else f"no ({reason})"
+def _model(ds: xr.Dataset) -> dict[str, object]:
+    facts = {"kind": "model", "size": size(ds), "components": ds.sizes.get("component", 1)}
+    facts |= settings(ds)
     if "kl" in ds and ds["kl"].count():
         facts["kl"] = _spread(ds["kl"].values[ds["kl"].notnull().values])
     return facts
 
 
-def _embedding(ds: xr.Dataset) -> dict[str, Any]:
+def _embedding(ds: xr.Dataset) -> dict[str, object]:
     return {
         "kind": "embedding",
         "size": f"{size(ds)} × {ds['eigenvalue'].size} modes",
@@ -95,7 +79,7 @@ def _embedding(ds: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _test(ds: xr.Dataset) -> dict[str, Any]:
+def _test(ds: xr.Dataset) -> dict[str, object]:
     attrs = ds.attrs
     read_as = f"{attrs['n_levels']:,} categories" if attrs["n_levels"] else "a number"
     facts = {"kind": attrs["test"], "by": f"{attrs['by']} ({read_as})"}

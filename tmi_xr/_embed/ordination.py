@@ -1,7 +1,5 @@
 """The ordination file that scikit-bio, QIIME 2 and Emperor read."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,8 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._embed.modes import as_embedding
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._store import Location
+from tmi_xr._store.outputs import Kind, write_file
 
 
 def shares(embedding: xr.Dataset) -> Array:
@@ -31,7 +31,7 @@ def check_labels(labels: Any, dim: str = "sample") -> None:
         )
 
 
-def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) -> None:
+def to_ordination(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bool) -> None:
     embedding, dim = as_embedding(obj)
     labels = embedding[dim].to_index().astype(str).tolist()
     check_labels(labels, dim)
@@ -59,7 +59,7 @@ def to_ordination(obj: xr.Dataset | xr.DataArray, path: str | os.PathLike[str]) 
         ["Site constraints\t0\t0"],
     ]
     text = "\n\n".join("\n".join(lines) for lines in sections) + "\n"
-    Path(path).expanduser().write_text(text, encoding="utf-8", newline="\n")
+    write_file(target, text.encode(), overwrite, Kind("an ordination", b"Eigvals\t"))
 
 
 def _row(values: Array) -> str:

@@ -1,84 +1,53 @@
 """Writing flat tables into a folder, here or at a URL."""
 
 import codecs
-import posixpath
-import uuid
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 from pyarrow import csv, parquet
+from tqdm import tqdm
 
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._export.sheets import sheets
+from tmi_xr._export.sheets import Sheet, sheets
 from tmi_xr._schema.arguments import one_of
-from tmi_xr._store import Location, StorageOptions, is_store, location_of
+from tmi_xr._store import Location, is_store
+from tmi_xr._store.outputs import write_files
 
-FORMATS = ("tsv", "csv", "parquet")
 # What a spreadsheet would run. A lone sign or a signed number is harmless, and stays as it is.
 _FORMULA, _HARMLESS = r"^(\s*[=+\-@]|[\t\r])", r"^[+\-]\d*\.?\d*$"
 
 
 def export(
-    obj: xr.Dataset | xr.DataArray,
-    folder: Any,
-    *,
+    results: Sequence[xr.Dataset | xr.DataArray],
+    folder: Location,
     format: str,
     overwrite: bool,
-    storage_options: StorageOptions,
     progress: bool | None,
 ) -> list[str]:
-    one_of("format", format, FORMATS)
-    place, found = location_of(folder, storage_options), sheets(obj)
-    names = [f"{sheet.name}.{format}" for sheet in found]
-    files, root = place.open()
-    # Excel takes a CSV without this mark for a local code page.
-    mark = codecs.BOM_UTF8 if format == "csv" and not _is_ascii(obj) else b""
-    drafts = [posixpath.join(root, f".tmi-{uuid.uuid4().hex}") for _ in names]
-    total = sum(sheet.n_pieces for sheet in found)
-    with place.reporting_errors(), progress_bar(progress, total=total, desc="export") as bar:
-        _check_folder(place, names, overwrite)
-        try:
-            for sheet, draft in zip(found, drafts, strict=True):
-                with files.open(draft, "wb") as file:
-                    file.write(mark)
-                    _write(sheet.pieces(), file, format, bar)
-            for draft, name in zip(drafts, names, strict=True):
-                files.mv(draft, posixpath.join(root, name))
-        except BaseException:
-            for draft in drafts:
-                with suppress(OSError):
-                    files.rm_file(draft)
-            raise
-    return [str(place / name) for name in names]
-
-
-def _check_folder(place: Location, names: list[str], overwrite: bool) -> None:
-    files, root = place.open()
-    if is_store(place):
-        raise InputError(f"{place} is a Zarr store. Export to a folder of its own.")
-    if not files.async_impl:  # an object store has no folders, and would make a bucket
-        try:
-            files.makedirs(root, exist_ok=True)
-        except OSError as error:
-            reason = error.strerror or type(error).__name__
-            raise InputError(
-                f"{place} cannot be made a folder: {reason}. Choose another."
-            ) from None
-    taken = [name for name in names if files.exists(posixpath.join(root, name))]
-    if folders := [name for name in taken if files.isdir(posixpath.join(root, name))]:
-        raise InputError(f"{place} has folders named {name_some(folders)}. Choose another path.")
-    if taken and not overwrite:
+    one_of("format", format, ("tsv", "csv", "parquet"))
+    if is_store(folder):
+        raise InputError(f"{folder} is a Zarr store. Export to a folder of its own.")
+    found = [sheet for result in results for sheet in sheets(result)]
+    names = pd.Index([f"{sheet.name}.{format}" for sheet in found])
+    if len(repeated := names[names.str.casefold().duplicated()].unique()):  # as macOS compares
         raise InputError(
-            f"{place} already holds {name_some(taken)}. Choose another folder, or replace them "
-            "with overwrite=True."
+            f"Two tables would both be written as {name_some(repeated)}. Export results of one "
+            "kind to separate folders, and rename variables whose names are nearly the same."
         )
+    # Excel takes a CSV without this mark for a local code page.
+    mark = codecs.BOM_UTF8 if format == "csv" and not all(map(_is_ascii, results)) else b""
+    targets = [folder / name for name in names]
+    with progress_bar(progress, total=sum(s.n_pieces for s in found), desc="export") as bar:
+        writers = [partial(_write, sheet, format, mark, bar) for sheet in found]
+        write_files(list(zip(targets, writers, strict=True)), overwrite)
+    return list(map(str, targets))
 
 
 def _is_ascii(obj: xr.Dataset | xr.DataArray) -> bool:
@@ -87,8 +56,9 @@ def _is_ascii(obj: xr.Dataset | xr.DataArray) -> bool:
     return all(str(text).isascii() for text in chain(variables, obj.attrs.values(), *labels))
 
 
-def _write(pieces: Iterator[pd.DataFrame], file: IO[bytes], format: str, bar: Any) -> None:
-    tables = map(_typed if format == "parquet" else _for_spreadsheets, pieces)
+def _write(sheet: Sheet, format: str, mark: bytes, bar: tqdm, file: IO[bytes]) -> None:
+    file.write(mark)
+    tables = map(_typed if format == "parquet" else _for_spreadsheets, sheet.pieces())
     first = next(tables)
     if format == "parquet":
         writer = parquet.ParquetWriter(file, first.schema)
@@ -117,7 +87,7 @@ def _for_spreadsheets(frame: pd.DataFrame) -> pa.Table:
     return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
 
 
-def _inert(texts: Any) -> Any:
+def _inert(texts: pa.Array) -> pa.Array:
     """Put an apostrophe before each text that would be taken for a formula."""
     marked = pc.replace_substring_regex(texts, _FORMULA, r"'\1", max_replacements=1)
     return pc.if_else(pc.match_substring_regex(texts, _HARMLESS), texts, marked)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 from io import BytesIO
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 import holoviews as hv
@@ -13,6 +13,8 @@ from bokeh.resources import Resources
 
 from tmi_xr._errors import InputError
 from tmi_xr._plot import style
+from tmi_xr._store import Location
+from tmi_xr._store.outputs import write_file
 
 _PRINTED, _DOTS_AN_INCH = (".pdf", ".svg", ".png"), 300
 
@@ -28,11 +30,10 @@ def embedded(figures: dict[str, Any]) -> dict[str, Any]:
     return {"library": library, "script": script, "plots": places}
 
 
-def save_plot(draw: Callable[[], Any], path: str) -> None:
+def save_plot(draw: Callable[[], Any], target: Location, overwrite: bool) -> None:
     """Call `draw` once the back end that the file's suffix needs is loaded."""
-    target = Path(path).expanduser()
-    if (suffix := target.suffix.lower()) not in (*_PRINTED, ".html"):
-        raise InputError(f"A plot's file must end in .pdf, .svg, .png or .html, unlike {path}.")
+    if (suffix := PurePosixPath(target.address).suffix.lower()) not in (*_PRINTED, ".html"):
+        raise InputError(f"A plot's file must end in .pdf, .svg, .png or .html, unlike {target}.")
     if suffix == ".html":
         page = embedded({"only": hv.render(draw(), backend="bokeh")})
         scripts = "".join(f"<script>{code}</script>" for code in page["library"])
@@ -45,5 +46,4 @@ def save_plot(draw: Callable[[], Any], path: str) -> None:
         drawn = BytesIO()
         hv.save(draw(), drawn, fmt=suffix[1:], backend="matplotlib", dpi=_DOTS_AN_INCH)
         content = drawn.getvalue()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(content)
+    write_file(target, content, overwrite)

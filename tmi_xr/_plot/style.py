@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import holoviews as hv
 import numpy as np
 import pandas as pd
+import xarray as xr
 from bokeh.models import HoverTool
 
 from tmi_xr._arrays import Array
+
+Plot: TypeAlias = hv.core.Dimensioned  # an element, an overlay or a layout
+Coord: TypeAlias = str | xr.DataArray  # a coord's name, or values to match by label
 
 FRAME = 420  # pixels along a plot's longer side
 BLUE, RED, GREY = "#1f77b4", "#d62728", "#b0b0b0"
@@ -74,7 +78,12 @@ def hover_tool(columns: Mapping[str, Any]) -> HoverTool:
 def as_text(values: Any) -> Array:
     """Return labels of any type as strings, with gaps marked."""
     series = pd.Series(np.asarray(values))
-    text = series.map("{:.6g}".format) if series.dtype.kind == "f" else series.astype(str)
+    text = series.astype(str)
+    if series.dtype.kind == "f":
+        # Six digits read best, but must not merge values, or round a date such as 20110101.
+        short = series.map("{:.6g}".format)
+        suffices = short[series.notna()].nunique() == series.nunique() and series.abs().max() < 1e5
+        text = short if suffices else text.str.removesuffix(".0")
     # Zarr stores a missing string as "".
     return np.where(series.isna() | (text == ""), MISSING, text.to_numpy(dtype=object))
 

@@ -1,11 +1,9 @@
 """One HTML page about a model, which needs no data and no network."""
 
-from importlib import resources
-from typing import Any
+from collections.abc import Sequence
 
 import holoviews as hv
 import jinja2
-import numpy as np
 import xarray as xr
 from bokeh.models import HoverTool
 from bokeh.models.renderers.glyph_renderer import GlyphRenderer
@@ -18,28 +16,28 @@ from tmi_xr._plot.diagnostics import loss
 from tmi_xr._plot.embedding import embedding, spectrum
 from tmi_xr._plot.saving import embedded
 from tmi_xr._plot.states import state_names
+from tmi_xr._plot.style import Coord, Plot
 from tmi_xr._report import findings
-from tmi_xr._report.menu import MOST_TESTED, Menu, ranked_coords
-from tmi_xr._report.target import checked_target, write_page
+from tmi_xr._report.menu import MOST_TESTED, option, tested_option
+from tmi_xr._report.settings import settings
 from tmi_xr._schema.along import values_along
-from tmi_xr._schema.model import as_model
-from tmi_xr._store import StorageOptions
+from tmi_xr._schema.model import Model, as_model
+from tmi_xr._store import Location
+from tmi_xr._store.outputs import Kind, check_file, write_file
 
-_FRAME = (740, 540)  # pixels
-_MOST_DRAWN = 20_000
+_FRAME = (740, 540)  # pixels that the page has beside the menu
+_REPORT = Kind("a report", b'<meta name="generator" content="tmi_xr')
 
 
 def report(
     obj: xr.Dataset | xr.DataArray,
-    path: Any,
-    *,
-    color: Any,
-    menu: Any,
-    groups: Any,
+    target: Location,
+    overwrite: bool,
+    color: Coord | None,
+    menu: Sequence[str] | None,
+    groups: Coord | None,
     label: str | None,
     title: str | None,
-    overwrite: bool,
-    storage_options: StorageOptions,
     progress: bool | None,
 ) -> None:
     model = as_model(obj).with_one_sample_dim()
@@ -48,86 +46,80 @@ def report(
             f"A report describes samples, and this model's λ lie over {dict(model.intensive.sizes)}"
             ". Pass a model from fit or transform; draw a path with plot.embedding()."
         )
-    # A model may have been merged with its data, which stay where they are.
-    tables = [name for name, v in model.dataset.items() if {"sample", "state"} <= set(v.dims)]
-    ds = model.dataset.drop_vars(tables).assign_coords(sample=model.intensive["sample"].values)
-    model = as_model(ds.compute())
-    target = checked_target(path, overwrite, storage_options)
+    check_file(target, overwrite, _REPORT)
     state_names(model, [0], label)
-    given, repeated = (
-        None if what is None else values_along(model.dataset, what, "sample", argument)
-        for argument, what in (("color", color), ("groups", groups))
-    )
-    if menu is not None:
-        names = [menu] if isinstance(menu, str) else menu
-        menu = [values_along(model.dataset, what, "sample", "menu") for what in names]
+    ds = model.dataset.assign_coords(sample=model.intensive["sample"].values)
 
-    plots: dict[str, Any] = {}
-    page: dict[str, Any] = {
+    def named(what: Coord, argument: str) -> xr.DataArray:
+        array = values_along(ds, what, "sample", argument).compute()
+        return xr.DataArray(array.variable, name=array.name or argument)
+
+    colorings = {} if color is None else {(first := named(color, "color")).name: first}
+    for name in [menu] if isinstance(menu, str) else () if menu is None else menu:
+        colorings.setdefault((other := named(name, "menu")).name, other)
+    repeated = None if groups is None else named(groups, "groups")
+    # The page is made without the other metadata, so it cannot hold them. Nor is a table loaded.
+    metadata = [name for name, coord in ds.coords.items() if coord.dims == ("sample",)]
+    tables = [name for name, values in ds.items() if {"sample", "state"} <= set(values.dims)]
+    model = as_model(ds.drop_vars({*metadata, *tables} - {"sample"}).compute())
+
+    page: dict[str, object] = {
         "heading": title or "TMI model report",
+        "held": list(colorings),
         "cards": findings.headline(model),
-        "settings": findings.settings(model),
+        "settings": settings(model.dataset),
         "stopped": not model.dataset.attrs.get("converged", 1),
         "caution": caution(model.dataset),
         "components": findings.components(model, label),
         "n_components": model.extensive.sizes["component"],
+        "worst": findings.worst_fitted(model, next(iter(colorings.values()), None)),
     }
-    if "loss" in model.dataset:
-        plots["loss"] = loss(model.dataset)
-    if model.intensive.sizes["sample"] > 1:
-        with progress_bar(progress, total=4, desc="report", unit=" steps") as bar:
-            modes, page["method"] = findings.embedded(model)
-            bar.update()
-            drawn = _drawn(modes)
-            rows = findings.rows_of(model, drawn)
-            topics = findings.topics_of(as_model(model.dataset.isel(sample=rows)))
-            bar.update()
-            if menu is None:
-                names, telling = ranked_coords(model, drawn["embedding"].values[:, :2], rows)
-                menu = [model.dataset[name] for name in names]
-                if given is None and telling:
-                    given, page["chosen_color"] = menu[0], names[0]
-            page["options"] = _colorings(Menu(model, rows, repeated), given, menu, topics)
-            bar.update()
-            page["topics"] = topics and findings.topic_cards(topics, model, label)
-            page["n_drawn"] = len(rows) * (len(rows) < modes.sizes["sample"])
-            page["n_tested"] = MOST_TESTED * (len(model.intensive) > MOST_TESTED)
-            page["groups"] = None if repeated is None else repeated.name or "groups"
-            plots["embedding"] = embedding(drawn, None, frame=_FRAME)
-            plots["spectrum"] = spectrum(modes.isel(mode=slice(10)), log=True)
-            page["depth"], plots["depth"] = findings.depth_check(model, modes)
-            bar.update()
-    page["worst"] = findings.worst_fitted(model, given)
-    write_page(
-        target, _html(page, {name: plot for name, plot in plots.items() if plot is not None})
-    )
+    plots = {"loss": loss(model.dataset)} if "loss" in model.dataset else {}
+    if len(model.intensive) > 1:
+        _add_embedding(page, plots, model, list(colorings.values()), repeated, label, progress)
+    write_file(target, _html(page, plots).encode(), overwrite, _REPORT)
 
 
-def _drawn(modes: xr.Dataset) -> xr.Dataset:
-    """Return as many points as can each be recoloured, and labelled."""
-    order = np.random.default_rng(0).permutation(modes.sizes["sample"])
-    return modes.isel(sample=np.sort(order[:_MOST_DRAWN]))
+def _add_embedding(
+    page: dict[str, object],
+    plots: dict[str, Plot],
+    model: Model,
+    colorings: list[xr.DataArray],
+    groups: xr.DataArray | None,
+    label: str | None,
+    progress: bool | None,
+) -> None:
+    """Add the sections that take several samples."""
+    with progress_bar(progress, total=3, desc="report", unit=" steps") as bar:
+        modes, rows, page["method"] = findings.quick_embedding(model)
+        drawn = findings.drawn_at_random(len(rows), findings.MOST_DRAWN)
+        bar.update()
+        options = [tested_option(model.dataset, by, groups, rows[drawn]) for by in colorings]
+        bar.update()
+        if topics := findings.topics_of(model.dataset.isel(sample=rows[drawn])):
+            page["topics"] = findings.topic_cards(topics, model, label)
+            leading = topics["share"].values.argmax(axis=1).astype(str)
+            note = "Topics are found from these points, so there is no test of them."
+            options.append(option(colors_of("leading topic", leading)) | {"notes": [note]})
+        bar.update()
+    page["options"] = options
+    page["n_drawn"] = len(drawn) * (len(drawn) < len(rows))
+    page["n_tested"] = MOST_TESTED * (len(model.intensive) > MOST_TESTED)
+    page["groups"] = None if groups is None else groups.name
+    page["depth"], plots["depth"] = findings.depth_check(model, modes, rows)
+    plots["embedding"] = embedding(modes.isel(sample=drawn), None, frame=_FRAME)
+    plots["spectrum"] = spectrum(modes, log=True)
 
 
-def _colorings(menu: Menu, first: Any, others: list[Any], topics: xr.Dataset | None) -> list[Any]:
-    if first is not None:
-        others = [first, *(other for other in others if other.name != first.name)]
-    for array in others:
-        menu.offer(array)
-    if topics is not None:
-        leading = topics["share"].values.argmax(axis=1).astype(str)
-        note = "Topics are found from these points, so there is no test of them."
-        menu.add(colors_of("leading topic", leading), notes=[note])
-    return menu.options
-
-
-def _html(page: dict[str, Any], plots: dict[str, Any]) -> str:
-    figures = {name: hv.render(plot, backend="bokeh") for name, plot in plots.items()}
+def _html(page: dict[str, object], plots: dict[str, Plot]) -> str:
+    figures = {n: hv.render(plot, backend="bokeh") for n, plot in plots.items() if plot is not None}
     if page.get("options"):  # the page's script finds the points by name, and colours them
         figures["embedding"].select_one(GlyphRenderer).name = "points"
         figures["embedding"].select_one(HoverTool).tooltips += [("colour", "@text")]
-    if figures:
-        page = page | embedded(figures)
-    source = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(source).render(page)
+    loader = jinja2.PackageLoader(__package__, ".")
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return templates.get_template("report.html").render(
+        page, **embedded(figures) if figures else {}
+    )

@@ -1,17 +1,16 @@
-"""Zarr stores: opening any, and writing ours all or nothing. docs/stores.md has the layout.
+"""Opening Zarr stores, and writing every output. docs/stores.md has the layout.
 
-A store is named by a path, by an fsspec URL with `storage_options`, or by a `Location`, which
-holds both. Zarr is slow to import, so the modules that need it are imported on first use.
+Zarr is slow to import, so the modules that need it are imported on first use.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import xarray as xr
 
 from tmi_xr._arrays import Rows
-from tmi_xr._store.location import Location, StorageOptions, location_of, without_logins
-from tmi_xr._store.place import check_writable, is_store, target_of
+from tmi_xr._store.layout import is_store
+from tmi_xr._store.location import Location, Place, StorageOptions, location_of, without_logins
+from tmi_xr._store.outputs import check_writable, note_input
 
 __all__ = [
     "Location",
@@ -19,6 +18,7 @@ __all__ = [
     "check_writable",
     "is_store",
     "location_of",
+    "note_input",
     "open_store",
     "save",
     "without_logins",
@@ -26,7 +26,7 @@ __all__ = [
 ]
 
 
-def open_store(path: Any, storage_options: StorageOptions = None) -> xr.Dataset:
+def open_store(path: Place, storage_options: StorageOptions = None) -> xr.Dataset:
     """Open any Zarr store, by path or fsspec URL. Tables are lazy, and coords are loaded."""
     from tmi_xr._store.opening import open_dataset
 
@@ -35,7 +35,7 @@ def open_store(path: Any, storage_options: StorageOptions = None) -> xr.Dataset:
 
 def save(
     obj: xr.Dataset | xr.DataArray,
-    store: Any,
+    store: Place,
     *,
     overwrite: bool = False,
     storage_options: StorageOptions = None,
@@ -43,16 +43,11 @@ def save(
     """Write any table or result."""
     from tmi_xr._store.writing import write_object
 
-    write_object(obj, target_of(store, storage_options), overwrite)
+    write_object(obj, location_of(store, storage_options).resolved(), overwrite)
 
 
 def write_sparse(
-    store: Any,
-    blocks: Iterable[Rows],
-    coords: Callable[[], xr.Dataset],
-    *,
-    overwrite: bool,
-    storage_options: StorageOptions = None,
+    store: Place, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], *, overwrite: bool
 ) -> None:
     """Write consecutive blocks of whole rows as `observed`, holding one block at a time.
 
@@ -61,4 +56,4 @@ def write_sparse(
     """
     from tmi_xr._store.writing import write_rows
 
-    write_rows(target_of(store, storage_options), blocks, coords, overwrite)
+    write_rows(location_of(store).resolved(), blocks, coords, overwrite)

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.values import values_of
 from tmi_xr._store.layout import OWN_GROUP
 
-_CHUNK_CELLS = 2**20
-_TEXT_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**20  # a few MB: few files, and little to read for one row
+_TEXT_CHUNK_CELLS = 2**16  # a label takes some 16 times the room of a number
 _FIXED_NAMES = ("sample", "state", "observed")
 # xarray would act on these attrs, and change the values that they describe.
 _CODING_ATTRS = (
@@ -44,7 +45,7 @@ def _safe(name: Hashable) -> str:
     return re.sub(r"[^\w.-]|^\.|\.$|^_(?=_)|^$", "_", str(name)[:60])
 
 
-def json_attrs(attrs: dict[Any, Any], owner: object) -> dict[str, Any]:
+def json_attrs(attrs: dict[Hashable, object], owner: object) -> dict[str, Any]:
     plain = {}
     for key, value in attrs.items():
         try:
@@ -57,7 +58,7 @@ def json_attrs(attrs: dict[Any, Any], owner: object) -> dict[str, Any]:
     return plain
 
 
-def _from_numpy(value: Any) -> Any:
+def _from_numpy(value: object) -> object:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError
@@ -88,7 +89,7 @@ def encode(name: Hashable, variable: xr.Variable) -> tuple[xr.Variable, dict[str
     return result, note
 
 
-def _plain(variable: xr.Variable) -> tuple[Any, str | None]:
+def _plain(variable: xr.Variable) -> tuple[Array, str | None]:
     """Return values that are not plain numbers, and the text that stands for a gap among them."""
     values = variable.compute().data
     if isinstance(values, np.ndarray):

@@ -1,86 +1,105 @@
-"""Putting a store in a folder all or nothing, by renaming it."""
+"""Putting a file or a folder on a disk whole or not at all, by renaming a draft.
+
+The draft is `new` in a hidden work folder beside the target. A later writer to the same target
+clears that folder, whether its owner was killed or is still at work.
+"""
 
 import ctypes
 import glob
 import hashlib
 import os
 import shutil
+import stat
 import sys
+import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from tmi_xr._errors import InputError
-from tmi_xr._store.layout import MANIFEST, METADATA, WORK_PREFIX, check_replaceable, overtaken
-from tmi_xr._store.location import Location, location_of
+from tmi_xr._store.location import HIDDEN_PREFIX, Location, location_of, overtaken
 
 
-def found(location: Location) -> Location:
-    """Return the folder, or the old store that a killed writer set aside from there."""
-    if os.path.lexists(location.address):
-        return location
-    set_aside = (_set_aside(work) for work in _work_folders(Path(location.address)))
-    return location_of(next(filter(None, set_aside), location))
+def is_vacant(location: Location) -> bool:
+    folder = Path(location.address)
+    return not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
 
 
-def check_vacant(location: Location, overwrite: bool) -> None:
-    parent = next(folder for folder in Path(location.address).parents if os.path.lexists(folder))
-    if not parent.is_dir() or not os.access(parent, os.W_OK | os.X_OK):
-        raise InputError(f"{parent} is not a folder that you can write in. Choose another path.")
-    there = found(location)
-    folder = Path(there.address)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        check_replaceable(there, overwrite, lambda: _upper_keys(folder))
+def keys(location: Location) -> list[str]:
+    """Return the files and links below a folder."""
+    folder = Path(location.address)
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return [path.relative_to(folder).as_posix() for path in files]
 
 
-def _upper_keys(folder: Path) -> Iterator[str]:
-    for entry in folder.iterdir():
-        if entry.is_dir():
-            yield from (f"{entry.name}/{name}" for name in os.listdir(entry))
-        else:
-            yield entry.name
+def try_writing(location: Location) -> None:
+    """Permissions alone do not tell of a read-only disk, or of a name that is too long."""
+    target = Path(location.address)
+    parent = next(filter(os.path.lexists, target.parents), target)
+    with tempfile.TemporaryDirectory(prefix=HIDDEN_PREFIX, dir=parent) as trial:
+        Path(trial, target.relative_to(parent)).mkdir(parents=True)
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError("it is write-protected")
 
 
 @contextmanager
-def staged(location: Location, overwrite: bool) -> Iterator[Location]:
-    """Give a folder to write in, and move it to `location` if nothing goes wrong."""
-    check_vacant(location, overwrite)
+def staged(location: Location, check: Callable[[], None]) -> Iterator[Location]:
+    """Give a path to write a file or a folder at. It replaces `location` if `check` then passes."""
     target = Path(location.address)
     target.parent.mkdir(parents=True, exist_ok=True)
-    for leftover in _work_folders(target):
-        # Once it is renamed, a writer that is still at work in it can no longer finish.
+    for earlier in _work_folders(target):
         with suppress(FileNotFoundError):
-            _clear(leftover.rename(_new_work_folder(target)), target)
+            _clear(earlier.rename(_new_work_folder(target)), target)
     work = _new_work_folder(target)
-    try:
-        (work / "new").mkdir(parents=True)
+    with ExitStack() as cleanup:
+        cleanup.callback(_clear, work, target)
+        # The draft of a private output is private too.
+        work.mkdir(target.stat().st_mode | stat.S_IRWXU if target.exists() else 0o777)
         (work / "claim").touch()
         try:
             yield location_of(work / "new")
-        finally:
-            if not (work / "claim").exists():
-                raise overtaken(target)
-        check_vacant(location, overwrite)
-        _commit(work, target)
-    finally:
-        _clear(work, target)
+            (work / "claim").stat()  # Zarr would have made a cleared folder anew, in silence
+            replacing = target.exists()
+            check()
+            if replacing:
+                _replace(work, target)
+            else:
+                (work / "new").rename(target)
+        except Exception as error:
+            if (work / "claim").exists():
+                raise
+            raise overtaken(location) from error
 
 
-def _commit(work: Path, target: Path) -> None:
-    if not (target / MANIFEST).exists():
-        with suppress(FileNotFoundError):
-            target.rmdir()
-        (work / "new").rename(target)
-        return
-    # Or a power cut could keep the swap, and lose the files.
-    for path in (*(work / "new").rglob("*"), work / "new"):
-        _flush(path)
-    if not _exchange(work / "new", target):
-        # Between these two, `found` finds the old store and `_clear` puts it back.
+def _replace(work: Path, target: Path) -> None:
+    draft = work / "new"
+    for path in (draft, *draft.rglob("*")):
+        _flush(path)  # or a power cut could keep the rename, and lose the contents
+        # What has no namesake in the old store takes after its root, or the root's metadata.
+        models = (target / path.relative_to(draft), target, target / "zarr.json")
+        alike = (old for old in models if old.exists() and old.is_dir() == path.is_dir())
+        _copy_permissions(next(alike, path), path)
+    if draft.is_file():
+        draft.replace(target)
+    elif not _exchange(draft, target):
+        # Between these two, `set_aside_from` finds the old store and `_clear` puts it back.
         target.rename(work / "old")
-        (work / "new").rename(target)
+        draft.rename(target)
     _flush(target.parent)  # before the old store is removed
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Copy the owner, group, mode and access list, as far as this user may."""
+    was, now = old.stat(), new.stat()
+    if (was.st_uid, was.st_gid, was.st_mode) == (now.st_uid, now.st_gid, now.st_mode):
+        return
+    with suppress(OSError, AttributeError):  # Windows has no owners
+        os.chown(new, -1, was.st_gid)
+        os.chown(new, was.st_uid, -1)
+    shutil.copystat(old, new)
+    os.utime(new)
+    if new.stat().st_gid != was.st_gid:  # the rights of one group are not those of another
+        new.chmod(was.st_mode & ~stat.S_IRWXG)
 
 
 def _flush(path: Path) -> None:
@@ -102,22 +121,25 @@ def _exchange(first: Path, second: Path) -> bool:
     return libc.renameat2(at_fdcwd, bytes(first), at_fdcwd, bytes(second), rename_exchange) == 0
 
 
+def set_aside_from(location: Location) -> Path | None:
+    """Return the old store, if a writer to this place stopped between its two renames."""
+    return next(filter(None, map(_set_aside, _work_folders(Path(location.address)))), None)
+
+
 def _set_aside(work: Path) -> Path | None:
-    """Return the old store, if its writer stopped between the two renames."""
-    return work / "old" if (work / "old").exists() and (work / "new").exists() else None
+    return work / "old" if os.path.exists(work / "old") and os.path.exists(work / "new") else None
 
 
 def _clear(work: Path, target: Path) -> None:
     if (old := _set_aside(work)) and not target.exists():
         old.rename(target)
-    # Without its root's metadata, what a kill leaves here does not open.
-    for name in ("new", "old"):
-        (work / name / METADATA).unlink(missing_ok=True)
+    with suppress(OSError):  # so that a rename under way cannot commit a half-deleted draft
+        (work / "new").rename(work / "dropped")
     shutil.rmtree(work, ignore_errors=True)
 
 
 def _work_prefix(target: Path) -> str:
-    return f"{WORK_PREFIX}{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"
+    return f"{HIDDEN_PREFIX}{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"
 
 
 def _new_work_folder(target: Path) -> Path:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from zarr.abc.store import Store
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest, Store
 from zarr.storage import WrapperStore
 
 from tmi_xr._errors import InputError
 from tmi_xr._schema.names import check_format
-from tmi_xr._store.layout import MANIFEST
+from tmi_xr._store.layout import MANIFEST, METADATA
 from tmi_xr._store.location import Location
 from tmi_xr._store.zarr_store import zarr_store
 
@@ -47,82 +48,65 @@ def _stamp(manifest: bytes) -> str:
     return hashlib.sha256(manifest).hexdigest()
 
 
-class _Guard(WrapperStore[Store]):
-    """Reads a witness after a chunk, so that it vouches for what was read before it."""
+class GuardedStore(WrapperStore[Store]):
+    """Refuses a chunk that is missing, or that was read after its store was replaced.
 
-    def __init__(self, location: Location) -> None:
+    A store of ours has the `stamp` of its manifest, and every chunk of the named `arrays`. Plain
+    Zarr leaves out chunks of zeros, so there a chunk may be missing while its array's `metadata`
+    file is not. Either file is read after the chunk, so that it vouches for that read.
+    """
+
+    def __init__(
+        self,
+        location: Location,
+        stamp: str | None = None,
+        arrays: Collection[str] = (),
+        metadata: str = METADATA,
+    ) -> None:
         super().__init__(zarr_store(location))
-        self.location = location
+        self.location, self.stamp, self.metadata = location, stamp, metadata
+        self.arrays = sorted(arrays)
 
-    def _with_store(self, store: Store) -> "_Guard":
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return GuardedStore, (self.location, self.stamp, self.arrays, self.metadata)
+
+    def _with_store(self, store: Store) -> "GuardedStore":
         return self  # it is read-only for good
 
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
         try:
             value = await self._store.get(key, prototype, byte_range)
         except FileNotFoundError as error:  # of the whole folder, on a first read
             raise self._gone() from error
-        if witness := self._witness(key, value):
-            self._check(key, value, await self._store.get(witness, prototype))
+        if proof := self._proof_key(key, value):
+            self._check(key, value, await self._store.get(proof, prototype))
         return value
 
-    def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Any:
+    def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Buffer | None:
         get = self._store.get_sync  # type: ignore[attr-defined]  # newer Zarr has it, and uses it
         value = get(key, prototype=prototype, byte_range=byte_range)
-        if witness := self._witness(key, value):
-            self._check(key, value, get(witness, prototype=prototype))
+        if proof := self._proof_key(key, value):
+            self._check(key, value, get(proof, prototype=prototype))
         return value
 
-    def _witness(self, key: str, value: Any) -> str | None:
-        raise NotImplementedError
+    def _proof_key(self, key: str, value: Buffer | None) -> str | None:
+        if self.stamp:
+            return MANIFEST
+        array, _, rest = key.partition("/")
+        is_chunk = rest.startswith(tuple("c0123456789"))
+        return f"{array}/{self.metadata}" if is_chunk and value is None else None
 
-    def _check(self, key: str, value: Any, witness: Any) -> None:
-        raise NotImplementedError
+    def _check(self, key: str, value: Buffer | None, proof: Buffer | None) -> None:
+        if proof is None or (self.stamp and _stamp(proof.to_bytes()) != self.stamp):
+            raise self._gone()
+        array, in_chunks, _ = f"{key}/".rpartition("/c/")
+        if value is None and in_chunks and array in self.arrays:
+            raise damaged(self.location, f"the chunk {key} is missing")
 
     def _gone(self) -> InputError:
         return InputError(
             f"The store {self.location} was replaced or removed after it was opened, or this "
             "worker cannot see it. Open it again with tmi_xr.read."
         )
-
-
-class GuardedStore(_Guard):
-    """Refuses a missing chunk of the given arrays, and any chunk once the store is replaced."""
-
-    def __init__(self, location: Location, stamp: str, arrays: Collection[str]) -> None:
-        super().__init__(location)
-        self.stamp, self.arrays = stamp, frozenset(arrays)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GuardedStore, (self.location, self.stamp, sorted(self.arrays))
-
-    def _witness(self, key: str, value: Any) -> str:
-        return MANIFEST
-
-    def _check(self, key: str, value: Any, witness: Any) -> None:
-        if witness is None or _stamp(witness.to_bytes()) != self.stamp:
-            raise self._gone()
-        array, in_chunks, _ = f"{key}/".rpartition("/c/")
-        if value is None and in_chunks and array in self.arrays:
-            raise damaged(self.location, f"the chunk {key} is missing")
-
-
-class GuardedPlainStore(_Guard):
-    """Plain Zarr leaves out chunks of zeros, so a chunk may be missing while its array is there."""
-
-    def __init__(self, location: Location, zarr_format: int) -> None:
-        super().__init__(location)
-        self.zarr_format = zarr_format
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GuardedPlainStore, (self.location, self.zarr_format)
-
-    def _witness(self, key: str, value: Any) -> str | None:
-        array, _, rest = key.partition("/")
-        if value is not None or not rest.startswith(tuple("c0123456789")):
-            return None
-        return f"{array}/{'.zarray' if self.zarr_format == 2 else 'zarr.json'}"
-
-    def _check(self, key: str, value: Any, witness: Any) -> None:
-        if witness is None:
-            raise self._gone()

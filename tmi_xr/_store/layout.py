@@ -1,48 +1,63 @@
-"""What marks a store, what marks one as ours, and which may be replaced."""
+"""Where a store lies, what marks it as ours, and which of its files are."""
 
-from collections.abc import Callable, Iterable
+import json
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
-from tmi_xr._errors import InputError, name_some
-from tmi_xr._store.location import Location
+from tmi_xr._store import folders
+from tmi_xr._store.location import HIDDEN_PREFIX, Location, Place, StorageOptions, location_of
 
 OWN_GROUP = "_tmi"
 METADATA = "zarr.json"
 MANIFEST = f"{OWN_GROUP}/{METADATA}"
-MARKS = (METADATA, ".zmetadata", ".zgroup", ".zarray", MANIFEST)
-WORK_PREFIX = ".tmi-"
+_MARKS = (METADATA, ".zmetadata", ".zgroup", ".zarray", MANIFEST)
+# What macOS, Windows and NFS leave in any folder, unasked.
+_SYSTEM_FILES = r"(.*/)?(\.DS_Store|\._[^/]*|Thumbs\.db|\.nfs[0-9a-f]+)"
 
 
-def check_replaceable(
-    location: Location, overwrite: bool, keys: Callable[[], Iterable[str]]
-) -> None:
-    """Refuse to write where something lies already. `keys` lists the files there."""
-    if not (location / MANIFEST).is_file():
-        raise InputError(
-            f"{location} exists and is not a store that tmi_xr wrote, so it is never replaced, "
-            "even with overwrite=True. Choose another path, or remove it yourself."
-        )
-    if not overwrite:
-        raise InputError(
-            f"{location} exists. Choose another path, or replace it with overwrite=True "
-            "(--overwrite on the command line)."
-        )
-    if foreign := sorted({key.partition("/")[0] for key in keys() if _is_foreign(key)}):
-        raise InputError(
-            f"{location} also holds {name_some(foreign)}, which tmi_xr did not write and would be "
-            "lost. Move that out, or choose another path."
-        )
+def locate(store: Place, storage_options: StorageOptions = None) -> Location:
+    """Return the place of a store to read, even if a killed writer had set it aside."""
+    location = location_of(store, storage_options).resolved()
+    if location.is_url or os.path.lexists(location.address):
+        return location
+    return location_of(folders.set_aside_from(location) or location)
 
 
-def _is_foreign(key: str) -> bool:
-    first, *rest = key.split("/")
-    if first.startswith(".") or first in (METADATA, OWN_GROUP):
-        return False
-    # An array's folder, whole or damaged, holds its metadata and its chunks and nothing else.
-    return not rest or rest[0] not in (METADATA, "c", ".DS_Store")
+def is_store(path: Place, storage_options: StorageOptions = None) -> bool:
+    """Tell whether a path or URL is a Zarr store, ours or not."""
+    location = locate(path, storage_options)
+    if location.address.startswith(("http://", "https://")) and "?" in location.address:
+        return False  # a key added to its query would name the same file
+    return any((location / key).is_file() for key in _MARKS)
 
 
-def overtaken(location: object) -> InputError:
-    return InputError(
-        f"Another write to {location} began during this one, and took its place. "
-        "Give each writer a path of its own."
+def manifest_or_empty(location: Location) -> dict[str, Any]:
+    """Return a store's manifest, which is empty if it is missing or damaged."""
+    content = (location / MANIFEST).content()
+    with suppress(ValueError, KeyError, TypeError):
+        return dict(json.loads(content or "")["attributes"])
+    return {}
+
+
+def followed(location: Location) -> Location:
+    """Return where a store's arrays lie: in a hidden folder, if the manifest points to one."""
+    folder = str(manifest_or_empty(location).get("folder"))
+    return (
+        location / folder if re.fullmatch(rf"{re.escape(HIDDEN_PREFIX)}\w+", folder) else location
     )
+
+
+def foreign_keys(location: Location, keys: Iterable[str], rewritten: Iterable[str]) -> list[str]:
+    """Return those of a store's keys that tmi_xr did not write, but for the `rewritten` arrays."""
+    manifest = manifest_or_empty(location)
+    arrays = "|".join(map(re.escape, [OWN_GROUP, *manifest.get("variables", ()), *rewritten]))
+    if "folder" in manifest:  # a write is unfinished, and the old store's names are not known
+        arrays = r"[^./][^/]*(?=/)"
+    ours = re.compile(
+        rf"({OWN_GROUP}/)?({arrays})(/indptr|/indices|/data)?(/{METADATA}|/c(/\d+)*)?"
+        rf"|{METADATA}|{re.escape(HIDDEN_PREFIX)}.*|{_SYSTEM_FILES}"
+    )
+    return [key for key in keys if not ours.fullmatch(key)]

@@ -5,22 +5,27 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
+from urllib.request import url2pathname
 
 import fsspec
 
 from tmi_xr._errors import InputError
 
 StorageOptions = Mapping[str, Any] | None
+Place: TypeAlias = "str | os.PathLike[str] | Location"
 
+HIDDEN_PREFIX = ".tmi-"  # of all that is written before it takes its place
 _HIDDEN = "***"
 _SHORTEST_SECRET = 4  # hiding less would garble a message
 _LOGIN = re.compile(r"(?<=://)[^/\s]*(?=@)")
 _QUERY = re.compile(r"(https?://[^\s?]*\?)[^\s'\"]*")
+_CACHE = re.compile(r"(^|(?<=::))((simple|file|block)cache|cached)(://)?::")
+_ON_DISK = re.compile(r"^(file|local)://(localhost(?=/))?")
 
 
 class AccessError(InputError, OSError):
-    """A server could not be reached, or refused."""
+    """A disk or a server could not be reached, or refused."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,12 +39,24 @@ class Location:
         return without_logins(self.address)
 
     def __truediv__(self, key: str) -> "Location":
-        first, *chained = self.address.split("::") if self.is_url else [self.address]
-        return replace(self, address="::".join([f"{first.rstrip('/')}/{key}", *chained]))
+        # In a chain such as simplecache::zip://a::s3://b, the first link with a path has the files.
+        links = self.address.split("::") if self.is_url else [self.address]
+        at = next((at for at, link in enumerate(links) if "://" in link), 0)
+        links[at] += key if links[at].endswith("/") else f"/{key}"
+        return replace(self, address="::".join(links))
 
     @property
     def is_url(self) -> bool:
         return "://" in self.address
+
+    def resolved(self) -> "Location":
+        """Return the place itself, without symbolic links and without fsspec's caches.
+
+        A cache would hide a later write, and could mix the chunks of two stores.
+        """
+        if self.is_url:
+            return location_of(_CACHE.sub("", self.address), self.options)
+        return replace(self, address=os.path.realpath(self.address))
 
     def open(self) -> tuple[fsspec.AbstractFileSystem, str]:
         """Return the file system and the path in it. Use them under `reporting_errors`."""
@@ -76,6 +93,22 @@ class Location:
             # Without its cause, which a traceback would print.
             raise AccessError(f"{self} cannot be used: {self._explain(error)}") from None
 
+    @contextmanager
+    def reporting_failed_write(self) -> Iterator[None]:
+        """Name this place in an error, where the system would name a hidden draft or nothing."""
+        try:
+            with self.reporting_errors():
+                yield
+        except OSError as error:
+            if isinstance(error, InputError):
+                raise
+            failure = AccessError(
+                f"{self} cannot be written: {error.strerror or error}. Fix that, or choose "
+                "another path."
+            )
+            failure.errno = error.errno
+            raise failure from error
+
     def _explain(self, error: Exception) -> str:
         said = without_logins(str(error)).rstrip(".")
         for secret in sorted(_secrets(self.options), key=len, reverse=True):
@@ -86,25 +119,38 @@ class Location:
         return f"{said}. Run: pip install s3fs" if "s3fs" in said else f"{said}."
 
 
-def location_of(path: Any, storage_options: StorageOptions = None) -> Location:
+def location_of(path: Place, storage_options: StorageOptions = None) -> Location:
     """Take a path, a `file://` URL or any other of fsspec's. A path ignores the options."""
     if isinstance(path, Location):
         return path
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise InputError(
-            f"A store is named by a path, such as 'table.zarr', or a URL, not by {path!r}."
-        )
+        raise InputError(f"Expected a path or a URL, not {path!r}.")
     if not isinstance(storage_options, Mapping | None):
         raise InputError(
             "storage_options takes a dict, such as {'anon': True}, not a "
             f"{type(storage_options).__name__}."
         )
-    text = os.fsdecode(path)
-    if text.startswith("file://"):
-        text = _path_of(text)
-    if "://" not in text:
-        return Location(os.path.abspath(os.path.expanduser(text)), {})
-    return Location(text.rstrip("/"), _options_for(text, dict(storage_options or {})))
+    text, options = os.fsdecode(path), dict(storage_options or {})
+    uncached, protocols = _CACHE.sub("", text), set(fsspec.available_protocols())
+    protocol, _ = fsspec.core.split_protocol(uncached)
+    if protocol in (None, "file", "local"):
+        if ":/" in uncached and not protocol and uncached.partition(":")[0] in protocols:
+            raise InputError(
+                f"This {uncached.partition(':')[0]} URL has one slash after its colon, as when "
+                "pathlib has handled it. Pass it as a string, with ://."
+            )
+        return Location(os.path.abspath(os.path.expanduser(_unescaped(uncached))), {})
+    # Options may be given by protocol, as fsspec takes them for a chain of URLs.
+    if "::" not in text and set(options) & protocols:
+        options = dict(options.get(protocol, {}))
+    return Location(text.rstrip("/"), options)
+
+
+def overtaken(location: Location) -> InputError:
+    return InputError(
+        f"Another write to {location} began during this one, and took its place. "
+        "Give each writer a path of its own."
+    )
 
 
 def without_logins(text: str) -> str:
@@ -112,23 +158,14 @@ def without_logins(text: str) -> str:
     return _QUERY.sub(rf"\1{_HIDDEN}", _LOGIN.sub(_HIDDEN, text))
 
 
-def _path_of(url: str) -> str:
-    from urllib.request import url2pathname
-
-    literal = re.sub("^file://(localhost(?=/))?", "", url)
-    path = url2pathname(literal)
-    # A name that really holds "%20" is still found.
+def _unescaped(url: str) -> str:
+    """Return the path of a `file://` URL. A name that really holds "%20" is still found."""
+    literal = _ON_DISK.sub("", url)
+    path = url if literal == url else url2pathname(literal)
     return literal if os.path.lexists(literal) and not os.path.lexists(path) else path
 
 
-def _options_for(url: str, options: dict[str, Any]) -> dict[str, Any]:
-    """Options may be given by protocol, as fsspec takes them for a chain of URLs."""
-    if "::" in url or not set(options) <= set(fsspec.available_protocols()):
-        return options
-    return dict(options.get(url.partition("://")[0], {}))
-
-
-def _secrets(value: Any) -> set[str]:
+def _secrets(value: object) -> set[str]:
     """Return every word among the options, but for URLs, since any may be a credential."""
     if isinstance(value, Mapping):
         value = list(value.values())

@@ -1,4 +1,4 @@
-"""Putting a store at a URL all or nothing, where nothing can be renamed.
+"""Putting a store or a file at a URL whole or not at all, where no folder can be renamed.
 
 Only the writing of one object is all or nothing there. So the store is written in a hidden folder,
 and a manifest that points to it is the commit. The store is then copied to the URL itself, where
@@ -13,13 +13,21 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from tmi_xr._errors import InputError, warn
-from tmi_xr._store.layout import MANIFEST, METADATA, WORK_PREFIX, check_replaceable, overtaken
-from tmi_xr._store.location import AccessError, Location
+from fsspec import AbstractFileSystem
 
-_CLAIM = f"{WORK_PREFIX}claim"  # names the hidden folder of the latest writer
+from tmi_xr._errors import warn
+from tmi_xr._store.layout import MANIFEST, METADATA, followed
+from tmi_xr._store.location import HIDDEN_PREFIX, AccessError, Location, overtaken
+
+_CLAIM = f"{HIDDEN_PREFIX}claim"  # names the hidden folder of the latest writer
 _POINTER_FORMAT = 2  # a release that does not follow pointers must refuse one
-_REQUESTS_AT_ONCE = 10
+_REQUESTS_AT_ONCE = 10  # the size of botocore's pool of connections
+
+
+def make_parent(files: AbstractFileSystem, path: str) -> None:
+    """fsspec's object stores are asynchronous. The rest, such as SFTP, need folders made."""
+    if not files.async_impl:
+        files.makedirs(posixpath.dirname(path), exist_ok=True)
 
 
 class Objects:
@@ -29,7 +37,6 @@ class Objects:
         self.location = location
         self._files, root = location.open()
         self._root = root.rstrip("/")
-        # fsspec's object stores are asynchronous. The rest, such as SFTP, need folders made.
         self._has_folders = not self._files.async_impl
 
     def _path(self, key: str) -> str:
@@ -49,13 +56,9 @@ class Objects:
             return [path.removeprefix(self._path("")) for path in listing() if path[-1] != "/"]
         return []
 
-    def make_room_for(self, key: str) -> None:
-        if self._has_folders:
-            self._files.makedirs(posixpath.dirname(self._path(key)), exist_ok=True)
-
     def put(self, key: str, content: bytes) -> None:
         with self.location.reporting_errors():
-            self.make_room_for(key)
+            make_parent(self._files, self._path(key))
             self._files.pipe_file(self._path(key), content)
 
     def copy(self, folder: str, keys: Iterable[str]) -> None:
@@ -88,43 +91,44 @@ class Objects:
             list(pool.map(action, keys))
 
 
-def followed(location: Location) -> Location:
-    """Return where a store's arrays lie: in a hidden folder, if the manifest points to one."""
-    folder = _pointed_to(location)
-    return location / folder if folder else location
+def is_vacant(location: Location) -> bool:
+    return all(name.startswith(HIDDEN_PREFIX) for name in Objects(location).names())
 
 
-def _pointed_to(location: Location) -> str | None:
-    content = (location / MANIFEST).content()
-    with suppress(ValueError, KeyError, TypeError):  # there is no manifest, or it is no pointer
-        folder = json.loads(content or "")["attributes"]["folder"]
-        return folder if re.fullmatch(rf"{re.escape(WORK_PREFIX)}\w+", folder) else None
-    return None
-
-
-def check_vacant(location: Location, overwrite: bool) -> None:
-    if location.address.startswith(("http://", "https://")):
-        raise InputError(
-            f"{location} is on a web server, which can only be read. Choose a path, or the URL "
-            "of an object store, such as s3://bucket/table.zarr."
-        )
-    objects = Objects(location)
-    if any(not name.startswith(WORK_PREFIX) for name in objects.names()):
-        check_replaceable(location, overwrite, objects.keys)
+def keys(location: Location) -> list[str]:
+    return Objects(location).keys()
 
 
 def try_writing(location: Location) -> None:
     """Only a write tells whether the bucket exists, and whether the credentials allow one."""
-    objects, key = Objects(location), f"{WORK_PREFIX}trial"
+    objects, key = Objects(location), f"{HIDDEN_PREFIX}trial"
     objects.put(key, b"")
     objects.remove([key])
 
 
 @contextmanager
-def staged(location: Location, overwrite: bool) -> Iterator[Location]:
-    """Give a place to write in, and make it the store at `location` if nothing goes wrong."""
-    check_vacant(location, overwrite)
-    objects, folder = Objects(location), WORK_PREFIX + uuid.uuid4().hex
+def staged_file(
+    location: Location, check: Callable[[], None]
+) -> Iterator[tuple[AbstractFileSystem, str]]:
+    """Give a path to write a file at. It replaces `location` if `check` then passes."""
+    files, target = location.open()
+    draft = posixpath.join(posixpath.dirname(target), HIDDEN_PREFIX + uuid.uuid4().hex)
+    try:
+        make_parent(files, draft)
+        yield files, draft
+        check()
+        # fsspec's own `mv` is a copy, which would read `[` and `*` in a name as a glob.
+        can_rename = type(files).mv is not AbstractFileSystem.mv
+        (files.mv if can_rename else files.cp_file)(draft, target)
+    finally:
+        with suppress(OSError):
+            files.rm_file(draft)
+
+
+@contextmanager
+def staged_store(location: Location, check: Callable[[], None]) -> Iterator[Location]:
+    """Give a URL to write a store at. It replaces `location` if `check` then passes."""
+    objects, folder = Objects(location), HIDDEN_PREFIX + uuid.uuid4().hex
     objects.put(_CLAIM, folder.encode())
     try:
         try:
@@ -132,7 +136,7 @@ def staged(location: Location, overwrite: bool) -> Iterator[Location]:
         finally:
             if not _has_claim(location, folder):
                 raise overtaken(location)
-        check_vacant(location, overwrite)
+        check()
         attributes = {"tmi_format": _POINTER_FORMAT, "folder": folder}
         pointer = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         objects.put(MANIFEST, json.dumps(pointer).encode())
@@ -173,7 +177,7 @@ def _move_into_place(objects: Objects, folder: str) -> None:
 
 def _clear(objects: Objects, folder: str) -> None:
     # The server is asked, since a request that raised may still have been carried out.
-    if _pointed_to(objects.location) != folder:
+    if followed(objects.location) != objects.location / folder:
         objects.remove([key for key in objects.keys() if key.startswith(f"{folder}/")])  # noqa: SIM118
     if _has_claim(objects.location, folder):
         objects.remove([_CLAIM])

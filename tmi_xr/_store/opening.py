@@ -11,24 +11,16 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.names import check_format
 from tmi_xr._store.csr import StoredSource
 from tmi_xr._store.encoding import decode
-from tmi_xr._store.guard import (
-    GuardedPlainStore,
-    GuardedStore,
-    damaged,
-    read_manifest,
-    reporting_damage,
-)
-from tmi_xr._store.layout import MANIFEST, OWN_GROUP
+from tmi_xr._store.guard import GuardedStore, damaged, read_manifest, reporting_damage
+from tmi_xr._store.layout import MANIFEST, METADATA, OWN_GROUP, followed, is_store, locate
 from tmi_xr._store.lazy import dense_variable, sparse_variable
-from tmi_xr._store.location import Location, StorageOptions
-from tmi_xr._store.objects import followed
-from tmi_xr._store.place import is_store, locate
+from tmi_xr._store.location import Location, Place, StorageOptions
 from tmi_xr._store.zarr_store import zarr_store
 
-_LOADED_BYTES = 2**28
+_LOADED_BYTES = 2**28  # any model but the largest, and a small part of a laptop's memory
 
 
-def open_dataset(path: Any, storage_options: StorageOptions, *, chunked: bool) -> xr.Dataset:
+def open_dataset(path: Place, storage_options: StorageOptions, *, chunked: bool) -> xr.Dataset:
     """Open a store, with tables as Dask arrays if `chunked`, and else as xarray's lazy arrays."""
     while True:
         location = locate(path, storage_options)
@@ -101,7 +93,8 @@ def _open_ours(
 
 def _open_plain(location: Location, chunked: bool) -> xr.Dataset:
     _check_named_dims(location, root := zarr.open(zarr_store(location), mode="r"))
-    store = GuardedPlainStore(location, root.metadata.zarr_format)
+    metadata = ".zarray" if root.metadata.zarr_format == 2 else METADATA
+    store = GuardedStore(location, metadata=metadata)
     consolidated = getattr(root.metadata.consolidated_metadata, "metadata", {})  # type: ignore[union-attr]
     stored = xr.open_zarr(store, chunks=None, decode_cf=False)
     if OWN_GROUP in consolidated:
@@ -118,7 +111,7 @@ def _open_plain(location: Location, chunked: bool) -> xr.Dataset:
     return xr.Dataset(variables, coords, stored.attrs)
 
 
-def _check_named_dims(location: Location, node: Any) -> None:
+def _check_named_dims(location: Location, node: zarr.Array | zarr.Group) -> None:
     if isinstance(node, zarr.Array):
         raise InputError(
             f"{location} is a bare Zarr array, without labels. With samples in rows, open it as "

@@ -3,7 +3,6 @@
 import uuid
 import warnings
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,11 +20,9 @@ from tmi_xr._schema.names import check_format, format_of, kind_of
 from tmi_xr._schema.values import values_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
-from tmi_xr._store.guard import read_manifest
-from tmi_xr._store.layout import OWN_GROUP
+from tmi_xr._store.layout import OWN_GROUP, followed, locate, manifest_or_empty
 from tmi_xr._store.location import Location
-from tmi_xr._store.objects import followed
-from tmi_xr._store.place import locate, staged
+from tmi_xr._store.outputs import new_store
 from tmi_xr._store.zarr_store import zarr_store
 
 _DIMS = ("sample", "state")
@@ -36,10 +33,10 @@ def write_object(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bo
     ds = _as_dataset(obj)
     for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
         check_format(attrs, "object")
-    with staged(target, overwrite) as place:
+    names = stored_names(ds.variables)
+    with new_store(target, overwrite, names.values()) as place:
         store = zarr_store(place, read_only=False)
-        _refuse_remains(ds, locate(target))
-        names = stored_names(ds.variables)
+        _refuse_lost_table(ds, locate(target))
         tables = {name: table for name in ds.data_vars if (table := _sparse_table(ds[name]))}
         notes = _write_dense(store, ds, names, skip=tables)
         for name, table in tables.items():
@@ -50,7 +47,7 @@ def write_object(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bo
 def write_rows(
     target: Location, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], overwrite: bool
 ) -> None:
-    with staged(target, overwrite) as place:
+    with new_store(target, overwrite) as place:
         store = zarr_store(place, read_only=False)
         n_rows, width = write_csr(store, f"{OWN_GROUP}/observed", blocks)
         ds = coords()
@@ -60,18 +57,16 @@ def write_rows(
                 f"There are labels for {shape[0]:,} samples and {shape[1]:,} states, but the table "
                 f"is {n_rows:,} × {width:,}. Give one label for each row and each column."
             )
-        # A stand-in, which takes no memory, for the table that is written already.
+        # A placeholder, which takes no memory, for the table that is written already.
         ds = ds.assign(observed=(_DIMS, np.broadcast_to(0, shape)))
         ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
         names = stored_names(ds.variables)
         _finish(store, ds, _write_dense(store, ds, names, skip=["observed"]))
 
 
-def _refuse_remains(ds: xr.Dataset, location: Location) -> None:
+def _refuse_lost_table(ds: xr.Dataset, location: Location) -> None:
     """Know the raw view of a sparse store even when it has lost its attrs, as in a merge."""
-    notes = {}
-    with suppress(OSError, ValueError, KeyError, TypeError):  # none is there, or a damaged one
-        notes = read_manifest(followed(location))[0]["variables"]  # type: ignore[index]
+    notes = manifest_or_empty(followed(location)).get("variables", {})
     lost = [key for key, note in notes.items() if note.get("sparse") and note["name"] not in ds]
     has_table = any(set(_DIMS) <= set(values.dims) for values in ds.values())
     is_result = kind_of(ds) != "data" or "sparsity" in ds

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from tmi_xr._errors import InputError, warn
 from tmi_xr._read.formats.dialect import Dialect
-from tmi_xr._store import StorageOptions, location_of, without_logins
+from tmi_xr._store import StorageOptions, location_of, note_input, without_logins
 
 MAX_LINE_CHARACTERS = 2**28
 MAX_BLANK_CHARACTERS = 2**22
@@ -112,6 +112,7 @@ class InputFile:
     def _raw(self) -> Iterator[IO[bytes]]:
         if not self.is_file():
             raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
+        note_input(self.location)
         with self.location.reporting_errors(), self._files.open(self._key, "rb") as raw:
             yield raw
 

@@ -1,0 +1,17 @@
+"""The entry point and the parser of the `tmi` command.
+
+They lie outside `tmi_xr`, which takes seconds to import, so that help and bad flags need no wait.
+"""
+
+from _tmi_cli.parser import build_parser
+
+INTERRUPTED = 130  # as a shell reports SIGINT
+
+
+def main() -> int:
+    args = build_parser().parse_args()
+    try:
+        from tmi_xr._cli import run
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return run(args)

@@ -1,0 +1,204 @@
+"""A function for each command, of the same name."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+import pandas as pd
+import xarray as xr
+
+import tmi_xr
+from tmi_xr import InputError
+from tmi_xr._cli import paths
+from tmi_xr._cli.console import note, show, show_table, step
+from tmi_xr._cli.describe import describe, size
+from tmi_xr._cli.paths import call, flags_for, read_input, read_model, read_table, save
+from tmi_xr._embed.ordination import check_labels
+from tmi_xr._schema.names import RANKS
+
+_LISTED = 20  # findings, which fit on one screen
+_EMPHASIS = 10  # or the ridge would hold a query of a few words near the mean
+
+
+def info(args: Namespace) -> None:
+    show(describe(read_input(args)))
+
+
+def ingest(args: Namespace) -> None:
+    first, *others = args.input
+    with step(args, f"Reading {first}" + (f" and {len(others):,} more" if others else "")):
+        ds = call(tmi_xr.ingest, args, paths.inputs(args), args.output)
+    note(args, f"Wrote {args.output}: {size(ds)}")
+
+
+def _missing(args: Namespace) -> xr.DataArray | str | None:
+    """A mask is read as the input is. Its cells above 0 are missing."""
+    if args.missing in (None, "nan"):
+        return args.missing
+    mask = tmi_xr.read(args.missing, samples=args.samples, storage_options=args.storage_options)
+    return mask["observed"] > 0
+
+
+def _fit_inputs(args: Namespace, ds: xr.Dataset) -> dict[str, object]:
+    """Return the arguments of a fit that its flags name only by a path."""
+    init = None if args.init is None else read_model(args.init, args).load()
+    found: dict[str, object] = {"missing": _missing(args), "init": init}
+    if any(
+        vars(args)[name] is not None for name in ("tree", "graph_coords", "neighbors", "epsilon")
+    ):
+        if not args.smoothness:
+            raise InputError("A graph on the states needs --smoothness to have any effect.")
+        found["graph"] = call(tmi_xr.state_graph, args, ds, coords=args.graph_coords)
+    elif args.smoothness:
+        raise InputError("--smoothness needs a graph on the states: add --tree or --graph-coords.")
+    return found
+
+
+def fit(args: Namespace) -> None:
+    ds = read_table(args)
+    with step(args, f"Fitting {size(ds)}"):
+        model = call(ds.tmi.fit, args, **_fit_inputs(args, ds))
+    show(describe(save(model, args)))
+
+
+def select(args: Namespace) -> None:
+    ds, sizes = read_table(args), [k for group in args.n_components for k in group]
+    with step(args, f"Splitting and fitting {size(ds)}"):
+        result = call(ds.tmi.select, args, n_components=sizes, **_fit_inputs(args, ds))
+    table = save(result, args).drop_vars("null_perplexity").to_dataframe()
+    print(table.to_csv(sep="\t", float_format="%.6g", lineterminator="\n"), end="", flush=True)
+    best, null = result.attrs["best_n_components"], float(result["null_perplexity"])
+    if not best:
+        note(args, f"No K predicts better than the mean profile, whose perplexity is {null:.6g}.")
+    else:
+        note(args, f"The best K is {best}. The mean profile's perplexity is {null:.6g}.")
+
+
+def transform(args: Namespace) -> None:
+    model, ds = read_model(args.model, args), read_table(args)
+    with step(args, f"Placing {size(ds)}"):
+        placed = call(model.tmi.transform, args, ds, missing=_missing(args)).load()
+    show(describe(save(placed, args)))
+
+
+def update(args: Namespace) -> None:
+    model, ds = read_model(args.model, args), read_table(args)
+    with step(args, f"Adding {size(ds)}"):
+        model = call(model.tmi.update, args, ds)
+    show(describe(save(model, args)))
+
+
+def _refuse_flags_of_others(
+    args: Namespace, chosen: Callable[..., object], others: Callable[..., object], what: str
+) -> None:
+    if foreign := flags_for(others, args).keys() - flags_for(chosen, args).keys() - {"progress"}:
+        raise InputError(f"{what} takes no --{min(foreign)}. Leave it out.")
+
+
+def embed(args: Namespace) -> None:
+    if args.output is None and args.ordination is None:
+        raise InputError("Say where the embedding goes, with -o STORE or --ordination FILE.")
+    methods = tmi_xr.DatasetAccessor
+    method = getattr(methods, args.method)
+    _refuse_flags_of_others(args, method, methods.inpca, f"--method {args.method}")
+    ds = read_input(args)
+    if args.ordination is not None:
+        for dim in {*(args.sample or ("sample", "step"))} & {*ds.coords}:
+            check_labels(ds[dim].values.ravel(), dim)
+    with step(args, f"Embedding {size(ds) or args.input[0]}"):
+        embedding = call(method, args, ds.tmi)
+    save(embedding, args)
+    if args.ordination is not None:
+        call(embedding.tmi.to_ordination, args, args.ordination)
+        note(args, f"Wrote {args.ordination}")
+    show(describe(embedding))
+
+
+def _test(args: Namespace, ds: xr.Dataset) -> xr.Dataset:
+    by = args.by
+    if args.categories and by in ds.variables:
+        by = ds[by].astype(str).where(ds[by].notnull())
+    with step(args, f"Testing {size(ds)}"):
+        result = call(getattr(ds.tmi, args.command), args, by=by)
+    show(describe(save(result, args)))
+    return result
+
+
+def permanova(args: Namespace) -> None:
+    _test(args, read_input(args))
+
+
+def differential(args: Namespace) -> None:
+    result = _test(args, read_table(args))
+    table = result.drop_vars([n for n, v in result.coords.items() if not v.ndim]).to_dataframe()
+    table = table[table["q_value"] < 0.05].nsmallest(_LISTED, "p_value").reset_index()
+    if len(table):
+        columns = [n for n in ("state", "level", "log_fold_change", "q_value") if n in table]
+        if ranks := [rank for rank in RANKS[:-2] if rank in table]:
+            table["taxon"] = table[ranks].where(table[ranks] != "").ffill(axis=1)[ranks[-1]]
+            columns.append("taxon")
+        print()
+        show_table(table[columns])
+
+
+def topics(args: Namespace) -> None:
+    model = read_model(args.model, args)
+    with step(args, f"Finding topics in {size(model)}"):
+        data = None if args.data is None else paths.read_plain(args.data, args)
+        found = call(model.tmi.topics, args, data=data)
+    save(found, args)
+    table = pd.DataFrame({n: found[n].values for n in ("topic", "coherence") if n in found})
+    table.insert(1, "prevalence", [f"{share:.1%}" for share in found["prevalence"].values])
+    show_table(table.assign(states=[", ".join(map(str, row)) for row in found["state"].values]))
+
+
+def nearest(args: Namespace) -> None:
+    model = read_model(args.model, args)
+    with step(args, f"Searching {size(model)}"):
+        if args.text is not None:
+            query: object = _EMPHASIS * tmi_xr.from_texts({t: t for t in args.text}, progress=False)
+        elif args.query is not None:
+            query = paths.read_plain(args.query, args)
+        else:
+            query = _as_labels(args.label, model[model["intensive"].dims[0]])
+        found = call(model.tmi.nearest, args, query=query)
+    found = save(found, args).reset_coords(drop=True)
+    show_table(found.to_dataframe(found["neighbor"].dims).reset_index())
+
+
+def _as_labels(typed: list[str], coord: xr.DataArray) -> list[object]:
+    """What is typed is text, though the labels may be numbers or dates."""
+    labels = pd.Index(coord.values.ravel())
+    known = dict(zip(labels.astype(str), labels, strict=True))
+    return [known.get(text, text) for text in typed]
+
+
+def export(args: Namespace) -> None:
+    from tmi_xr._export.files import export
+
+    results = [paths.read_store(path, args) for path in args.stores]
+    folder = paths.place(args.output, args)
+    for written in export(results, folder, args.format, args.overwrite, args.progress):
+        note(args, f"Wrote {written}")
+
+
+def plot(args: Namespace) -> None:
+    from tmi_xr._plot.saving import save_plot
+
+    ds = paths.read_store(args.input, args)
+    kinds = ds.tmi.plot.embedding, ds.tmi.plot.differential
+    draw, other = reversed(kinds) if "q_value" in ds else kinds
+    _refuse_flags_of_others(args, draw, other, f"A plot of {args.input}")
+    if args.new is not None:
+        args.new = paths.read_store(args.new, args)
+    if args.level is not None and "level" in ds.coords:
+        [args.level] = _as_labels([args.level], ds["level"])
+    with step(args, f"Drawing {size(ds)}"):
+        save_plot(lambda: call(draw, args), paths.place(args.output, args), args.overwrite)
+    note(args, f"Wrote {args.output}")
+
+
+def report(args: Namespace) -> None:
+    model = read_model(args.model, args)
+    with step(args, f"Describing {size(model)}"):
+        call(model.tmi.report, args, args.output)
+    note(args, f"Wrote {args.output}")

@@ -1,0 +1,26 @@
+"""How a model was fitted, as the report and the `tmi` command tell it."""
+
+import xarray as xr
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def settings(ds: xr.Dataset) -> dict[str, str]:
+    attrs = {k.removeprefix("tmi_"): v for k, v in ds["extensive"].attrs.items()} | ds.attrs
+    facts = {"family": attrs.get("family", "unknown")}
+    if "weights" in attrs and attrs.get("family") != "poisson":
+        facts["weights"] = attrs["weights"].removeprefix("coord:")
+    for name in ("ridge", "dispersion", "pseudocount", "smoothness", "method", "tol"):
+        if name in attrs and (attrs[name] or name == "ridge"):
+            facts[name] = attrs[name] if isinstance(attrs[name], str) else number(attrs[name])
+    if "known_covariate" in ds.coords:
+        names = dict.fromkeys(name or "baseline" for name in ds["known_covariate"].values)
+        facts["known components"] = ", ".join(names)
+    if "loss" in ds:
+        facts["objective"] = f"{ds['loss'].values[-1]:.8g} after {ds.sizes['iteration']:,} passes"
+    if "converged" in attrs:
+        reason = attrs.get("stop_reason", "stopped")
+        facts["converged"] = "yes" if attrs["converged"] else f"no ({reason})"
+    return facts
