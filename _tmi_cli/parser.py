@@ -128,6 +128,7 @@ def _design(add: Flags) -> None:
     add("--categories", "its numbers name classes, and are no trend")
     add("--covariates NAME ...", "columns whose effects are removed first")
     add("--groups NAME", _GROUPS)
+    add("--rng SEED", "seeds any thinning and permutations (default: 0)")
     _output(add, "also save the result, for `tmi export`")
 
 
@@ -210,19 +211,21 @@ def _analysing(command: _Command) -> None:
     _filters(add)
     _running(add, bars=False)
 
-    summary = "test whether the samples of a model or an embedding differ by group"
-    example = "model.zarr --by diet --covariates age --groups subject"
+    summary = "test whether the samples of a table, a model or an embedding differ by group"
+    example = "table.biom --metadata samples.tsv --by diet --covariates age --groups subject"
     add = command("permanova INPUT --by NAME", summary, example)
     _design(add)
+    add("--divergence model|bhattacharyya|hellinger|skl|euclidean", "(default: model)")
+    add("--pseudocount X", "added to every cell of a table, for another divergence")
     add("--permutations N", "(default: 999)", int)
-    add("--rng SEED", "(default: 0)")
-    _input(add, "the store of a model or an embedding")
+    _input(add, "a table, or the store of a model or an embedding")
+    _filters(add)
     _running(add)
 
     example = "table.biom --metadata samples.tsv --by diet --groups subject -o changes.zarr"
     add = command("differential INPUT --by NAME", "test which states differ by group", example)
     _design(add)
-    add("--reference VALUE", "what the others are compared with (default: the first)")
+    add("--reference VALUE", "what the others are compared with (default: a control, or the first)")
     _input(add)
     _filters(add)
     _running(add)

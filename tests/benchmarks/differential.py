@@ -27,10 +27,10 @@ SCENARIOS = {
 }
 
 
-def site_tables():
+def site_tables(sites=SITES):
     """Samples of 1,000 reads or more, and the taxa that five of them have."""
     hmp = tmi_xr.read(DATA / "corpora/hmp.biom", metadata=DATA / "corpora/hmp_metadata.tsv")
-    for site in SITES:
+    for site in sites:
         own = hmp.sel(sample=hmp["bodysite"] == site).tmi.filter(min_depth=1000, min_prevalence=5)
         yield site, own["observed"].values.astype(int)
 

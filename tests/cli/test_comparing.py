@@ -15,6 +15,9 @@ def test_from_a_table_to_tests_figures_and_tables(tmi, table, model, tmp_path):
     status, out, _ = tmi("permanova model.zarr --by batch --covariates age -o test.zarr")
     expected = model.tmi.permanova("batch", covariates="age")["statistic"].item()
     assert (status, f"{expected:.4g}" in out, "3 categories" in out) == (0, True, True)
+    line = "permanova TABLE --metadata samples.tsv --by batch --divergence hellinger --min-count 1"
+    of_table = table.tmi.permanova("batch", divergence="hellinger")["statistic"].item()
+    assert f"{of_table:.4g}" in tmi(line)[1]
     assert "a number" in tmi("permanova model.zarr --by room")[1]
     assert "5 categories" in tmi("permanova model.zarr --by room --categories")[1]
 
@@ -43,7 +46,6 @@ def test_from_a_table_to_tests_figures_and_tables(tmi, table, model, tmp_path):
 def test_refusals_are_one_line(tmi, model):
     for line, said in [
         ("permanova model.zarr --by diet", "--by must name"),
-        ("permanova TABLE --by batch", "needs a model"),
         ("differential model.zarr --by batch", "holds no table"),
         ("export counts.csv -o tables", "Pass a store"),
         ("plot model.zarr -o figure.jpg", "must end in"),

@@ -22,7 +22,7 @@ ITERATED = {"_embed.methods._NARROW": 1, "_embed.methods._SHORT": 1}
         (DATA, "skl", {}, 1e-9),
         (DATA, "euclidean", {}, 1e-9),
         (MODEL, "skl", {}, 1e-9),
-        (DATA, "bhattacharyya", {"_embed.spectrum._WHOLE_SPECTRUM_UP_TO": 1}, 0.02),
+        (DATA, "bhattacharyya", {"_embed.scaling.DECOMPOSED_UP_TO": 1}, 0.02),
         (
             MODEL,
             "bhattacharyya",

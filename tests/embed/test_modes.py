@@ -37,10 +37,10 @@ def assert_is_scaling_of(embedding, distances, stress_atol=1e-7):
     assert_same_up_to_signs(embedding["embedding"], points)
 
 
-@pytest.mark.parametrize("n", [30, 600], ids=["dense", "iterative"])
+@pytest.mark.parametrize("n", [30, 1050], ids=["dense", "iterative"])
 def test_inpca_is_classical_scaling(n):
     made = model(n)
-    with dask.config.set({"tmi.block-cells": 500}):
+    with dask.config.set({"tmi.block-cells": 3 * n}):
         found = made.tmi.inpca(6)
     assert found.attrs["method"] == "exact"
     assert set(found["signature"].values) == {1, -1}

@@ -130,7 +130,7 @@ def test_small_pieces_give_the_same_embedding(kind, n_samples, monkeypatch):
         "_embed.divergences._SLAB": 7,
         "_embed.divergences._CACHE_CELLS": 1,
         "_embed.pairwise._SMALL_CELLS": 1,
-        "_embed.factored._PIECE_CELLS": 100,
+        "_embed.factored._DENSE_CELLS": 100,
         "_embed.methods._NARROW": 1,
         "_embed.methods._SHORT": 50,
     }.items():

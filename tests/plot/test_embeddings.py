@@ -55,8 +55,9 @@ def test_points_at_equal_aspect_with_time_like_axes_marked(embedding):
     assert [label for label, _ in figure.select_one(HoverTool).tooltips] == ["sample", "group"]
     values = embedding["eigenvalue"].values
     shares = abs(values) / values[values > 0].sum()
-    assert figure.xaxis.axis_label == f"mode 0 ({shares[0]:.1%})"
-    assert figure.yaxis.axis_label == f"mode {time_like} (time-like, −{shares[time_like]:.1%})"
+    assert figure.xaxis.axis_label == f"mode 0 ({shares[0]:.1%} of fitted)"
+    share = f"−{shares[time_like]:.1%} of fitted"
+    assert figure.yaxis.axis_label == f"mode {time_like} (time-like, {share})"
     across = (figure.x_range.end - figure.x_range.start) / figure.frame_width
     up = (figure.y_range.end - figure.y_range.start) / figure.frame_height
     assert across == pytest.approx(up, rel=0.01)

@@ -70,7 +70,7 @@ def test_a_stored_model_draws_offline_and_its_labels_stay_text(model, tab, tmp_p
 
 
 def test_the_menu_recolours_the_points_and_shows_each_test(model, tab, tmp_path):
-    ages = np.where(np.arange(60) == 4, np.nan, np.arange(60.0))
+    ages = np.where(np.arange(60) == 4, np.nan, np.arange(60.0) % 7)
     model = model.assign_coords(age=("sample", ages), secret=("sample", ["hush", "hush2"] * 30))
     page = page_of(model, tmp_path, color="side", menu=["shelf", "age"])
     assert "hush" not in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -1,11 +1,15 @@
 """Comparing groups of samples."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
+import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+
+if TYPE_CHECKING:
+    from holoviews.core import Dimensioned
 
 
 class ComparingMethods(Methods):
@@ -13,28 +17,32 @@ class ComparingMethods(Methods):
         self,
         by: str | xr.DataArray,
         *,
+        divergence: str = "model",
+        pseudocount: float = 0,
         covariates: str | Sequence[str | xr.DataArray] | None = None,
         groups: str | xr.DataArray | None = None,
         permutations: int = 999,
-        rng: Any = 0,
+        rng: int | np.random.Generator | None = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
-        """Test whether the samples of this model or embedding differ with `by`.
+        """Test whether samples differ with `by`, in a table, a model, an embedding or distances.
 
-        A model's squared distance is its symmetrised KL, and an embedding's is the signed one over
-        the modes that it holds. Time and memory are linear in the number of samples.
+        Where depth goes with `by`, a table is thinned until it does not. The others have no counts
+        to thin, and refuse. An embedding is tested by the distances that it came from.
 
         Parameters
         ----------
         by
-            A sample coord, or a DataArray. Text and booleans are categories. Numbers and dates are
-            tested for a trend: to compare numbered classes, pass `model["label"].astype(str)`.
+            A sample coord, or a DataArray. Text, booleans and pandas categories are categories.
+            Numbers and dates are tested for a trend.
+        divergence, pseudocount
+            "model" is the symmetrised KL between fitted distributions, and fits a table first. Its
+            cost is linear in the samples. The kinds of `divergence` take up to 10,000 samples.
         covariates
             Coords whose effects are removed first.
         groups
-            A coord, such as the subject, that marks repeated measures. If `by` varies inside
-            groups, samples are permuted inside them; if not, whole groups are permuted. It changes
-            only the p-value.
+            A coord, such as the subject, that marks repeated measures. Samples are permuted inside
+            groups and groups as wholes, as far as `by` varies in each way. It changes only p.
         permutations
             The smallest possible p-value is 1/(permutations + 1). With 0 it is NaN.
         rng
@@ -45,8 +53,9 @@ class ComparingMethods(Methods):
         Returns
         -------
         xarray.Dataset
-            `statistic`, the pseudo-F; `r_squared`, the share of the total that `by` explains beyond
-            the covariates; and `p_value`. Samples that lack a value are left out, with a warning.
+            `statistic`, the pseudo-F; `p_value`; and `r_squared`, the share that `by` explains
+            beyond the covariates. That is a share of the data's variation but, for a model or its
+            embedding, of the fitted variation alone. Samples with a gap are left out and named.
 
         Examples
         --------
@@ -58,15 +67,8 @@ class ComparingMethods(Methods):
         """
         from tmi_xr._compare.permanova import permanova
 
-        return permanova(
-            self._obj,
-            by,
-            covariates=covariates,
-            groups=groups,
-            permutations=permutations,
-            rng=rng,
-            progress=progress,
-        )
+        design = by, covariates, groups
+        return permanova(self._obj, *design, divergence, pseudocount, permutations, rng, progress)
 
     def differential(
         self,
@@ -74,8 +76,8 @@ class ComparingMethods(Methods):
         *,
         covariates: str | Sequence[str | xr.DataArray] | None = None,
         groups: str | xr.DataArray | None = None,
-        reference: Any = None,
-        rng: Any = 0,
+        reference: Hashable = None,
+        rng: int | np.random.Generator | None = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test each state of this table for a change with `by`. It takes counts or shares.
@@ -85,13 +87,14 @@ class ComparingMethods(Methods):
         by, covariates, progress
             As in `permanova`.
         groups
-            A coord, such as the subject, that marks repeated measures. If `by` varies inside
-            groups, samples are compared inside them; if not, each group is one observation.
+            A coord, such as the subject, that marks repeated measures. Samples are compared inside
+            groups and groups with each other, as far as `by` varies in each way.
         reference
-            The value of `by` that the others are compared with; by default the first in sorted
-            order. Giving it makes categories of numbers.
+            The value of `by` that the others are compared with. By default it is a pandas
+            category's first, or one called "control" or the like, or the first in sorted order.
+            Giving it makes categories of numbers.
         rng
-            As in `permanova`. This test draws nothing, so every seed gives the same result.
+            Seeds the thinning that makes depths alike, where they go with `by`.
 
         Returns
         -------
@@ -104,15 +107,7 @@ class ComparingMethods(Methods):
         """
         from tmi_xr._compare.differential import differential
 
-        return differential(
-            self._obj,
-            by,
-            covariates=covariates,
-            groups=groups,
-            reference=reference,
-            rng=rng,
-            progress=progress,
-        )
+        return differential(self._obj, by, covariates, groups, reference, rng, progress)
 
 
 class ComparingPlots(Methods):
@@ -120,10 +115,10 @@ class ComparingPlots(Methods):
         self,
         n: int = 10,
         *,
-        level: Any = None,
+        level: Hashable = None,
         q_value: float = 0.05,
         label: str | None = None,
-    ) -> Any:
+    ) -> "Dimensioned":
         """Draw the result of `differential` as a volcano: each state's change against its p-value.
 
         Parameters

@@ -1,14 +1,13 @@
 """Embeddings of data or of a model."""
 
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
 from tmi_xr._embed import distances, methods, ordination, project
-from tmi_xr._embed.roles import Roles
+from tmi_xr._embed.options import Options
 from tmi_xr._store import StorageOptions, location_of
 
 
@@ -23,7 +22,7 @@ class EmbeddingMethods(Methods):
         state: str | None = None,
         independent: str | None = None,
         log: bool = False,
-        landmarks: int | Sequence[Any] | None = None,
+        landmarks: int | Sequence[Hashable] | None = None,
     ) -> xr.Dataset:
         """Embed data or a model by Intensive PCA, with squared distances −2 ln Σ√(pq).
 
@@ -60,15 +59,8 @@ class EmbeddingMethods(Methods):
         >>> coins.tmi.inpca(2)["signature"].values
         array([ 1, -1])
         """
-        return methods.inpca(
-            self._obj,
-            n_modes,
-            pseudocount=pseudocount,
-            replicas=replicas,
-            roles=Roles.of(sample, state, independent),
-            log=log,
-            landmarks=landmarks,
-        )
+        options = Options.of(pseudocount, sample, state, independent, log)
+        return methods.inpca(self._obj, n_modes, options, replicas, landmarks)
 
     def iskl(
         self,
@@ -102,14 +94,8 @@ class EmbeddingMethods(Methods):
         >>> coins.tmi.iskl()["signature"].values
         array([ 1, -1])
         """
-        return methods.iskl(
-            self._obj,
-            n_modes,
-            pseudocount=pseudocount,
-            roles=Roles.of(sample, state, independent),
-            log=log,
-            axes=axes,
-        )
+        options = Options.of(pseudocount, sample, state, independent, log)
+        return methods.iskl(self._obj, n_modes, options, axes)
 
     def pca(
         self,
@@ -129,7 +115,7 @@ class EmbeddingMethods(Methods):
             An embedding, with its unit `axes(mode, state)` and its `state_mean(state)`. An
             eigenvalue is a sum of squares: divide it by N − 1 for the variance.
         """
-        return methods.pca(self._obj, n_modes, roles=Roles.of(sample, state))
+        return methods.pca(self._obj, n_modes, Options.of(sample=sample, state=state))
 
     def mds(
         self,
@@ -164,14 +150,8 @@ class EmbeddingMethods(Methods):
         >>> squares.tmi.mds(1)["embedding"].values.ravel().round(6)
         array([-2., -1.,  3.])
         """
-        return distances.mds(
-            self._obj,
-            n_modes,
-            divergence,
-            pseudocount=pseudocount,
-            roles=Roles.of(sample, state, independent),
-            log=log,
-        )
+        options = Options.of(pseudocount, sample, state, independent, log)
+        return distances.mds(self._obj, n_modes, divergence, options)
 
     def divergence(
         self,
@@ -195,13 +175,8 @@ class EmbeddingMethods(Methods):
         pseudocount, sample, state, independent, log
             As in `inpca`.
         """
-        return distances.divergence(
-            self._obj,
-            kind,
-            pseudocount=pseudocount,
-            roles=Roles.of(sample, state, independent),
-            log=log,
-        )
+        options = Options.of(pseudocount, sample, state, independent, log)
+        return distances.divergence(self._obj, kind, options)
 
     def project(
         self, new: xr.Dataset | xr.DataArray, reference: xr.Dataset | xr.DataArray | None = None
@@ -223,9 +198,6 @@ class EmbeddingMethods(Methods):
         xarray.Dataset
             An embedding of the new samples, with the same modes.
         """
-        if project.wants_transform(self._obj, new, reference):
-            assert reference is not None
-            new = reference.tmi.transform(new)
         return project.project(self._obj, new, reference)
 
     def to_ordination(
@@ -239,7 +211,7 @@ class EmbeddingMethods(Methods):
 
         The format cannot mark time-like modes, so they are written like the others, with a
         warning. Its "proportion explained" is PCoA's: each eigenvalue over the sum of all the
-        positive ones, and 0 for a time-like mode.
+        positive ones, and 0 for a time-like mode. For a model it is of the fitted variation.
 
         An earlier ordination at the path or URL is replaced, and any other file only with
         `overwrite`. `storage_options` are as in `save`.

@@ -58,7 +58,7 @@ class FittingMethods(Methods):
             Add a component whose λ is 1 in every sample, so that the K others describe differences.
         covariates
             Sample coords, such as a batch or an age, whose effect is fitted beside λ and so kept
-            out of it. Numbers and dates act linearly; text and booleans are categories.
+            out of it. Numbers and dates act linearly; all else is a category.
             Covariates bring the baseline with them.
         graph, smoothness
             Adds (smoothness/2)·Σ n_ab‖Y_a − Y_b‖² over the edges of a `state_graph`, or of a

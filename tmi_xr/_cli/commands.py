@@ -12,6 +12,7 @@ from tmi_xr._cli import paths
 from tmi_xr._cli.console import note, show, show_table, step
 from tmi_xr._cli.describe import describe, size
 from tmi_xr._cli.paths import call, flags_for, read_input, read_model, read_table, save
+from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
 from tmi_xr._schema.names import RANKS
 
@@ -109,14 +110,15 @@ def embed(args: Namespace) -> None:
     save(embedding, args)
     if args.ordination is not None:
         call(embedding.tmi.to_ordination, args, args.ordination)
-        note(args, f"Wrote {args.ordination}")
+        fitted = ", whose proportions are of the fitted variation" * is_fitted(embedding)
+        note(args, f"Wrote {args.ordination}{fitted}")
     show(describe(embedding))
 
 
 def _test(args: Namespace, ds: xr.Dataset) -> xr.Dataset:
     by = args.by
     if args.categories and by in ds.variables:
-        by = ds[by].astype(str).where(ds[by].notnull())
+        by = ds[by].astype(str).assign_attrs({"categories": []} | ds[by].attrs)
     with step(args, f"Testing {size(ds)}"):
         result = call(getattr(ds.tmi, args.command), args, by=by)
     show(describe(save(result, args)))

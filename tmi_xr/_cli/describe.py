@@ -84,8 +84,10 @@ def _test(ds: xr.Dataset) -> dict[str, object]:
     read_as = f"{attrs['n_levels']:,} categories" if attrs["n_levels"] else "a number"
     facts = {"kind": attrs["test"], "by": f"{attrs['by']} ({read_as})"}
     facts["samples"] = f"{attrs['n_samples']:,}"
-    named = ("reference", "covariates", "groups", "compared", "permutations")
+    named = ("reference", "covariates", "groups", "compared", "permutations", "variation")
     facts |= {name: attrs[name] for name in named if name in attrs}
+    if attrs.get("counts_kept", 1) < 1:
+        facts["counts kept"] = f"{attrs['counts_kept']:.1%}, to make the depths alike"
     if "q_value" not in ds:
         return facts | {str(name): f"{float(value):.4g}" for name, value in ds.items()}
     q_values = ds["q_value"].transpose("state", ...).values.reshape(ds.sizes["state"], -1)

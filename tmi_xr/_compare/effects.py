@@ -3,40 +3,37 @@
 docs/comparing.md gives the method and its reasons.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import digamma, exprel, stdtr
 
 from tmi_xr._arrays import Array, Rows, dense
-from tmi_xr._arrays.reading import Reading
-from tmi_xr._compare.design import Design, summing
+from tmi_xr._compare.least_squares import Design, summing
 
 _MEDIAN_EXCESS = np.pi / 2 - 1  # by which a median's variance passes a mean's
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
+# A state is tested if half the smaller side could have it, but within these numbers of samples.
 FEWEST_PRESENT, _ENOUGH_PRESENT = 3, 10
-_MOST_LEVERAGE, _LEAST_SAY = 0.75, 0.25
+_MOST_LEVERAGE = 0.75  # so that no residual is more than doubled
 _ROUNDING = 1e-6  # of an error that comes from a difference of sums of squares
 
 
 class Part(NamedTuple):
-    """A block's share of the design. Its observations are its samples, or its groups' means."""
+    """A block's rows of the design."""
 
-    stretch: Array  # turns each sample into counts
-    merge: Rows  # from samples to observations
+    depths: Array  # of its samples
+    merge: Rows  # from those to its observations
     columns: Rows
     weights: Array
-    contrasts: Array
+    contrast: Array
     sandwiched: Array  # the same, enlarged by as much as the fit shrinks residuals
-    compared: Array  # whether an observation has a real say in a contrast
     clusters: Array  # observations that may be correlated share a code
     absorbed: bool  # whether each cluster has an intercept of its own
 
 
-@dataclass(frozen=True)
-class Moments:
+class Moments(NamedTuple):
     """The sums that give the residuals' squares of y = x·β, for any β.
 
     The last column of y is the sum of the others, and stands for the typical state.
@@ -53,14 +50,6 @@ class Moments:
         squares = np.bincount(y.indices, y.data**2, y.shape[1])
         return cls(squares, y.T @ dense(y[:, [-1]])[:, 0], dense(x.T @ y), dense(x.T @ x))
 
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
-
-    def __neg__(self) -> "Moments":
-        return Moments(*(-sums for sums in vars(self).values()))
-
     def relative_variance(self, beta: Array, slope: Array, vote: Array) -> Array:
         """Return the square of each state's residuals in logs, less those of the typical state."""
         unmet = self.xx @ beta - self.xy
@@ -73,21 +62,17 @@ class Moments:
 
 class Sums(NamedTuple):
     pooled: Moments
-    sandwiches: Array  # a `Moments` for each contrast
-    levels: Array  # (side, contrast, state): Σ|a|·y over the samples with a > 0, and with a < 0
+    sandwich: Moments
+    levels: Array  # (side, state): Σ|a|·y over the observations with a > 0, and with a < 0
     slopes: Array  # the same of dy/d ln(abundance)
-    present: Array  # (contrast, state): how many of the observations that it compares have y > 0
+    present: Array  # how many observations have y > 0
 
 
-def join_sums(*parts: Sums) -> Sums:
-    return Sums._make(sum(field[1:], field[0]) for field in zip(*parts, strict=True))
-
-
-def share_sums(rows: Rows, reading: Reading) -> Array:
-    """Return each state's summed share, and the number of samples that have it."""
-    rows = sparse.csr_array(rows)
-    present = np.bincount(rows.indices, rows.data > 0, rows.shape[1])
-    return np.stack([rows.T @ (1 / rows.sum(axis=1)), present])
+def joined(*parts: Any) -> Any:
+    """Add up arrays, or named tuples of them."""
+    if isinstance(parts[0], tuple):
+        return type(parts[0])(*map(joined, *parts))
+    return sum(parts[1:], parts[0])
 
 
 def damped_logs(counts: Rows, depths: Array, scale: Array) -> tuple[Rows, Rows]:
@@ -102,21 +87,18 @@ def damped_logs(counts: Rows, depths: Array, scale: Array) -> tuple[Rows, Rows]:
     return level, slope
 
 
-def block_sums(rows: Rows, reading: Reading, part: Part, states: Array, scale: Array) -> Sums:
-    counts = sparse.diags_array(part.stretch) @ sparse.csr_array(rows)
-    logs = damped_logs(counts[:, states], counts.sum(axis=1), scale)
-    level, slope = (part.merge @ values for values in logs)
+def block_sums(rows: Rows, part: Part, states: Array, scale: Array) -> Sums:
+    counts = sparse.diags_array(part.depths / rows.sum(axis=1)) @ sparse.csr_array(rows)
+    level, slope = (part.merge @ v for v in damped_logs(counts[:, states], part.depths, scale))
     x, y = part.columns, sparse.hstack([level, sparse.csr_array(level.sum(axis=1)[:, None])], "csr")
     pooled = Moments.of(sparse.diags_array(np.sqrt(part.weights), format="csr"), x, y)
     if part.absorbed:
         roots = np.sqrt(np.bincount(part.clusters, part.weights))[part.clusters]
-        pooled += -Moments.of(summing(part.clusters, part.weights / roots), x, y)
-    sandwiches = np.empty(part.contrasts.shape[1], object)
-    for place, contrast in enumerate(part.sandwiched.T):
-        sandwiches[place] = Moments.of(summing(part.clusters, contrast), x, y)
-    sides = np.maximum(part.contrasts.T, 0), np.maximum(-part.contrasts.T, 0)
-    levels, slopes = (np.stack([side @ values for side in sides]) for values in (level, slope))
-    return Sums(pooled, sandwiches, levels, slopes, part.compared.T @ level.sign())
+        means = Moments.of(summing(part.clusters, part.weights / roots), x, y)
+        pooled = Moments(*map(np.subtract, pooled, means))
+    sandwich = Moments.of(summing(part.clusters, part.sandwiched), x, y)
+    sides = np.maximum([part.contrast, -part.contrast], 0)
+    return Sums(pooled, sandwich, sides @ level, sides @ slope, level.sign().sum(axis=0))
 
 
 def log_ratio(levels: Array, slopes: Array) -> tuple[Array, Array]:
@@ -146,41 +128,63 @@ def typical(change: Array, error: Array, vote: Array) -> float:
     return median / (1 + max(spread - weighted_median(error**2, vote), 0))
 
 
-class Contrasts:
-    """The weights a of the observations in each tested coefficient aᵀy."""
+class Contrast:
+    """The tested coefficient aᵀy of a design with one tested column."""
 
-    def __init__(self, design: Design, clusters: Array) -> None:
-        self.values = design.contrasts()
-        # Covariates give the samples of other levels a little weight, too.
-        sides = np.maximum([self.values, -self.values], 0)
-        usual = np.sum(sides**2, axis=1, keepdims=True) / sides.sum(axis=1, keepdims=True)
-        self.compared = (sides > _LEAST_SAY * usual).any(axis=0)
-        squares = self.values**2 / design.weights[:, None]
-        self._variance = squares.sum(axis=0)  # for a residual variance of 1
-        leverage = squares / self._variance
-        of_clusters = (summing(clusters, np.ones(len(clusters))) @ leverage)[clusters]
-        self.sandwiched = self.values / np.sqrt(1 - np.minimum(of_clusters, _MOST_LEVERAGE))
-        self._residual_freedom = design.residual_freedom
+    def __init__(self, design: Design) -> None:
+        self._design, self._a = design, design.contrast()
+        self._absorbed = design.compares == "inside groups"
+        self._clusters = design.strata if self._absorbed else np.arange(len(self._a))
+        self._columns, self._inverse = design.with_intercept()
+        leverage = self._a**2 / design.weights * design.precision
+        of_clusters = np.bincount(self._clusters, leverage)[self._clusters]
+        self._sandwiched = self._a / np.sqrt(1 - np.minimum(of_clusters, _MOST_LEVERAGE))
         # Satterthwaite's, so that a small group is not lent the freedom of a large one.
-        self._freedom = np.clip(1 / np.sum(leverage**2, axis=0) - 1, 1, design.residual_freedom)
+        self._freedom = np.clip(1 / np.sum(leverage**2) - 1, 1, design.residual_freedom)
 
-    def test(self, sums: Sums, beta: Array, place: int, half_count: Array) -> Array:
-        """Return each state's log change from the typical state's, its error and its p-value."""
-        a = self.values[:, place]
+    def part(self, samples: Array, depths: Array) -> Part:
+        """Return the part for these samples, among which are all of their groups' others."""
+        merge = self._design.merge[:, samples]
+        own = np.flatnonzero(np.diff(merge.indptr))
+        rows = (self._columns, self._design.weights, self._a, self._sandwiched)
+        clusters = np.unique(self._clusters[own], return_inverse=True)[1]
+        return Part(depths[samples], merge[own], *(v[own] for v in rows), clusters, self._absorbed)  # type: ignore
+
+    def estimate(self, sums: Sums, half_count: Array) -> Array:
+        """Return each state's log change from the typical state's, its error, and their freedom."""
+        a, design, beta = self._a, self._design, self._inverse @ sums.pooled.xy
         side = np.abs(a).sum() / 2
-        smaller_side = min(np.sum(self.compared[:, place] & own) for own in (a > 0, a < 0))
-        enough = sums.present[place] >= np.clip(smaller_side // 2, FEWEST_PRESENT, _ENOUGH_PRESENT)
+        smaller_side = min(np.sum(own > _ROUNDING * side / len(a)) for own in (a, -a))
+        enough = sums.present >= np.clip(smaller_side // 2, FEWEST_PRESENT, _ENOUGH_PRESENT)
         if not enough.any():
             return np.full((3, len(enough)), np.nan)
-        levels, slopes = sums.levels[:, place] / side, sums.slopes[:, place] / side
         floor = half_count * (a @ a) / (2 * side**2)  # in one sample, so that absence is finite
-        change, secant = log_ratio(levels + floor, slopes + floor)
-        vote = slopes.mean(axis=0)
+        change, secant = log_ratio(sums.levels / side + floor, sums.slopes / side + floor)
+        vote = sums.slopes.mean(axis=0) / side
         # Either variance alone is too small in one tail, where a rare state meets a small group.
-        pooled = sums.pooled.relative_variance(beta, secant, vote) / self._residual_freedom
-        sandwich = sums.sandwiches[place].relative_variance(beta, secant, vote)
-        error = np.sqrt(np.maximum(pooled * self._variance[place], sandwich))
+        pooled = sums.pooled.relative_variance(beta, secant, vote) / design.residual_freedom
+        sandwich = sums.sandwich.relative_variance(beta, secant, vote)
+        error = np.sqrt(np.maximum(pooled / design.precision, sandwich))
         error = np.maximum(error, _ROUNDING * side)
         change = side * (change - typical(change[enough], error[enough] / side, vote[enough]))
-        p_value = 2 * stdtr(self._freedom[place], -np.abs(change) / error)
-        return np.where(enough, [change, error, p_value], np.nan)
+        return np.where(enough, np.broadcast_arrays(change, error, self._freedom), np.nan)
+
+
+def combined(estimates: Array) -> Array:
+    """Return each state's change, error and p-value, from estimates inside and between groups.
+
+    All states weigh the two alike, lest an error that is small by chance should win.
+    """
+    changes, errors, freedom = np.moveaxis(estimates, 1, 0)
+    tested = np.isfinite(errors)
+    common = tested[tested.any(axis=1)].all(axis=0)
+    usual = np.median(np.where(tested, errors, 1)[:, common], axis=1) if common.any() else 1
+    weights = tested / np.reshape(usual, (-1, 1)) ** 2
+    with np.errstate(invalid="ignore"):
+        weights /= weights.sum(axis=0)
+        squares = (weights * errors) ** 2
+        change, variance = np.nansum(weights * changes, axis=0), np.nansum(squares, axis=0)
+        freedom = variance**2 / np.nansum(squares**2 / freedom, axis=0)
+        p_value = 2 * stdtr(freedom, -np.abs(change) / np.sqrt(variance))
+    # A part that weighs little must not alone speak for a state that the other finds too rare.
+    return np.where(tested[np.argmin(usual)], [change, np.sqrt(variance), p_value], np.nan)

@@ -1,125 +1,160 @@
 """Whether groups of samples lie apart."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sweep import map_here
-from tmi_xr._compare.comparison import Comparison, as_comparison
-from tmi_xr._compare.design import Design, averaging
+from tmi_xr._compare.comparison import Comparison, Coord, as_comparison, of_table
+from tmi_xr._compare.depth import refuse_uneven_depths, thinned_table
 from tmi_xr._compare.pseudo_f import Permuted, signed_square
-from tmi_xr._embed.factored import model_features
-from tmi_xr._embed.modes import as_embedding
-from tmi_xr._embed.moments import closed_form
+from tmi_xr._embed.distances import KINDS, mds, square_dim
+from tmi_xr._embed.inputs import DEPTH
+from tmi_xr._embed.methods import iskl
+from tmi_xr._embed.modes import is_fitted, with_all_modes
+from tmi_xr._embed.options import Options
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._schema.arguments import seed_of, whole_number
+from tmi_xr._schema.arguments import one_of, seed_of, whole_number
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import kind_of
 
-_BATCH_VALUES = 2**18  # a batch has its own seed, so threads make no difference
+_BATCH_VALUES = 2**18  # fit the cache. A batch has its own seed, so threads make no difference
+_TIE = 1e-9  # permutations that differ by rounding alone
+_MOST_PAIRED = 10_000  # samples, whose N×N distances take minutes to decompose
+_N_COMPONENTS = 10  # of a table's model: the leading ones hold most differences between groups
 
 
 def permanova(
     obj: xr.Dataset | xr.DataArray,
-    by: Any,
-    *,
-    covariates: Any = None,
-    groups: Any = None,
+    by: Coord,
+    covariates: Coord | Sequence[Coord] | None = None,
+    groups: Coord | None = None,
+    divergence: str = "model",
+    pseudocount: float = 0,
     permutations: int = 999,
-    rng: Any = 0,
+    rng: int | np.random.Generator | None = 0,
     progress: bool | None = None,
 ) -> xr.Dataset:
     permutations, seed = whole_number("permutations", permutations, 0), seed_of(rng)
-    holder, dim = _holder(obj)
-    comparison = as_comparison(holder, dim, by, covariates, groups)
-    if (
-        "known_covariate" in holder.coords
-        and comparison.by.name in holder["known_covariate"].values
-    ):
-        raise InputError(
-            f"{comparison.by.name!r} is a covariate of this model, so its effect was kept out of λ "
-            "and cannot be found there. Fit again without it."
+    one_of("divergence", divergence, ("model", *KINDS))
+    if divergence == "model" and pseudocount:
+        raise InputError("A model has no zeros. Leave out pseudocount=, or choose a divergence=.")
+    unfitted, attrs = 0.0, {}
+    if kind_of(obj) == "data" and not square_dim(obj):
+        samples, comparison = of_table(obj, by, covariates, groups)
+        _check(comparison, samples.points)
+        source, attrs["counts_kept"] = thinned_table(
+            samples.take(comparison.rows), comparison, seed
         )
-    design = comparison.design()
-    _warn_of_weak_levels(comparison, design)
-    modes = exact_modes(holder, progress) if kind_of(holder) == "model" else holder
-    points = modes["embedding"].values[comparison.rows].astype(np.float64, copy=False)
-    signs = modes["signature"].values
-    if not np.isfinite(points).all():
-        raise InputError("The embedding holds NaN. Select samples with .sel, not with .where.")
+        if divergence == "model":
+            source = _model_of(source, samples.survey.whole, progress)
+            unfitted = 2 * source["kl"].sum().item()  # near zero, sKL is twice KL
+        modes, variation = _modes(source, divergence, pseudocount), "data"
+    else:
+        modes = _modes(obj, divergence, pseudocount)
+        dim = str(modes["embedding"].dims[0])
+        holder = as_model(obj).with_one_sample_dim().dataset if kind_of(obj) == "model" else modes
+        comparison = as_comparison(holder, dim, by, covariates, groups)
+        _check(comparison, holder)
+        modes = modes.isel({dim: comparison.rows})
+        if DEPTH in modes and modes[DEPTH].notnull().all():
+            refuse_uneven_depths(modes[DEPTH].values, comparison)
+        variation = "fitted" if is_fitted(modes) else "data"
+
+    points, signs = np.asarray(modes["embedding"], np.float64), modes["signature"].values
     total = signed_square(points - points.mean(axis=0), signs)
     if total <= 1e-20 * np.vdot(points, points):
         raise InputError(
             "The squared distances between these samples add up to zero or less, so there is "
-            "nothing to explain. Check that they differ, and keep an embedding's space-like modes."
+            "nothing to explain. Check that the samples differ."
         )
-
-    plain = design if comparison.groups is None else comparison.of_samples()
-    permuted = Permuted(points, signs, plain)
-    tested, residual = permuted.tested, permuted.residual
-    if comparison.groups is not None:
-        if comparison.is_between:
-            points = averaging(comparison.groups.values, plain.weights) @ points
-        permuted = Permuted(points, signs, design)
-    count = _count_as_large(permuted, permutations, seed, progress)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a perfect fit has an infinite F
-        statistic = np.divide(tested * plain.residual_freedom, residual * plain.tested_freedom)
+    design = comparison.of_samples()
+    plain = Permuted(points, signs, design)
+    share, parts = plain.observed, [Permuted(points, signs, part) for part in comparison.parts()]
+    odds = share / (1 - share) if share < 1 else np.inf
+    tested = signed_square(design.tested_sums(points), signs)
     found = {
-        "statistic": (statistic, "pseudo-F"),
-        "r_squared": (tested / total, "share of the squared distances that it explains"),
-        "p_value": ((count + 1) / (permutations + 1) if permutations else np.nan, "p-value"),
+        "statistic": (odds * design.residual_freedom / design.tested_freedom, "pseudo-F"),
+        "r_squared": (
+            np.clip(tested, 0, total) / (total + unfitted),
+            f"share of the {variation} variation".replace("data", "data's"),
+        ),
+        "p_value": (_p_value(parts, permutations, seed, progress), "p-value"),
     }
+    facts = {"permutations": permutations, "divergence": divergence, "variation": variation}
     return xr.Dataset(
         {name: ((), value, {"long_name": text}) for name, (value, text) in found.items()},
-        attrs={"test": "permanova", **comparison.attrs, "permutations": permutations},
+        attrs={"test": "permanova", **comparison.attrs, **facts, **attrs},
     )
 
 
-def exact_modes(obj: xr.Dataset, progress: bool | None = False) -> xr.Dataset:
-    """Return the 2K modes that hold every symmetrised KL of a model, without its metadata."""
-    model = as_model(obj)
-    points = model.listed_points()
-    features, dim = model_features(model, points.values, progress), str(points.dims[0])
-    labels = xr.Dataset(coords={dim: points[dim].variable})
-    return closed_form(features, points["component"].values, labels, dim, None, "principal")
+def _model_of(table: xr.Dataset, counted: bool, progress: bool | None) -> xr.Dataset:
+    n_components = max(1, min(_N_COMPONENTS, min(table.sizes.values()) // 2))
+    dispersion = "auto" if counted else 0
+    return table.tmi.fit(n_components, baseline=True, dispersion=dispersion, progress=progress)
 
 
-def _holder(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str]:
-    if kind_of(obj) == "data":
+def _modes(obj: xr.Dataset | xr.DataArray, divergence: str, pseudocount: float) -> xr.Dataset:
+    """Return an embedding that holds the distances whole."""
+    if kind_of(obj) == "embedding" or square_dim(obj):
+        if divergence != "model":
+            raise InputError("These distances are given. Leave out divergence=, or test the table.")
+        if kind_of(obj) == "embedding":
+            return with_all_modes(obj)
+    elif kind_of(obj) == "model" and divergence in ("model", "skl") and not pseudocount:
+        return exact_modes(obj)
+    n_points = obj.sizes.get(f"{square_dim(obj)}_i") or obj.sizes.get("sample", _MOST_PAIRED)
+    if n_points > _MOST_PAIRED:
         raise InputError(
-            "permanova needs a model or an embedding, and this is neither. Call fit first, as in "
-            "data.tmi.fit(10).tmi.permanova(by), or embed your own distances with mds."
+            f"A test of the distances of all pairs takes up to {_MOST_PAIRED:,} samples, and there "
+            f"are {n_points:,}. Select some, or test the table with divergence='model'."
         )
-    if kind_of(obj) == "embedding":
-        return as_embedding(obj)
-    model = as_model(obj).with_one_sample_dim()
-    return model.dataset, str(model.listed_points().dims[0])
+    options = replace(Options.of(pseudocount), quiet=True)
+    return mds(obj, n_points, None if square_dim(obj) else divergence, options)
 
 
-def _warn_of_weak_levels(comparison: Comparison, design: Design) -> None:
+def exact_modes(model: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Return the 2K modes that hold every symmetrised KL of a model, without its metadata."""
+    return iskl(model.reset_coords(drop=True), None)
+
+
+def _check(comparison: Comparison, holder: xr.Dataset) -> None:
     name = comparison.by.name
+    if "known_covariate" in holder.coords and name in holder["known_covariate"].values:
+        raise InputError(
+            f"{name!r} is a covariate of this model, so its effect was kept out of λ and cannot be "
+            "found there. Fit again without it."
+        )
+    parts = comparison.checked_parts()
     if len(lone := comparison.lone_levels()):
         warn(
             f"These values of {name!r} have only one {comparison.unit} each, which any outlier "
             f"would set apart: {name_some(lone)}. Consider leaving them out."
         )
-    if design.tested_freedom < design.n_tested:
+    if sum(part.tested_freedom for part in parts) < parts[0].n_tested:
         warn(
             f"Some differences between the values of {name!r} are fully explained by "
             f"{comparison.others}. Only the others are tested."
         )
 
 
-def _count_as_large(permuted: Permuted, permutations: int, seed: int, progress: bool | None) -> int:
-    size = max(1, _BATCH_VALUES // permuted.cost)
+def _p_value(parts: list[Permuted], permutations: int, seed: int, progress: bool | None) -> float:
+    """The parts inside and between groups are permuted apart, and their statistics are added."""
+    if not permutations:
+        return np.nan
+    least = sum(part.weight * (part.observed * (1 - _TIE) - _TIE**2) for part in parts)
+    size = max(1, _BATCH_VALUES // sum(part.cost for part in parts))
     with progress_bar(progress, total=permutations, desc="permanova", unit=" permutations") as bar:
 
-        def batch(start: int) -> int:
-            length = min(size, permutations - start)
-            count = permuted.count_as_large(length, np.random.default_rng([seed, start]))
+        def count_as_large(start: int) -> int:
+            length, rng = min(size, permutations - start), np.random.default_rng([seed, start])
+            drawn = sum(part.weight * part.drawn(length, rng) for part in parts)
             bar.update(length)
-            return count
+            return int(np.sum(drawn >= least))
 
-        return sum(map_here(batch, range(0, permutations, size)))
+        return (sum(map_here(count_as_large, range(0, permutations, size))) + 1) / (
+            permutations + 1
+        )

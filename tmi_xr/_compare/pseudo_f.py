@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array
-from tmi_xr._compare.design import Design
-
-_TIE = 1e-9  # permutations that differ by rounding alone
+from tmi_xr._compare.least_squares import Design
 
 
 class Permuted:
@@ -20,18 +18,18 @@ class Permuted:
         sizes = np.bincount(design.strata)[design.strata]
         order = np.lexsort((design.strata, sizes))
         self._sizes, self._starts = np.unique(sizes[order], return_index=True)
-        self._points, self._signs = np.ascontiguousarray(design.residuals(points)[order]), signs
+        self._points, self._signs = design.residuals(design.merge @ points)[order], signs
         self._columns, self._bases = sparse.csr_array(design.columns[order].T), design.bases
-        self._total = signed_square(self._points, signs)
-        self.tested, self.residual = np.ravel(self._squares(np.arange(len(points))[None]))
+        self.total = max(float(signed_square(self._points, signs)), 0)
+        self.observed = self._shares(np.arange(len(order))[None]).item()
+        # The numbers that one permutation holds.
+        self.cost = len(order) + self._columns.nnz + self._columns.shape[0] * len(signs)
+        # Where parts are added, each share is scaled to a mean of 1, and weighed by its precision.
+        freedom = design.tested_freedom + design.residual_freedom
+        self.weight = design.precision * freedom**2 / design.tested_freedom / (self.total or np.inf)
 
-    @property
-    def cost(self) -> int:
-        """The numbers that one permutation holds."""
-        return len(self._points) + self._columns.nnz + self._columns.shape[0] * len(self._signs)
-
-    def _squares(self, orders: Array) -> tuple[Array, Array]:
-        """Return the tested and the residual sum of squares, for each order of the rows."""
+    def _shares(self, orders: Array) -> Array:
+        """Return tested/(tested + residual), which rises with F, for each order of the rows."""
         # Renumbering the rows that each column adds up moves no point in memory.
         columns, count = self._columns, len(orders)
         ends = np.cumsum(np.tile(np.diff(columns.indptr), count))
@@ -39,21 +37,17 @@ class Permuted:
         adding = sparse.csr_array((*moved, np.append(0, ends)), (len(ends), len(self._points)))
         sums = (adding @ self._points).reshape(count, -1, len(self._signs))
         known, tested = (signed_square(basis.T @ sums, self._signs) for basis in self._bases)
-        return tested, self._total - known - tested
+        # Distances that are not Euclidean can give a negative sum of squares, which counts as 0.
+        tested = np.maximum(tested, 0)
+        return tested / np.where(tested, np.maximum(self.total - known, tested), 1)
 
-    def count_as_large(self, permutations: int, rng: np.random.Generator) -> int:
-        """Permute inside the strata, and count how often F is at least the observed one."""
+    def drawn(self, permutations: int, rng: np.random.Generator) -> Array:
+        """Return the shares of random permutations inside the strata."""
         orders = np.tile(np.arange(len(self._points)), (permutations, 1))
         for size, part in zip(self._sizes, np.hsplit(orders, self._starts[1:]), strict=True):
             strata = part.reshape(permutations, -1, size)
             rng.permuted(strata, axis=2, out=strata)
-        least = _share(self.tested, self.residual)
-        return int(np.sum(_share(*self._squares(orders)) >= least - _TIE * abs(least) - _TIE**2))
-
-
-def _share(tested: Array, residual: Array) -> Array:
-    """It rises with the pseudo-F, and is finite where the fit is perfect."""
-    return tested / np.where(tested + residual, tested + residual, 1)
+        return self._shares(orders)
 
 
 def signed_square(values: Array, signs: Array) -> Array:

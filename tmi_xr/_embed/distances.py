@@ -1,7 +1,7 @@
 """Square matrices of squared distances: making them lazily, and embedding a user's own."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from tmi_xr._embed import methods, pairwise
 from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.modes import as_dataset, capped
-from tmi_xr._embed.roles import USUAL
+from tmi_xr._embed.options import USUAL, Options
+from tmi_xr._embed.scaling import Bands
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
@@ -29,32 +30,23 @@ KINDS = {
 _ASYMMETRY = 1e-6  # as a share of the largest distance; float32 rounding passes
 
 
-@dataclass(frozen=True, eq=False)
-class _Tile:
-    reader: Reader
-    divergence: Divergence
-    labels: pd.Index
-
-    def __call__(self, a: Rows, b: Rows, first_a: int, first_b: int) -> Array:
-        if first_a > first_b:  # the same arithmetic on both sides makes D symmetric to the bit
-            return self(b, a, first_b, first_a).T
-        features = (self.reader(rows, self.divergence.features) for rows in (a, b))
-        result = self.divergence.between(*features)
-        if pair := pairwise.first_infinite(result):
-            labels = self.labels[first_a + pair[0]], self.labels[first_b + pair[1]]
-            raise pairwise.infinite_distance(self.divergence.kind, *labels)
-        if first_a == first_b:
-            result = np.triu(result, 1)
-            return result + result.T
-        return result
+def _tile(
+    reader: Reader, measure: Divergence, labels: pd.Index, a: Rows, b: Rows, i: int, j: int
+) -> Array:
+    """Return D between two stored blocks, which begin at the rows i and j."""
+    if i > j:  # the same arithmetic on both sides makes D symmetric to the bit
+        return _tile(reader, measure, labels, b, a, j, i).T
+    held = reader(a, measure.features)
+    result = reader(b, pairwise.tile, measure, held, (labels[i:], labels[j:]))
+    return np.triu(result, 1) + np.triu(result, 1).T if i == j else result
 
 
-def divergence(obj: xr.Dataset | xr.DataArray, kind: str, **reading: Any) -> xr.DataArray:
+def divergence(obj: xr.Dataset | xr.DataArray, kind: str, options: Options) -> xr.DataArray:
     measure = KINDS[one_of("kind", kind, KINDS)]
-    samples = as_samples(obj, real=kind == "euclidean", **reading)
+    samples = as_samples(obj, options, real=kind == "euclidean")
     if kind == "skl":
         pairwise.check_zeros(samples, samples)
-    tile = _Tile(samples.reader, measure, samples.labels)
+    tile = partial(_tile, samples.reader, measure, samples.labels)
     coords = {
         f"{name}_{side}": (f"{samples.dim}_{side}", coord.values, coord.attrs)
         for side in "ij"
@@ -79,24 +71,16 @@ def square_dim(obj: xr.Dataset | xr.DataArray) -> str | None:
 
 
 def mds(
-    obj: xr.Dataset | xr.DataArray, n_modes: int, kind: str | None, **reading: Any
+    obj: xr.Dataset | xr.DataArray, n_modes: int, kind: str | None, options: Options
 ) -> xr.Dataset:
-    if (dim := square_dim(obj)) is not None:
-        assert isinstance(obj, xr.DataArray)
-        if (
-            kind is not None
-            or reading["roles"] != USUAL
-            or reading["pseudocount"]
-            or reading["log"]
-        ):
+    if (dim := square_dim(obj)) and isinstance(obj, xr.DataArray):
+        if kind is not None or replace(options, quiet=False) != USUAL:
             raise InputError("These are squared distances already. Pass n_modes alone.")
         return _mds_of_distances(obj, dim, n_modes)
     kind = one_of("divergence", "euclidean" if kind is None else kind, KINDS)
-    if kind == "euclidean":
-        return methods.pca(obj, n_modes, **reading)
-    if kind == "skl":
-        return methods.iskl(obj, n_modes, **reading)
-    return methods.inpca(obj, n_modes, replicas=KINDS[kind].replicas, **reading)
+    if KINDS[kind].kind == "bhattacharyya":
+        return methods.inpca(obj, n_modes, options, KINDS[kind].replicas)
+    return (methods.iskl if kind == "skl" else methods.pca)(obj, n_modes, options)
 
 
 def distances_to(array: xr.DataArray, dim: str, columns: pd.Index) -> tuple[Array, xr.Dataset]:
@@ -154,5 +138,6 @@ def _mds_of_distances(array: xr.DataArray, dim: str, n_modes: int) -> xr.Dataset
                 "directions: distances.copy(data=(distances.values + distances.values.T) / 2)."
             )
         bands.append((band + mirrored) / 2)
-    modes = pairwise.modes_of_bands(bands, n_modes).with_fixed_signs()
+        np.fill_diagonal(bands[-1], 0)
+    modes = Bands(bands).modes(n_modes)
     return as_dataset(modes, points, dim, divergence="given", source="distances")

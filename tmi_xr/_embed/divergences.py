@@ -1,8 +1,7 @@
 """Squared distances between two blocks of rows, in float64. Sparse rows stay sparse."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,17 +9,15 @@ from scipy.special import log_softmax, logsumexp
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
+from tmi_xr._embed.eigen import Product
 
 # Smaller roots are set to zero, because their products would be subnormal, which is slow.
 _LOG_SMALLEST_ROOT = -345.0
 _TRUSTED_OVERLAP = 1e-130  # above this, the roots set to zero cannot matter
-_CACHE_CELLS = 2**17
-_SLAB = 512  # columns, at least
-_DENSIFY_CELLS = 2**23
+_CACHE_CELLS = 2**17  # 1 MB
+_SLAB = 512  # columns at least, or BLAS would be slow
+_DENSIFY_CELLS = 2**23  # 64 MB
 _DENSIFY_ABOVE = 0.1  # share of non-zeros from which BLAS beats a sparse product
-
-# z ↦ Mz, for the M of a quadratic form Δf·M·Δf.
-FormMatrix: TypeAlias = Callable[[Array], Array]
 
 
 def log_probabilities(rows: Rows, reading: Reading) -> Array:
@@ -77,6 +74,9 @@ class Roots(NamedTuple):
         else:
             values = self.values.reshape(len(self.floor), self.n_factors, -1)[rows, factors]
         return np.log(values)
+
+
+Features: TypeAlias = Roots | Rows
 
 
 def roots(rows: Rows, reading: Reading) -> Roots:
@@ -178,47 +178,31 @@ def support_of_first(rows: Rows, reading: Reading) -> Array:
     return log_probabilities(rows[:1], reading).ravel() > -np.inf
 
 
-def plain_values(rows: Rows, reading: Reading) -> Rows:
-    """Return a table's own values, or a model's q."""
-    if reading.form == "counts":
-        return rows
-    return np.exp(log_probabilities(rows, reading)).reshape(rows.shape)
-
-
-def euclidean(z: Array) -> Array:
-    return z
-
-
 def paired(z: Array) -> Array:
     """The metric under which [u, v] has the square u·v."""
     return np.roll(z, len(z) // 2, axis=0) / 2
 
 
-def quadratic_form(a: Rows, b: Rows, metric: FormMatrix) -> Array:
-    """Return Δf·M·Δf between all rows of `a` and of `b`, for M `euclidean` or `paired`."""
-    if sparse.issparse(a) or sparse.issparse(b):
-        return _expanded_form(a, b, metric)
+def quadratic_form(a: Rows, b: Rows, *, halves: bool) -> Array:
+    """Return |Δf|² between all rows of `a` and of `b`, or with `halves` Δu·Δv for f = [u, v]."""
+    width = a.shape[1] // (1 + halves)
+    is_sparse, result = sparse.issparse(a) or sparse.issparse(b), np.zeros((a.shape[0], b.shape[0]))
     # The form adds over columns, so slabs of them spare copies of the whole.
-    n_parts, step = 1 if metric is euclidean else 2, max(_SLAB, _CACHE_CELLS // (len(a) + len(b)))
-    parts = [rows.reshape(len(rows), n_parts, -1) for rows in (a, b)]
-    result = np.zeros((len(a), len(b)))
-    for start in range(0, a.shape[1] // n_parts, step):
-        slabs = [part[..., start : start + step] for part in parts]
-        origin = slabs[0].mean(axis=0)  # far from the origin, the expanded square would cancel
-        left, right = ((slab - origin).reshape(len(slab), -1) for slab in slabs)
-        result += _expanded_form(left, right, metric)
+    step = width if is_sparse else max(_SLAB, _CACHE_CELLS // sum(result.shape))
+
+    def slabs(start: int, stop: int) -> tuple[Rows, Rows]:
+        if is_sparse:
+            return a[:, start:stop], b[:, start:stop]
+        origin = a[:, start:stop].mean(axis=0)  # far from it, the expanded square would cancel
+        return a[:, start:stop] - origin, b[:, start:stop] - origin
+
+    for start in range(0, width, step):
+        ua, ub = slabs(start, stop := min(start + step, width))
+        va, vb = slabs(width + start, width + stop) if halves else (ua, ub)
+        cross = _inner_products(ua, vb)
+        result += (ua * va).sum(axis=1)[:, None] + (ub * vb).sum(axis=1)
+        result -= cross + (_inner_products(va, ub) if halves else cross)
     return result
-
-
-def _expanded_form(a: Rows, b: Rows, metric: FormMatrix) -> Array:
-    def lowered(rows: Rows) -> Rows:
-        if metric is euclidean:
-            return rows
-        return rows[:, np.roll(np.arange(rows.shape[1]), rows.shape[1] // 2)] / 2
-
-    low_a, low_b = lowered(a), lowered(b)
-    squares = (a * low_a).sum(axis=1)[:, None] + (b * low_b).sum(axis=1)
-    return squares - 2 * _inner_products(low_a, b)
 
 
 @dataclass(frozen=True)
@@ -229,21 +213,24 @@ class Divergence:
     replicas: float = 0.0
 
     @property
-    def metric(self) -> FormMatrix:
-        return paired if self.kind == "skl" else euclidean
+    def metric(self) -> Product | None:
+        """z ↦ Mz for the M in D = Δf·M·Δf, unless that is 1."""
+        return paired if self.kind == "skl" else None
 
-    def features(self, rows: Rows, reading: Reading) -> Any:
-        if self.kind == "euclidean":
-            return plain_values(rows, reading)
+    def features(self, rows: Rows, reading: Reading) -> Features:
         if self.kind == "skl":
             return skl_features(rows, reading)
-        return np.exp(rows / 2) if reading.form == "log_rates" else roots(rows, reading)
+        if self.kind == "bhattacharyya":
+            return np.exp(rows / 2) if reading.form == "log_rates" else roots(rows, reading)
+        if reading.form == "counts":
+            return rows
+        return np.exp(log_probabilities(rows, reading)).reshape(rows.shape)
 
-    def between(self, a: Any, b: Any) -> Array:
+    def between(self, a: Features, b: Features) -> Array:
         if isinstance(a, Roots):
             result = per_replica(log_overlap(a, b), self.replicas)
         else:
-            result = quadratic_form(a, b, self.metric)
+            result = quadratic_form(a, b, halves=self.kind == "skl")
             if self.kind == "bhattacharyya":  # of Poisson counts: ln BC = −½ Σ(√μ − √ν)²
                 result = per_replica(-result / 2, self.replicas)
         return np.maximum(result, 0, out=result)  # rounding may leave −1e-16

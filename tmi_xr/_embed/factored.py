@@ -2,26 +2,22 @@
 
 import numpy as np
 import psutil
-from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows
-from tmi_xr._arrays.reading import Reader, Reading
+from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
-from tmi_xr._blocks.table import row_slices
-from tmi_xr._embed import spectrum as kernel
-from tmi_xr._embed.divergences import Divergence, FormMatrix
-from tmi_xr._embed.eigen import leading_modes
-from tmi_xr._embed.inertia import estimated_negative_sum
-from tmi_xr._embed.modes import Modes
+from tmi_xr._blocks.table import Block, row_slices
+from tmi_xr._embed import eigen, scaling
+from tmi_xr._embed.divergences import Divergence
+from tmi_xr._embed.scaling import Modes
 from tmi_xr._errors import InputError
 from tmi_xr._model import Manifold
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
 
-_QR_CELLS = 2**18
-_PIECE_CELLS = 2**19
-_PROBES = 32
+_DENSE_CELLS = 2**19  # in a block of dense rows, whose features are several times its size
+_PROBES = 32  # they estimate ‖W‖² and the trace to a percent or two
 
 
 def need_memory(n_floats: float, what: str, fix: str) -> None:
@@ -42,85 +38,64 @@ def model_features(model: Model, intensive: Array, progress: bool | None = False
     return np.hstack([-intensive, np.concatenate(compute_stepwise(means, progress, "⟨Y⟩"))])
 
 
-def triangle_of(features: Array) -> Array:
-    """Return `kernel.triangle`, from pieces that fit the cache."""
-    step = max(_QR_CELLS // features.shape[1], 4 * features.shape[1])
-    pieces = (features[start : start + step] for start in range(0, len(features), step))
-    parts = [task(kernel.triangle, piece) for piece in pieces]
-    return compute([tree(kernel.joined_triangle, parts)])[0]
-
-
-def modes_of_features(features: Array, metric: FormMatrix, n_modes: int) -> Modes:
-    """Embed a few features that are held in memory."""
-    spectrum, projection, mean = kernel.factored_modes(triangle_of(features), metric, n_modes)
-    points, shift = features @ projection, -mean @ projection
-    points += shift
-    return Modes(points, spectrum.values, spectrum.rest, spectrum.inertia, projection, shift)
-
-
 def narrow_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
     """Embed a table with few states, in two passes."""
-    parts = samples.tasks(samples.blocks(), _triangle, divergence)
-    [r] = compute([tree(kernel.joined_triangle, parts)])
-    spectrum, projection, mean = kernel.factored_modes(r, divergence.metric, n_modes)
-    points, shift = samples.map(features_times, divergence, projection), -mean @ projection
-    points += shift
-    return Modes(points, spectrum.values, spectrum.rest, spectrum.inertia, projection, shift)
+    blocks = samples.blocks(max(_DENSE_CELLS // samples.width, 8 * samples.width))
+    [r] = compute([tree(scaling.triangle, samples.tasks(blocks, _triangle, divergence))])
+    spectrum, projection, shift = scaling.solve_features(r, divergence.metric, n_modes)
+    return Modes(times(samples, divergence, projection) + shift, spectrum, projection, shift)
 
 
 def iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:
     """Embed a table that is both long and wide, with two passes for each product with W."""
 
-    def lowered(vectors: Array) -> Array:
-        return divergence.metric(transposed_times(samples, divergence, vectors - vectors.mean(0)))
+    def weighted_sums(vectors: Array) -> Array:
+        sums = transposed_times(samples, divergence, vectors - vectors.mean(axis=0))
+        return divergence.metric(sums) if divergence.metric else sums
 
-    def times(vectors: Array) -> Array:
-        result = samples.map(features_times, divergence, lowered(vectors))
+    def w_times(vectors: Array) -> Array:
+        result = times(samples, divergence, weighted_sums(vectors))
         return result - result.mean(axis=0)
 
-    values, vectors = leading_modes(times, len(samples), n_modes)
+    values, vectors = eigen.leading_modes(w_times, len(samples), n_modes)
     # All of ‖W‖² would cost N² or d². Random probes estimate the rest of it, and of the trace.
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(samples), _PROBES))
     probes -= vectors @ (vectors.T @ probes)
-    images = times(probes)
+    images = w_times(probes)
     rest, inertia = np.sum(images**2) / _PROBES, values.sum() + np.vdot(probes, images) / _PROBES
     del probes, images
-    if divergence.kind != "euclidean":
-        inertia += estimated_negative_sum(times, len(samples))
-    projection = lowered(kernel.duals(kernel.Spectrum(values, vectors, rest, inertia)))
-    points = samples.map(features_times, divergence, projection)
-    shift = -points.mean(axis=0)
-    return Modes(points + shift, values, rest, inertia, projection, shift)
+    if divergence.metric:
+        inertia += eigen.estimated_negative_sum(w_times, len(samples))
+    spectrum = eigen.Spectrum(values, vectors, rest, inertia)
+    projection = weighted_sums(spectrum.duals)
+    points = times(samples, divergence, projection)
+    return Modes(points - points.mean(axis=0), spectrum, projection, -points.mean(axis=0))
+
+
+def times(samples: Samples, divergence: Divergence, matrix: Array) -> Array:
+    """Return F·matrix."""
+    return np.vstack(compute(samples.tasks(_blocks(samples), _times, divergence, shared(matrix))))
 
 
 def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -> Array:
     """Return Fᵀ·vectors."""
-    reader = shared(samples.reader)
-    parts = [
-        task(Reader.__call__, reader, b.data, _transposed, divergence, vectors[b.rows])
-        for b in samples.blocks()
-    ]
+    blocks = _blocks(samples)
+    parts = [samples.tasks([b], _transposed, divergence, vectors[b.rows])[0] for b in blocks]
     return compute([tree(added, parts)])[0]
 
 
-def features_times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:
-    return np.vstack([divergence.features(rows[s], reading) @ matrix for s in _pieces(rows)])
+def _blocks(samples: Samples) -> list[Block]:
+    is_sparse = samples.n_entries < len(samples) * samples.width / 4 if samples.survey else False
+    return samples.blocks() if is_sparse else samples.blocks(max(1, _DENSE_CELLS // samples.width))
+
+
+def _times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:
+    return divergence.features(rows, reading) @ matrix
 
 
 def _transposed(rows: Rows, reading: Reading, divergence: Divergence, vectors: Array) -> Array:
-    parts = (divergence.features(rows[s], reading).T @ vectors[s] for s in _pieces(rows))
-    return sum(parts, next(parts))
-
-
-def _pieces(rows: Rows) -> list[slice]:
-    """Cut dense rows, whose features are several times their size."""
-    step = rows.shape[0] if sparse.issparse(rows) else max(1, _PIECE_CELLS // rows.shape[1])
-    return [slice(start, start + step) for start in range(0, rows.shape[0], step)]
+    return (vectors.T @ divergence.features(rows, reading)).T
 
 
 def _triangle(rows: Rows, reading: Reading, divergence: Divergence) -> Array:
-    step = max(_QR_CELLS // rows.shape[1], 8 * rows.shape[1])
-    pieces = (rows[start : start + step] for start in range(0, rows.shape[0], step))
-    return kernel.joined_triangle(
-        *(kernel.triangle(divergence.features(piece, reading)) for piece in pieces)
-    )
+    return scaling.feature_triangle(dense(divergence.features(rows, reading)))

@@ -1,5 +1,6 @@
 """What an embedding can be made of: data, or a model."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,14 +9,14 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._blocks.table import Table
-from tmi_xr._embed.roles import USUAL, Roles
+from tmi_xr._embed.options import USUAL, Options
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.data import as_data, check_values, with_labels
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over, kind_of
 
+DEPTH = "tmi_depth"  # each sample's number of counts, by which a test may refuse
 _LARGEST_LOG_RATE = 150.0  # beyond this, ‖W‖² overflows
 _ROWS_TRIED = 4  # to tell probabilities from logs
 _IF_LOGITS = (
@@ -24,50 +25,43 @@ _IF_LOGITS = (
 )
 
 
-def as_samples(
-    obj: xr.Dataset | xr.DataArray,
-    *,
-    pseudocount: float = 0,
-    roles: Roles = USUAL,
-    log: bool = False,
-    real: bool = False,
-    quiet: bool = False,
-) -> Samples:
-    """Check data or a model.
-
-    With `real`, rows are any real vectors, and none counts as empty. With `quiet`, empty samples
-    are left out without a warning, because the user has had it.
-    """
-    pseudocount = non_negative("pseudocount", pseudocount)
-    if not isinstance(log, bool | np.bool_):
-        raise InputError(f"log must be True or False, not {log!r}.")
-    options = {"pseudocount": pseudocount, "independent": roles.independent, "log": log}
-    given = " and ".join(f"{name}=" for name, value in options.items() if value)
+def as_samples(obj: xr.Dataset | xr.DataArray, options: Options, *, real: bool = False) -> Samples:
+    """Check data or a model. With `real`, rows are any real vectors, and none counts as empty."""
+    names = ("pseudocount", "independent", "log")
+    given = " and ".join(f"{name}=" for name in names if getattr(options, name))
     if kind_of(obj) == "embedding":
         raise InputError("This is an embedding already. Call this on the data or the model.")
     if kind_of(obj) == "model":
         if given:
             raise InputError(f"Leave out {given}: a model has no zeros, logs or factors to treat.")
-        if roles != USUAL:
+        if options.dims != USUAL.dims:
             raise InputError("Leave out sample= and state=: a model knows its own dims.")
-        return _from_model(as_model(obj))
+        model = as_model(obj)
+        return _with_depths(_from_model(model), model.depths)
     if real and given:
         raise InputError(f"Leave out {given}: Euclidean distances take the values as they are.")
-    if log and pseudocount:
-        raise InputError("A pseudocount cannot be added to logs. Leave out one of the two.")
-    data, factors = roles.arranged(obj, quiet=quiet)
+    data = options.arranged(obj)
+    factors = tuple(map(str, data.dims[1:-1]))
     data = as_data(data, extra_dims=factors)
     for dim in factors:
         data = with_labels(data, dim)
         if not data.sizes[dim]:
             raise InputError(f"The dim {dim!r} is empty. Check the selection before this.")
-    samples = check_table(data, pseudocount, log=bool(log), allow_negative=True)
-    if real:
-        return samples
-    check_values(data, samples.survey, fixes={"negative": _IF_LOGITS})
-    if log and not quiet:
-        _warn_of_probabilities(data)
-    return as_distributions(samples, quiet=quiet)
+    samples = check_table(data, options.pseudocount, log=options.log, allow_negative=True)
+    if not real:
+        check_values(data, samples.survey, fixes={"negative": _IF_LOGITS})
+        if options.log and not options.quiet:
+            _warn_of_probabilities(data)
+        samples = as_distributions(samples, quiet=options.quiet)
+    counted = not options.log and not factors and (samples.survey.whole or not real)
+    return _with_depths(samples, samples.survey.totals if counted else None)
+
+
+def _with_depths(samples: Samples, depths: Array | None) -> Samples:
+    if depths is None or depths.size != len(samples) or depths.min() <= 0 or depths.max() < 2:
+        return samples  # these are no counts
+    coord = samples.dim, depths.ravel(), {"long_name": "total of the sample"}
+    return replace(samples, points=samples.points.assign_coords({DEPTH: coord}))
 
 
 def _warn_of_probabilities(logs: xr.DataArray) -> None:

@@ -1,8 +1,8 @@
 """InPCA, isKL and PCA: which route each takes, and what it records."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from numbers import Number
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,50 +13,49 @@ from tmi_xr._embed import factored, pairwise
 from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.eigen import worth_iterating
 from tmi_xr._embed.inputs import as_samples
-from tmi_xr._embed.modes import Modes, as_dataset, capped
+from tmi_xr._embed.modes import as_dataset, capped
 from tmi_xr._embed.moments import AXES, closed_form
-from tmi_xr._embed.roles import USUAL, Roles
+from tmi_xr._embed.options import USUAL, Options
+from tmi_xr._embed.scaling import KEPT_UP_TO, Modes
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
 from tmi_xr._schema.model import Model
 
 EXACT_UP_TO = 20_000  # samples; their distances take 1.6 GB
-LANDMARKS = 1_000
+LANDMARKS = 1_000  # on real models, their leading modes are the exact ones to four digits
 _NARROW = 512  # features, up to which a QR beats iterating
 _SHORT = 2_000  # samples, up to which all pairs beat iterating
-_DEPTH_CORRELATION = 0.8
+_DEPTH_CORRELATION = 0.8  # from which a mode is mostly depth
 
 
 def inpca(
     obj: xr.Dataset | xr.DataArray,
     n_modes: int,
-    *,
+    options: Options = USUAL,
     replicas: float = 0,
-    landmarks: Any = None,
-    roles: Roles = USUAL,
-    **reading: Any,
+    landmarks: int | Sequence[Hashable] | None = None,
 ) -> xr.Dataset:
     divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
     whole_number("n_modes", n_modes)
-    samples = as_samples(obj, roles=roles, **reading)
+    samples = as_samples(obj, options)
     n_modes = capped(n_modes, len(samples))
     chosen = _choose_landmarks(samples, landmarks, n_modes)
     if len(chosen) == len(samples):
         modes = pairwise.exact_modes(samples, divergence, n_modes)
     else:
         modes = pairwise.landmark_modes(samples, divergence, n_modes, chosen)
-    return _labelled(modes, samples, divergence, roles)
+    return _labelled(modes, samples, divergence, options, replicas=divergence.replicas)
 
 
-def _choose_landmarks(samples: Samples, landmarks: Any, n_modes: int) -> Array:
+def _choose_landmarks(samples: Samples, landmarks: object, n_modes: int) -> Array:
     if landmarks is None:
         landmarks = len(samples) if len(samples) <= EXACT_UP_TO else max(LANDMARKS, 10 * n_modes)
     if isinstance(landmarks, Number | str):
         count = min(whole_number("landmarks", landmarks, 2), len(samples))
         chosen = np.random.default_rng(0).choice(len(samples), count, replace=False)
     else:
-        labels = pd.Index(np.ravel(landmarks))
+        labels = pd.Index(np.ravel(np.asarray(landmarks)))
         chosen = samples.labels.get_indexer(labels)
         if (chosen < 0).any():
             raise InputError(
@@ -75,25 +74,19 @@ def _choose_landmarks(samples: Samples, landmarks: Any, n_modes: int) -> Array:
 def iskl(
     obj: xr.Dataset | xr.DataArray,
     n_modes: int | None,
-    *,
+    options: Options = USUAL,
     axes: str = "principal",
-    roles: Roles = USUAL,
-    **reading: Any,
 ) -> xr.Dataset:
     one_of("axes", axes, AXES)
     if n_modes is not None:
         whole_number("n_modes", n_modes)
-    samples, divergence = as_samples(obj, roles=roles, **reading), Divergence("skl")
+    samples, divergence = as_samples(obj, options), Divergence("skl")
     if (model := samples.model) is not None:
+        features = factored.model_features(model, samples.table.array)
+        components = model.extensive["component"].values
+        attrs = {"source": model.family.name, "reference_check": manifold_checksum(model)}
         return closed_form(
-            factored.model_features(model, samples.table.array),
-            model.extensive["component"].values,
-            samples.points,
-            samples.dim,
-            n_modes,
-            axes,
-            source=model.family.name,
-            reference_check=manifold_checksum(model),
+            features, components, samples.points, samples.dim, n_modes, axes, **attrs
         )
     if axes == "components":
         raise InputError(
@@ -104,12 +97,11 @@ def iskl(
     rank = 2 * (samples.width - samples.reading.n_factors) or 1
     kept = capped(n_modes or rank, len(samples), rank)
     modes = _bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
-    result = _labelled(modes, samples, divergence, roles)
+    result = _labelled(modes, samples, divergence, options)
     if modes.anchors is None:  # the features follow the order of the states
-        result = result.assign_coords(
-            {dim: samples.cells[dim].variable for dim in samples.cells.dims}
-        )
-    return result if n_modes else result.isel(mode=slice(max(1, np.count_nonzero(modes.values))))
+        result = result.assign_coords(samples.cells.reset_coords(drop=True).coords)
+    found = max(1, np.count_nonzero(modes.spectrum.values))
+    return result if n_modes else result.isel(mode=slice(found))
 
 
 def manifold_checksum(model: Model) -> float:
@@ -119,27 +111,19 @@ def manifold_checksum(model: Model) -> float:
     return float(np.sum((mixed + np.abs(mixed).max()) ** 2))
 
 
-def pca(
-    obj: xr.Dataset | xr.DataArray, n_modes: int, *, roles: Roles = USUAL, **reading: Any
-) -> xr.Dataset:
+def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, options: Options = USUAL) -> xr.Dataset:
     whole_number("n_modes", n_modes)
-    samples, divergence = (
-        as_samples(obj, roles=roles, real=True, **reading),
-        Divergence("euclidean"),
-    )
-    modes = _bilinear_modes(
-        samples, divergence, capped(n_modes, len(samples), samples.width), samples.width
-    )
+    samples, divergence = as_samples(obj, options, real=True), Divergence("euclidean")
+    n_modes = capped(n_modes, len(samples), samples.width)
+    modes = _bilinear_modes(samples, divergence, n_modes, samples.width)
     columns = [np.full(len(samples), 1 / len(samples))]
     if modes.anchors is not None:
         columns += list(-2 * modes.projection.T)
     sums = factored.transposed_times(samples, divergence, np.column_stack(columns))
     if modes.anchors is not None:
-        axes = sums[:, 1:]
-        modes = replace(modes, projection=axes, shift=-sums[:, 0] @ axes, anchors=None, attrs={})
-    result = _labelled(modes, samples, divergence, roles).drop_vars(
-        ["projection", "projection_shift"]
-    )
+        modes = replace(modes, projection=sums[:, 1:], anchors=None, attrs={})
+    result = _labelled(modes, samples, divergence, options)
+    result = result.drop_vars(["projection", "projection_shift"])
     states = samples.cells.drop_vars(list(set(result.variables) & set(samples.cells.variables)))
     return result.assign(
         axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
@@ -158,30 +142,30 @@ def _bilinear_modes(samples: Samples, divergence: Divergence, n_modes: int, widt
         route, n_floats = pairwise.exact_modes, 4 * n_points**2
     what = f"{n_modes:,} modes of {n_points:,} samples"
     factored.need_memory(n_floats, what, "Ask for fewer with n_modes, or embed a fitted model.")
-    return route(samples, divergence, n_modes)
+    modes = route(samples, divergence, n_modes)
+    if modes.distances is None and modes.spectrum.rest and n_points <= KEPT_UP_TO:
+        return replace(modes, distances=pairwise.distance_bands(samples, divergence).whole())
+    return modes
 
 
-def _labelled(modes: Modes, samples: Samples, divergence: Divergence, roles: Roles) -> xr.Dataset:
-    if samples.survey and samples.survey.whole and divergence.kind != "euclidean":
-        _warn_of_depth(modes, samples.survey.totals)
-    reading = samples.reading
-    attrs: dict[str, Any] = {"divergence": divergence.kind}
-    if divergence.kind == "bhattacharyya":
-        attrs["replicas"] = divergence.replicas
+def _labelled(
+    modes: Modes, samples: Samples, divergence: Divergence, options: Options, **attrs: object
+) -> xr.Dataset:
+    attrs |= {"divergence": divergence.kind}
     if samples.model is not None:
         attrs["source"] = samples.model.family.name
     else:
-        attrs |= {"source": "data", "pseudocount": reading.pseudocount}
-        attrs["log"] = int(reading.form == "logits")
-    attrs |= roles.attrs
-    return as_dataset(modes.with_fixed_signs(), samples.points, samples.dim, **attrs)
+        attrs |= {"source": "data", **options.attrs}
+        if samples.survey.whole and divergence.kind != "euclidean" and not options.quiet:
+            _warn_of_depth(modes, samples.survey.totals)
+    return as_dataset(modes, samples.points, samples.dim, **attrs)
 
 
 def _warn_of_depth(modes: Modes, depth: Array) -> None:
     if depth.max() < 2 * depth.min():
         return
     ranks = pd.Series(depth).rank()
-    for mode in np.flatnonzero(np.abs(modes.values[:3]) > 1e-12):
+    for mode in np.flatnonzero(np.abs(modes.spectrum.values[:3]) > 1e-12):
         rho = abs(ranks.corr(pd.Series(modes.points[:, mode]).rank()))
         # Student's t must pass 5, or a few samples would raise the alarm by chance.
         if len(depth) > 6 and rho > _DEPTH_CORRELATION and rho**2 * (len(depth) + 23) > 25:

@@ -1,14 +1,16 @@
 """isKL of an exponential family, in closed form from λ and m = ⟨Y⟩."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
-from tmi_xr._embed.divergences import paired
-from tmi_xr._embed.factored import modes_of_features, triangle_of
-from tmi_xr._embed.modes import Modes, as_dataset, capped
+from tmi_xr._embed.divergences import paired, quadratic_form
+from tmi_xr._embed.eigen import Spectrum
+from tmi_xr._embed.modes import as_dataset, capped
+from tmi_xr._embed.scaling import KEPT_UP_TO, Modes, feature_triangle, modes_of_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
@@ -20,7 +22,11 @@ AXES = ("principal", "components")
 
 
 def iskl_from_moments(
-    intensive: Any, mean_extensive: Any, *, n_modes: int | None = None, axes: str = "principal"
+    intensive: ArrayLike,
+    mean_extensive: ArrayLike,
+    *,
+    n_modes: int | None = None,
+    axes: str = "principal",
 ) -> xr.Dataset:
     """Embed an exponential family whose states cannot be listed, from λ and ⟨Y⟩ alone.
 
@@ -80,37 +86,30 @@ def closed_form(
     dim: str,
     n_modes: int | None,
     axes: str,
-    **attrs: Any,
+    **attrs: object,
 ) -> xr.Dataset:
     """Embed the features [−λ, m]."""
     n_points, rank = features.shape
     kept = capped(rank if n_modes is None else n_modes, n_points, rank)
     attrs = {"divergence": "skl", "axes": one_of("axes", axes, AXES), **attrs}
     if axes == "principal":
-        modes = modes_of_features(features, paired, kept).with_fixed_signs()
+        modes = modes_of_features(features, paired, kept)
+        if modes.spectrum.rest and n_points <= KEPT_UP_TO:
+            distances = quadratic_form(features, features, halves=True)
+            modes = replace(modes, distances=distances * (1 - np.eye(n_points)))
         return as_dataset(modes, points, dim, **attrs)
 
     # Δλ·Δm is a difference of two squares.
     projection = np.kron([[1, -1], [1, 1]], np.eye(rank // 2)) / 2
     signs = np.repeat([1, -1], rank // 2)
-    centred = triangle_of(features)[1:, 1:] @ projection
+    centred = feature_triangle(features)[1:, 1:] @ projection
     values = signs * np.sum(centred**2, axis=0)
-    modes = Modes(
-        features @ projection, values, 0.0, values[signs > 0].sum(), projection, np.zeros(rank)
-    )
+    spectrum = Spectrum(values, centred, 0.0, values[signs > 0].sum())
+    modes = Modes(features @ projection, spectrum, projection, np.zeros(rank))
     result = as_dataset(modes, points, dim, **attrs)
     result["signature"].values = signs
-    result["explained_stress"].values = _stress_of_oblique_modes(centred, signs)
+    # These modes are oblique, so ‖W − W_k‖ does not follow from their eigenvalues.
+    left = [np.linalg.norm(centred[:, k:] * signs[k:] @ centred[:, k:].T) for k in range(rank + 1)]
+    result["explained_stress"].values = 1 - np.array(left[1:]) / (left[0] or 1)
     result = result.assign_coords(mode_component=("mode", np.tile(components, 2)))
     return result.isel(mode=slice(n_modes))
-
-
-def _stress_of_oblique_modes(centred: Array, signs: Array) -> Array:
-    """Return 1 − ‖W − W_k‖/‖W‖, which for orthogonal modes is the usual explained stress."""
-    left = np.array(
-        [
-            np.linalg.norm(centred[:, k:] * signs[k:] @ centred[:, k:].T)
-            for k in range(len(signs) + 1)
-        ]
-    )
-    return 1 - left[1:] / left[0] if left[0] else np.ones(len(signs))

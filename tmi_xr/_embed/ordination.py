@@ -1,9 +1,8 @@
 """The ordination file that scikit-bio, QIIME 2 and Emperor read."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
 from tmi_xr._embed.modes import as_embedding
@@ -20,7 +19,7 @@ def shares(embedding: xr.Dataset) -> Array:
     return values / (inertia or 1)
 
 
-def check_labels(labels: Any, dim: str = "sample") -> None:
+def check_labels(labels: ArrayLike, dim: str = "sample") -> None:
     """Refuse labels that the file would change: it has no quoting, and its reader strips lines."""
     texts = map(str, np.asarray(labels, dtype=object))
     if unfit := [s for s in texts if "\t" in s or s != s.strip() or len(s.splitlines()) != 1]:

@@ -1,6 +1,7 @@
 """Placing new samples in an embedding."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -11,47 +12,33 @@ from tmi_xr._embed.distances import distances_to, square_dim
 from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.inputs import as_distributions, as_samples
 from tmi_xr._embed.methods import manifold_checksum
-from tmi_xr._embed.modes import as_embedding, with_points
-from tmi_xr._embed.roles import Roles
+from tmi_xr._embed.modes import OF_PCA, OF_THE_MODES, as_embedding, is_fitted, with_points
+from tmi_xr._embed.options import Options
+from tmi_xr._embed.scaling import checksum
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._model import FAMILIES
 from tmi_xr._samples.matching import check_same_manifold, on_states
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.names import coords_over, kind_of
 
-_OF_THE_MODES = (
-    "eigenvalue",
-    "signature",
-    "explained_stress",
-    "projection_shift",
-    "axes",
-    "state_mean",
-)
+Source: TypeAlias = xr.Dataset | xr.DataArray
 
 
-def wants_transform(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> bool:
-    """Tell whether `new` is data that must first be put on the reference model."""
-    of_model = as_embedding(embedding)[0].attrs.get("source") in FAMILIES
-    is_data = kind_of(new) == "data" and square_dim(new) is None
-    return of_model and is_data and kind_of(reference) == "model"
-
-
-def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> xr.Dataset:
-    embedding, dim = as_embedding(embedding)
-    is_pca = {"axes", "state_mean"} <= set(embedding.variables)
-    if "source" not in embedding.attrs or not (
-        is_pca or {"projection", "projection_shift"} <= {*embedding.variables}
-    ):
+def project(obj: Source, new: Source, reference: Source | None) -> xr.Dataset:
+    embedding, dim = as_embedding(obj)
+    is_pca = set(OF_PCA) <= set(embedding.variables)
+    can_place = is_pca or {"projection", "projection_shift"} <= {*embedding.variables}
+    if "source" not in embedding.attrs or not can_place:
         raise InputError(
             "This embedding has lost what project needs. Keep all of its variables, coords and "
             "attrs; select samples or modes with .sel."
         )
-    frame = embedding[[name for name in embedding if name in _OF_THE_MODES]]
-    kept = [d for d in embedding.dims if d != dim]
+    frame = embedding[[name for name in embedding if name in (*OF_THE_MODES, *OF_PCA)]]
+    kept = [d for d in embedding.dims if d not in (dim, "tmi_other")]
     frame = frame.drop_vars(list(frame.coords)).assign_coords(coords_over(embedding, *kept))
     frame = frame.compute().drop_encoding()
 
     if (square := square_dim(new)) is not None and "anchor" in frame.indexes:
+        assert isinstance(new, xr.DataArray)
         distances, points = distances_to(new, square, frame.indexes["anchor"])
         placed = distances @ _projection(frame) + frame["projection_shift"].values
         return with_points(frame, placed, points, square)
@@ -65,6 +52,9 @@ def project(embedding: xr.Dataset | xr.DataArray, new: Any, reference: Any) -> x
             "This embedding was made from moments, and has no states to compare on. Join the new "
             "moments to the old, and call iskl_from_moments again."
         )
+    is_data = kind_of(new) == "data" and square is None
+    if is_data and is_fitted(frame) and reference is not None and kind_of(reference) == "model":
+        new = reference.tmi.transform(new)
     samples, placed = _by_axes(frame, new) if is_pca else _by_reference(frame, new, reference)
     return with_points(frame, placed, samples.points, samples.dim)
 
@@ -73,24 +63,24 @@ def _projection(frame: xr.Dataset) -> Array:
     return frame["projection"].transpose(..., "mode").values
 
 
-def _read_alike(frame: xr.Dataset, obj: Any, **options: bool) -> Samples:
+def _read_alike(frame: xr.Dataset, obj: Source, real: bool = False, quiet: bool = False) -> Samples:
     """Read data as those of the embedding were read."""
-    attrs = frame.attrs
-    if kind_of(obj) == "model":
-        return as_samples(obj, roles=Roles(independent=attrs.get("independent")), **options)
-    reading = {"pseudocount": attrs.get("pseudocount", 0), "log": bool(attrs.get("log"))}
-    return as_samples(obj, roles=Roles.recorded(attrs, obj), **reading, **options)
+    options = Options.recorded(frame.attrs, obj)
+    options = Options(independent=options.independent) if kind_of(obj) == "model" else options
+    return as_samples(obj, replace(options, quiet=quiet), real=real)
 
 
-def _by_axes(frame: xr.Dataset, new: Any) -> tuple[Samples, Array]:
+def _by_axes(frame: xr.Dataset, new: Source) -> tuple[Samples, Array]:
     cells = xr.Dataset(coords={"state": frame["state"].values})
     samples = on_states(_read_alike(frame, new, real=True), cells, "embedding", real=True)
     axes = frame["axes"].transpose("state", "mode").values
-    placed = samples.map(factored.features_times, Divergence("euclidean"), axes)
+    placed = factored.times(samples, Divergence("euclidean"), axes)
     return samples, placed - frame["state_mean"].values @ axes
 
 
-def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Samples, Array]:
+def _by_reference(
+    frame: xr.Dataset, new: Source, reference: Source | None
+) -> tuple[Samples, Array]:
     attrs = frame.attrs
     origin = "data" if attrs["source"] == "data" else "model"
     if reference is None or kind_of(reference) != origin:
@@ -114,7 +104,7 @@ def _by_reference(frame: xr.Dataset, new: Any, reference: Any) -> tuple[Samples,
         cells = xr.Dataset(coords={dim: frame[dim].values for dim in old.cells.dims})
         samples = as_distributions(on_states(samples, cells, "embedding"))
         pairwise.check_zeros(samples, on_states(old, cells, "embedding"))
-        placed = samples.map(factored.features_times, divergence, _projection(frame))
+        placed = factored.times(samples, divergence, _projection(frame))
     return samples, placed + frame["projection_shift"].values
 
 
@@ -128,8 +118,8 @@ def _by_anchors(frame: xr.Dataset, samples: Samples, old: Samples, divergence: D
         )
     order = np.argsort(positions)
     anchors, places = old.take(positions[order]), np.argsort(order)
-    distances = pairwise.distances_from(anchors, places[0], divergence)[places]
-    _check_reference(frame, pairwise.checksum(distances))
+    first = pairwise.place(anchors, anchors.take(places[:1]), divergence, np.ones((1, 1)))
+    _check_reference(frame, checksum(first[places, 0]))
     if divergence.kind == "skl":
         pairwise.check_zeros(samples, anchors)
     return pairwise.place(samples, anchors, divergence, _projection(frame)[order])

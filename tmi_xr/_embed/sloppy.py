@@ -1,16 +1,15 @@
 """The stiff and sloppy directions of a least-squares model."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import fixed_signs
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.names import coords_over
 
 
-def sloppy_spectrum(jacobian: Any) -> xr.Dataset:
+def sloppy_spectrum(jacobian: ArrayLike) -> xr.Dataset:
     """Decompose a Jacobian, J = UΣVᵀ, into directions from the stiffest to the sloppiest.
 
     Parameters

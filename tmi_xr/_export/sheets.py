@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tmi_xr._blocks.scheduler import compute
 from tmi_xr._blocks.table import Table
-from tmi_xr._embed.modes import as_embedding
+from tmi_xr._embed.modes import DISTANCES, as_embedding, is_fitted
 from tmi_xr._embed.ordination import shares
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import storable
@@ -20,7 +20,7 @@ from tmi_xr._schema.values import values_of
 
 _LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
 _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these
-_MACHINERY = ("ridge_factor", "projection", "projection_shift", "anchor")
+_MACHINERY = ("ridge_factor", "projection", "projection_shift", "anchor", DISTANCES, "tmi_other")
 _TOLD_BY = {
     "neighbor": "nearest",
     "topic": "topics",
@@ -42,7 +42,8 @@ def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
     kind = _kind(ds)
     if kind == "embedding":
         ds = as_embedding(ds)[0]
-        ds = ds.assign(proportion_explained=("mode", shares(ds)))
+        variation = np.full(ds.sizes["mode"], "fitted" if is_fitted(ds) else "data")
+        ds = ds.assign(proportion_explained=("mode", shares(ds)), variation=("mode", variation))
     stacked = [dim for dim in ds.dims if isinstance(ds.indexes.get(dim), pd.MultiIndex)]
     ds = ds.reset_index(stacked).drop_vars(_MACHINERY, errors="ignore")
     tables = [name for name in ds if set(ds[name].dims) == {"sample", "state"}]

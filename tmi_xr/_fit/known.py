@@ -1,6 +1,6 @@
 """Components whose λ is known: the baseline, and covariates such as batch or age."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._schema.design import as_term, levels_of
 
-_MOST_COLUMNS = 256
+_MOST_COLUMNS = 256  # each costs a pass as much as a component does
 
 
 class Column(NamedTuple):
@@ -34,11 +35,10 @@ def choose_columns(
         raise InputError("covariates must be names of sample coords, as in ['batch', 'age'].")
     columns = [Column()] if baseline or names else []
     for name in dict.fromkeys(names):
-        values = _values(coords, name)
-        if values.dtype.kind == "f":
-            columns.append(Column(name))
-        else:
-            columns += [Column(name, level) for level in sorted(set(values))]
+        term = as_term(_coord(coords, name))
+        _refuse_gaps(coords, name, term.isna())
+        levels = sorted(set(_texts(coords, name))) if len(levels_of(term)) else [""]
+        columns += [Column(name, level) for level in levels]
         if len(columns) > _MOST_COLUMNS:
             raise InputError(
                 f"The covariate {name!r} brings the known components to {len(columns):,}, and the "
@@ -53,20 +53,23 @@ def known_values(coords: xr.Dataset, columns: Sequence[Column]) -> Array:
     result = np.ones((coords.sizes["sample"], len(columns)))
     for name in dict.fromkeys(column.covariate for column in columns if column.covariate):
         levels = {c.level: place for place, c in enumerate(columns) if c.covariate == name}
+        term = as_term(_coord(coords, name))
         if "" in levels:
-            values = _values(coords, name)
-            if values.dtype.kind != "f":
+            _refuse_gaps(coords, name, term.isna())
+            if np.asarray(term).dtype.kind not in "iuf":
                 raise InputError(
                     f"The covariate {name!r} was fitted as a number, but here it holds "
-                    f"{name_some(pd.unique(values))}. Convert it with .astype(float)."
+                    f"{name_some(term.unique())}. Convert it with .astype(float)."
                 )
-            result[:, levels[""]] = values
+            result[:, levels[""]] = term
             continue
-        values = _values(coords, name, as_text=True)
-        if (unseen := ~pd.Index(values).isin(list(levels))).any():
+        values = _texts(coords, name)
+        unseen = ~values.isin(levels)  # a level is no gap, however it is spelt
+        _refuse_gaps(coords, name, unseen & term.isna())
+        if unseen.any():
             raise InputError(
                 f"The covariate {name!r} has values that the fit never saw: "
-                f"{name_some(pd.unique(values[unseen]))}, in the samples "
+                f"{name_some(values[unseen].unique())}, in the samples "
                 f"{name_some(coords.indexes['sample'][unseen])}. It knows {name_some(levels)}. "
                 "Relabel them, or fit again with these samples included."
             )
@@ -75,31 +78,26 @@ def known_values(coords: xr.Dataset, columns: Sequence[Column]) -> Array:
     return result
 
 
-def _values(coords: xr.Dataset, name: Hashable, *, as_text: bool = False) -> Array:
-    """Return a covariate as floats, dates in days, or as strings."""
+def _coord(coords: xr.Dataset, name: str) -> xr.DataArray:
     if name not in coords:
         raise InputError(
             f"The covariate {name!r} is not a sample coord of the data, which has "
             f"{name_some(list(coords.coords), 20)}. Add it with .assign_coords or metadata=."
         )
-    values = np.asarray(coords[name].values)
-    missing = pd.isna(values)
-    if values.dtype.kind in "mM":
-        days = (values - np.zeros(1, values.dtype)) / np.timedelta64(1, "D")
-        values = days.astype(np.float64)
-    elif values.dtype.kind in "iuf" and not as_text:
-        values = values.astype(np.float64)
-        missing = ~np.isfinite(values)
-    else:
-        values = np.array([str(value) for value in values], dtype=object)
-        missing |= values == ""
-    if missing.any():
+    return coords[name]
+
+
+def _texts(coords: xr.Dataset, name: str) -> pd.Index:
+    return pd.Index([str(value) for value in np.asarray(coords[name].values)])
+
+
+def _refuse_gaps(coords: xr.Dataset, name: str, gaps: pd.Series) -> None:
+    if gaps.any():
         raise InputError(
             f"The covariate {name!r} is missing for the samples "
-            f"{name_some(coords.indexes['sample'][missing])}. Fill it in, or leave them out with "
-            ".drop_sel(sample=...)."
+            f"{name_some(coords.indexes['sample'][gaps.to_numpy()])}. Fill it in, or leave them "
+            "out with .drop_sel(sample=...)."
         )
-    return values
 
 
 def standard_basis(known: Array) -> Array:
@@ -115,7 +113,7 @@ def standard_basis(known: Array) -> Array:
     spread[spread == 0] = 1
     centred /= spread
     values, vectors = np.linalg.eigh(centred.T @ centred / len(known))
-    varying = values > 1e-10
+    varying = values > 1e-10  # less is rounding, in a matrix of correlations
     whiten = vectors[:, varying] / np.sqrt(values[varying]) / spread[:, None]
     return np.block([[np.ones((1, 1)), -mean[None] @ whiten], [np.zeros((len(mean), 1)), whiten]])
 

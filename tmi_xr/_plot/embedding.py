@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._arrays import Array
-from tmi_xr._embed.modes import as_embedding
+from tmi_xr._embed.modes import as_embedding, is_fitted
 from tmi_xr._embed.ordination import shares
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._plot import style
@@ -52,7 +52,7 @@ def _points(obj: xr.Dataset | xr.DataArray) -> _Points:
         labels, time_like = holder["mode"].values.tolist(), _time_like(holder).tolist()
         parts = zip(labels, time_like, shares(holder), holder["embedding"].values.T, strict=True)
         axes = [
-            Axis(f"mode_{i}", _axis_label(k, marked, share), values, marked)
+            Axis(f"mode_{i}", _axis_label(k, marked, share, is_fitted(holder)), values, marked)
             for i, (k, marked, share, values) in enumerate(parts)
         ]
     if not holder.sizes[dim]:
@@ -60,10 +60,9 @@ def _points(obj: xr.Dataset | xr.DataArray) -> _Points:
     return _Points(holder, dim, dict(zip(labels, axes, strict=True)))
 
 
-def _axis_label(mode: Any, time_like: bool, share: float) -> str:
-    notes = ["time-like"] * time_like + [f"{share:.1%}".replace("-", "−")] * bool(
-        np.isfinite(share)
-    )
+def _axis_label(mode: Any, time_like: bool, share: float, fitted: bool) -> str:
+    percent = f"{share:.1%}".replace("-", "−") + " of fitted" * fitted
+    notes = ["time-like"] * time_like + [percent] * bool(np.isfinite(share))
     return f"mode {mode}" + f" ({', '.join(notes)})" * bool(notes)
 
 

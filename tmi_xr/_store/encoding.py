@@ -11,7 +11,7 @@ import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._schema.coords import storable
+from tmi_xr._schema.coords import category_attrs, storable
 from tmi_xr._schema.values import values_of
 from tmi_xr._store.layout import OWN_GROUP
 
@@ -66,7 +66,7 @@ def _from_numpy(value: object) -> object:
 
 def encode(name: Hashable, variable: xr.Variable) -> tuple[xr.Variable, dict[str, Any]]:
     """Return a variable to write, free of old encodings, and the note that `decode` needs."""
-    attrs = json_attrs(variable.attrs, repr(name))
+    attrs = json_attrs(variable.attrs | category_attrs(variable.dtype), repr(name))
     note: dict[str, Any] = {}
     hidden = [key for key in attrs if key in _CODING_ATTRS]
     if "units" in attrs and (variable.dtype.kind in "mM" or "since" in str(attrs["units"])):

@@ -1,6 +1,6 @@
-"""Which of an array's dims play the parts of `sample` and `state`."""
+"""How a table is to be read: its values, and which dims are its samples and states."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,81 +8,87 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._schema.data import expand_sample, with_labels
+from tmi_xr._schema.arguments import non_negative
+from tmi_xr._schema.data import as_data, expand_sample, with_labels
 from tmi_xr._schema.names import check_format, coords_over, refuse_raw_view
 from tmi_xr._schema.values import values_of
 
-_PARTS = ("sample", "state")
-
 
 @dataclass(frozen=True)
-class Roles:
-    """The user's own names."""
+class Options:
+    """The arguments that all embeddings share. The dims have the user's own names."""
 
+    pseudocount: float = 0.0
     sample: tuple[str, ...] = ("sample",)
     state: str = "state"
     independent: str | None = None
+    log: bool = False
+    quiet: bool = False  # whether the user has had the warnings, or they do not apply
 
     @classmethod
-    def of(cls, sample: Any = None, state: Any = None, independent: Any = None) -> "Roles":
-        sample = "sample" if sample is None else sample
+    def of(
+        cls,
+        pseudocount: float = 0,
+        sample: str | Sequence[str] | None = None,
+        state: str | None = None,
+        independent: str | None = None,
+        log: bool = False,
+    ) -> "Options":
+        if not isinstance(log, bool | np.bool_):
+            raise InputError(f"log must be True or False, not {log!r}.")
+        if (pseudocount := non_negative("pseudocount", pseudocount)) and log:
+            raise InputError("A pseudocount cannot be added to logs. Leave out one of the two.")
+        sample, state = "sample" if sample is None else sample, "state" if state is None else state
         several = tuple(sample) if isinstance(sample, list | tuple) else (sample,)
-        roles = cls(several, "state" if state is None else state, independent)
-        names = roles.names
-        if (
-            not several
-            or not all(isinstance(n, str) for n in names)
-            or len(set(names)) < len(names)
-        ):
+        options = cls(pseudocount, several, state, independent, bool(log))
+        names = [name for name in options.dims if isinstance(name, str)]
+        if not several or len(set(names)) < len(options.dims):
             raise InputError(
                 "independent must name one dim, state another, and sample one or more others, "
-                f"but they are {independent!r}, {roles.state!r} and {sample!r}. Join several into "
-                "one with .stack(factor=[...])."
+                f"but they are {independent!r}, {state!r} and {sample!r}. Join several into one "
+                "with .stack(factor=[...])."
             )
-        return roles
+        return options
 
     @classmethod
-    def recorded(cls, attrs: Mapping[Any, Any], obj: Any) -> "Roles":
-        """Return an embedding's roles for other data, which may lack some dims of the samples."""
+    def recorded(cls, attrs: Mapping[Hashable, Any], obj: object) -> "Options":
+        """Return an embedding's options for other data, which may lack some dims of the samples."""
         dims, coords = getattr(obj, "dims", ()), getattr(obj, "coords", ())
-        sample = [n for n in np.ravel(attrs.get("sample_dims", ())) if n in dims or n in coords]
+        sample = [str(n) for n in np.ravel(attrs.get("sample_dims", ())) if n in (*dims, *coords)]
         state, independent = attrs.get("state_dim"), attrs.get("independent")
         if "sample" in dims and "sample" not in (*sample, state, independent):
             sample = []  # they are joined already
-        return cls.of(
-            [str(n) for n in sample] or None, state if state in dims else None, independent
+        own = sample or None, state if state in dims else None, independent
+        return cls.of(attrs.get("pseudocount", 0), *own, bool(attrs.get("log")))
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return (
+            *self.sample,
+            *(() if self.independent is None else (self.independent,)),
+            self.state,
         )
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return (*self.sample, *self._factors, self.state)
-
-    @property
-    def _factors(self) -> tuple[str, ...]:
-        return () if self.independent is None else (self.independent,)
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """What an embedding records, so that `project` reads new samples alike."""
-        own = {"sample_dims": list(self.sample)} if self.sample != ("sample",) else {}
+    def attrs(self) -> dict[str, object]:
+        """What an embedding of data records, so that `project` reads new samples alike."""
+        own: dict[str, object] = {"pseudocount": self.pseudocount, "log": int(self.log)}
+        own |= {"sample_dims": list(self.sample)} if self.sample != ("sample",) else {}
         named = {"state_dim": self.state, "independent": self.independent}
         return own | {key: name for key, name in named.items() if name not in (None, "state")}
 
-    def arranged(self, obj: Any, *, quiet: bool = False) -> tuple[Any, tuple[str, ...]]:
-        """Return the table over `sample` and `state`, and the name of any dim of factors."""
-        if not isinstance(obj, xr.Dataset | xr.DataArray):
-            return obj, self._factors
+    def arranged(self, obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
+        """Return the table over `sample`, any dim of factors, and `state`."""
         data = self._checked(obj)
-        # A name that is needed for another part steps aside.
-        playing = {"sample": self.sample == ("sample",), "state": self.state == "state"}
-        aside = {n: f"{n}_" for n in _PARTS if not playing[n] and n in (*data.dims, *data.coords)}
-        *dims, state = (aside.get(name, name) for name in self.names)
-        data = data.rename(aside) if aside else data
+        # A dim or coord that has one of the two names, and another role, is renamed.
+        usual = {"sample": self.sample == ("sample",), "state": self.state == "state"}
+        renamed = {n: f"{n}_" for n in usual if not usual[n] and n in (*data.dims, *data.coords)}
+        *dims, state = (renamed.get(name, name) for name in self.dims)
+        data = data.rename(renamed) if renamed else data
         data = data if data.dims == (*dims, state) else data.transpose(*dims, state)
-        data = data if playing["state"] else data.rename({state: "state"})
-        sample, factors = dims[: len(self.sample)], tuple(dims[len(self.sample) :])
-        data = data if playing["sample"] else _joined(data, sample)
-        return (_without_gaps(data, quiet) if len(sample) > 1 else data), factors
+        data = data if usual["state"] else data.rename({state: "state"})
+        data = data if usual["sample"] else _joined(data, dims[: len(self.sample)])
+        return _without_gaps(data, self.quiet) if len(self.sample) > 1 else data
 
     def _checked(self, obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
         if isinstance(obj, xr.Dataset):
@@ -96,11 +102,13 @@ class Roles:
                     f"{name_some(tables)}. Choose one, as in ds[name].tmi."
                 )
             obj = obj[tables[0]]
+        elif not isinstance(obj, xr.DataArray):
+            return as_data(obj)  # which refuses it
         if selected := [n for n in self.sample if n in obj.coords and not obj[n].ndim]:
             obj = expand_sample(obj) if selected == ["sample"] else obj.expand_dims(selected)
-        if set(obj.dims) != set(self.names):
+        if set(obj.dims) != set(self.dims):
             raise InputError(
-                f"The table must have the dims {self.names}, but it has {obj.dims}. Give each a "
+                f"The table must have the dims {self.dims}, but it has {obj.dims}. Give each a "
                 "part: sample= names those that tell samples apart, state= the one along which a "
                 "distribution lies, and independent= one along which a sample has several. For "
                 "example: inpca(sample=('run', 'epoch'), state='class', independent='example')."
@@ -108,7 +116,7 @@ class Roles:
         return obj
 
 
-USUAL = Roles()
+USUAL = Options()
 
 
 def _joined(data: xr.DataArray, dims: list[str]) -> xr.DataArray:

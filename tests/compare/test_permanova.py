@@ -9,9 +9,9 @@ from skbio import DistanceMatrix
 from skbio.stats.distance import permanova as their_permanova
 
 import tmi_xr
-from tests.assess.planted import with_batches
-from tests.embed.tables import model, positive
-from tests.reference.embeddings import model_values
+from tests.assess.planted import planted, with_batches
+from tests.embed.tables import model
+from tests.reference.embeddings import distributions, model_values, squared_distances
 from tmi_xr import InputError
 
 
@@ -166,9 +166,85 @@ def test_a_covariate_of_the_fit_is_refused():
         fitted.tmi.permanova("batch")
 
 
-def test_a_table_and_equal_samples_are_refused():
-    with pytest.raises(InputError, match="Call fit first"):
-        positive().tmi.permanova("group")
+def test_equal_samples_are_refused():
     alike = along(tmi_xr.make_model([[0.3]] * 6, [[-1.0, 1.0]]), side=[*"aaabbb"])
     with pytest.raises(InputError, match="nothing to explain"):
         alike.tmi.permanova("side")
+
+
+@pytest.fixture(scope="module")
+def counts():
+    table, lam, *_ = planted(n=40, depth=150, strength=0.4)
+    return along(table, side=lam[:, 0] > 0)
+
+
+def their_statistic(squares, labels):
+    matrix = DistanceMatrix(np.sqrt((squares + squares.T).clip(0) / 2 * (1 - np.eye(len(labels)))))
+    return their_permanova(matrix, labels, permutations=0)["test statistic"]
+
+
+@pytest.mark.parametrize("kind", ["bhattacharyya", "hellinger", "skl", "euclidean"])
+def test_a_table_its_distances_and_their_few_modes_all_give_scikit_bios(counts, kind, tmp_path):
+    options = {"divergence": kind, "pseudocount": 0.5 * (kind == "skl")}
+    values = counts["observed"].values
+    rows = values if kind == "euclidean" else distributions(values, options["pseudocount"])
+    squares, side = squared_distances(rows, kind), counts["side"].values
+    given = xr.DataArray(squares, {"side_i": ("sample_i", side)}, ("sample_i", "sample_j"))
+    counts.tmi.mds(3, **options).tmi.save(tmp_path / "modes.zarr")
+    stored = tmi_xr.read(tmp_path / "modes.zarr")
+    tests = [source.tmi.permanova("side") for source in (given, given.tmi.mds(3), stored)]
+    for test in (*tests, counts.tmi.permanova("side", **options)):
+        assert test["statistic"].item() == pytest.approx(their_statistic(squares, side))
+    some = stored.isel(sample=slice(None, 9, -1), mode=[0]).tmi.permanova("side")["statistic"]
+    assert some.item() == pytest.approx(their_statistic(squares[10:, 10:], side[10:]))
+
+
+def test_a_models_few_modes_give_the_models_test(study):
+    for embedding, kind in [(study.tmi.iskl(2), "model"), (study.tmi.inpca(2), "bhattacharyya")]:
+        expected = study.tmi.permanova("site", divergence=kind)
+        xr.testing.assert_allclose(embedding.tmi.permanova("site"), expected)
+
+
+def test_modes_without_their_distances_are_refused(study):
+    few = study.tmi.inpca(2)
+    for embedding in (
+        study.tmi.iskl().isel(mode=[0, 1]),
+        study.tmi.inpca(2, landmarks=10),
+        few.tmi.project(study, study),
+        few.assign_coords(sample=few["sample"].values[::-1]),
+    ):
+        with pytest.raises(InputError, match=r"only some modes.*what was embedded"):
+            embedding.tmi.permanova("site")
+
+
+def test_a_tables_share_is_of_the_data_and_a_models_is_named(counts):
+    of_model = counts.tmi.fit(2, baseline=True, dispersion=0).tmi.permanova("side")
+    of_table, hellinger = (
+        counts.tmi.permanova("side", divergence=d) for d in ("model", "hellinger")
+    )
+    assert of_table["p_value"] == 0.001
+    assert of_table["r_squared"].item() == pytest.approx(hellinger["r_squared"].item(), rel=0.25)
+    assert of_model["r_squared"] > 1.3 * of_table["r_squared"]
+    assert of_model["r_squared"].attrs["long_name"] == "share of the fitted variation"
+    assert (of_model.attrs["variation"], of_table.attrs["variation"]) == ("fitted", "data")
+
+
+def test_distances_that_are_not_euclidean_give_no_negative_statistic():
+    """Each sample is far from those of its own group, and near the others."""
+    side = np.arange(12) % 2 == 0
+    squares = np.where(side[:, None] == side, 9.0, 1.0) * (1 - np.eye(12))
+    given = xr.DataArray(squares, {"side_i": ("sample_i", side)}, ("sample_i", "sample_j"))
+    assert adonis(squares, side, [])[0] < 0
+    found = given.tmi.mds(11).tmi.permanova("side")
+    assert [found[name].item() for name in ("statistic", "r_squared", "p_value")] == [0, 0, 1]
+
+
+def test_options_that_do_not_apply_are_refused(study, counts):
+    for source, options, message in [
+        (counts, {"divergence": "bray"}, "divergence must be one of 'model', 'bhattacharyya'"),
+        (counts, {"pseudocount": 1}, "Leave out pseudocount"),
+        (study.tmi.iskl(), {"divergence": "hellinger"}, "Leave out divergence"),
+        (along(model(10_001), side=np.arange(10_001)), {"divergence": "hellinger"}, "up to 10,000"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            source.tmi.permanova("side", **options)

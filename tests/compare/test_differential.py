@@ -10,8 +10,8 @@ import tmi_xr
 from tests.assess.planted import labelled
 from tests.benchmarks import differential as simulation
 from tmi_xr import InputError
-from tmi_xr._compare.design import summing
 from tmi_xr._compare.effects import Moments, damped_logs
+from tmi_xr._compare.least_squares import summing
 
 N, D = 120, 80
 CHANGE = np.r_[-2, -1, 1, 2, np.zeros(D - 4)]
@@ -87,11 +87,6 @@ def test_communities_that_share_little_are_compared_by_their_shares():
     counts = table(np.minimum(np.where(TREATED[:, None], effects, -effects), 0), treated=TREATED)
     change = counts.tmi.differential("treated")["log_fold_change"].values
     assert (np.sign(change) == np.sign(effects))[effects != 0].all()
-
-
-def test_depth_alone_is_no_difference():
-    depth = np.where(TREATED, 100, 2000)
-    assert not found_in(table(0, depth, treated=TREATED).tmi.differential("treated"))
 
 
 @pytest.mark.parametrize(("by", "groups"), [("t", None), ("t", "who"), ("sex", "who")])

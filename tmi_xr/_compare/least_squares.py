@@ -1,6 +1,6 @@
 """A linear model's columns, and least squares on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,22 +22,17 @@ def averaging(codes: Array, weights: Array) -> Rows:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Each stratum has an intercept of its own, which is in no column."""
+    """Its rows are observations: samples, or the means of groups.
+
+    Each stratum has an intercept of its own, which is in no column.
+    """
 
     columns: Rows  # sparse: the covariates, and then those that are tested
     n_tested: int
     strata: Array  # a code for each row
     weights: Array
-
-    def inside(self, groups: Array) -> "Design":
-        """Return the design that compares rows only with others of their group."""
-        return replace(self, strata=groups)
-
-    def between(self, groups: Array) -> "Design":
-        """Return the design whose rows are the groups' means."""
-        weights = np.bincount(groups, self.weights) / np.bincount(groups)
-        columns = averaging(groups, self.weights) @ self.columns
-        return Design(columns, self.n_tested, np.zeros(len(weights), int), weights)
+    merge: Rows  # from samples to observations
+    compares: str  # "samples", "inside groups" or "between groups"
 
     def centred(self, values: Array) -> Array:
         return values - (averaging(self.strata, self.weights) @ values)[self.strata]
@@ -66,11 +61,20 @@ class Design:
     def residual_freedom(self) -> int:
         return len(self.strata) - int(self.strata.max() + 1) - sum(b.shape[1] for b in self.bases)
 
+    @property
+    def precision(self) -> float:
+        """One over the mean variance of the tested coefficients, at a residual variance of 1."""
+        return self.tested_freedom / np.sum(self.bases[1][-self.n_tested :] ** 2)
+
     def residuals(self, values: Array) -> Array:
         """Return what the strata and the covariates leave unexplained."""
         known, values = self.bases[0], self.centred(values)
         sums = self.columns.T @ (self.weights[:, None] * values)
         return values - self.centred(self.columns @ (known @ (known.T @ sums)))
+
+    def tested_sums(self, values: Array) -> Array:
+        """Return coordinates whose squares add up to what the tested columns explain."""
+        return self.bases[1].T @ (self.columns.T @ (self.weights[:, None] * self.centred(values)))
 
     def with_intercept(self) -> tuple[Rows, Array]:
         """Return the columns and a column of ones, and the inverse of their weighted squares."""
@@ -80,11 +84,9 @@ class Design:
         ones = sparse.csr_array(np.ones((len(self.weights), 1)))
         return sparse.hstack([self.columns, ones], format="csr"), basis @ basis.T
 
-    def contrasts(self) -> Array:
-        """Return a, such that aᵀy are the coefficients of the tested columns."""
-        tested = self.bases[1]
-        mixtures = tested @ tested[-self.n_tested :].T
-        return self.weights[:, None] * self.centred(self.columns @ mixtures)
+    def contrast(self) -> Array:
+        """Return a, such that aᵀy is the coefficient of the last column."""
+        return self.weights * self.centred(self.columns @ (self.bases[1] @ self.bases[1][-1]))
 
 
 def _orthonormal(mixtures: Array, gram: Array) -> Array:
