@@ -49,3 +49,16 @@ def test_credentials_are_not_printed(tmi):
         status, _, (message,) = tmi(line)
         assert status
         assert "pass-word" not in message
+
+
+def test_a_column_of_documents_and_a_strand(tmi):
+    Path("t.jsonl").write_text('{"id": "a", "body": "cat cat"}\n{"id": "b", "body": "dog"}\n')
+    Path("s.tab").write_text("N_unmapped\t8\t8\t8\ng1\t9\t2\t7\n")
+    for line, flag, expected in (
+        ("t.jsonl", "--text body", ([[2, 0], [0, 1]], "ab", ["cat", "dog"])),
+        ("s.tab", "--strand reverse", ([[7]], "s", ["g1"])),
+    ):
+        status, _, (message,) = tmi(f"ingest {line} -o t.zarr --overwrite")
+        assert (status, flag.split()[0] in message) == (1, True), message
+        assert tmi(f"ingest {line} {flag} -o t.zarr --overwrite")[0] == 0
+        assert_table(tmi_xr.read("t.zarr"), *expected)

@@ -5,7 +5,7 @@ import pytest
 def tiny_pieces(monkeypatch):
     """Cut even a small file into many chunks, pieces, runs and blocks."""
     monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 16)
-    monkeypatch.setattr("tmi_xr._read.formats.grid.CHUNK_CHARACTERS", 16)
     monkeypatch.setattr("tmi_xr._read.formats.hdf5.PIECE_CELLS", 3)
-    monkeypatch.setattr("tmi_xr._read.formats.long_tables.BATCH_ROWS", 3)
-    monkeypatch.setattr("tmi_xr._read.spill.BLOCK_ENTRIES", 5)
+    monkeypatch.setattr("tmi_xr._read.formats.stream.PIECE_CELLS", 3)
+    monkeypatch.setattr("tmi_xr._read.formats.stream._FEWEST_ROWS", 1)
+    monkeypatch.setattr("tmi_xr._read.entries.BLOCK_ENTRIES", 5)

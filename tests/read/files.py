@@ -152,7 +152,7 @@ def _long(save):
 def _svmlight(folder, x, samples, states):
     terms = ([f"{j + 1}:{row[j]}" for j in row.nonzero()[0]] for row in x)
     text = _lines(" ".join(["-1", *each]) for each in terms)
-    return text_file(folder, text, "t.svm"), {"vocabulary": states}
+    return text_file(folder, text, "t.svm"), {"vocabulary": states, "first_feature": 1}
 
 
 def _mothur(folder, x, samples, states):

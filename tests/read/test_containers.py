@@ -1,9 +1,11 @@
 """Corpora, HDF5 files, archives, folders and stores."""
 
 import bz2
+import errno
 import gzip
 import json
 import zipfile
+from unittest.mock import Mock
 
 import biom
 import fsspec
@@ -121,8 +123,8 @@ def test_biom_metadata(tmp_path, as_hdf5):
         ({"data": [[0, 0, 1], [0, 1, "2"]]}, "entry 2.*3 numbers"),
         ({"data": [[1, 2, float("nan")]]}, "sample '1.10', state 'érable' holds nan"),
         ({"shape": [5, 4]}, "declares the shape"),
-        ({"shape": [10**12, 4]}, "past the limit"),
-        ({"matrix_type": "dense", "data": [[1] * 5] * 3 + [[1]]}, "row '7'"),
+        ({"shape": [10**12, 4]}, "declares the shape"),
+        ({"matrix_type": "dense", "data": [[1] * 5] * 3 + [[1]]}, "entry 4.*5 numbers"),
         ({"rows": None}, "not a BIOM table"),
     ],
 )
@@ -188,10 +190,11 @@ def test_h5ad_layers_and_columns(tmp_path):
         file["obs/age/values"], file["obs/age/mask"] = np.arange(5), np.arange(5) == 1
         file["obs/n"], file["var/n"] = np.arange(5), np.arange(4)
         file["var"].attrs["column-order"] = ["n"]
-    ds = tmi_xr.read(path)
+    ds = tmi_xr.read(path, layer="X")
     assert_table(ds, scaled)
     assert ds["observed"].dtype == np.float32
     assert ds["kind"].fillna("gap").values.tolist() == ["B", "T", "gap", "T", "B"]
+    assert ds["kind"].attrs["categories"] == ["T", "B"]
     np.testing.assert_array_equal(ds["age"], [0, np.nan, 2, 3, 4])
     assert (ds["n"].dims, ds["state_n"].dims) == (("sample",), ("state",))
     assert_table(tmi_xr.read(path, layer="counts"))
@@ -202,7 +205,7 @@ def test_h5ad_layers_and_columns(tmp_path):
 
 def test_an_old_h5ad(shared_data):
     path = shared_data / "formats/h5ad/anndata_v0.5.0_adata.h5ad"
-    ds = tmi_xr.read(path)
+    ds = tmi_xr.read(path, layer="X")
     assert ds["observed"].min() < 0
     assert set(ds["phase"].values) == {"G1", "G2M", "S"}
     assert (tmi_xr.read(path, layer="raw")["observed"] > 0).sum() == 174400
@@ -386,3 +389,54 @@ def test_storage_options_reach_the_files_and_no_message(tmp_path):
     for text in (*stored, str(unclear.value).encode(), str(refused.value).encode()):
         assert b"-token" not in text
         assert b"pass-word" not in text
+
+
+def test_an_h5ad_gives_its_counts(tmp_path):
+    path = write_h5ad(tmp_path / "t.h5ad", sparse.csr_array(np.log1p(COUNTS)))
+    with pytest.raises(InputError, match=r"logged or scaled.*layer='X'"):
+        tmi_xr.read(path)
+    for key, name in ("raw/X", "raw"), ("layers/counts", "counts"):
+        with h5py.File(path, "a") as file:
+            write_matrix(file, key, COUNTS.astype(np.float32))
+            file["raw"].update({} if "raw/var" in file else {"var": file["var"]})
+        with pytest.warns(UserWarning, match=f"taken from {name!r}"):
+            assert_table(tmi_xr.read(path))
+
+
+def test_svmlight_whose_first_column_is_empty(tmp_path):
+    path, values = str(tmp_path / "t.svm"), COUNTS * [0, 1, 1, 1]
+    dump_svmlight_file(values, np.ones(5), path)
+    with pytest.raises(InputError, match="first_feature=0"):
+        tmi_xr.read(path, vocabulary=STATES)
+    assert_table(tmi_xr.read(path, vocabulary=STATES, first_feature=0), values, range(5))
+    # Counting from 1, a file shows it by using the last word, or by saying so.
+    for table, comment in (values, None), (values[:, ::-1], "mine"):
+        dump_svmlight_file(table, np.ones(5), path, zero_based=False, comment=comment)
+        assert_table(tmi_xr.read(path, vocabulary=STATES), table, range(5))
+
+
+def test_svmlight_keeps_an_empty_row_with_no_class(tmp_path):
+    path, classes = str(tmp_path / "t.svm"), np.array([[1, 1], [0, 1], [0, 0], [0, 0], [1, 0]])
+    dump_svmlight_file(COUNTS, classes, path, multilabel=True)
+    ds = tmi_xr.read(path)
+    assert_table(ds, COUNTS, range(5), range(4))
+    assert ds["target"].values.tolist() == ["0,1", "1", "", "", "0"]
+
+
+@pytest.mark.parametrize(
+    ("form", "opener"),
+    [
+        ("xlsx", "python_calamine.CalamineWorkbook"),
+        ("parquet", "pyarrow.parquet.ParquetFile"),
+        ("h5ad_csr", "h5py.File"),
+        ("qza", "zipfile.ZipFile"),
+    ],
+)
+@pytest.mark.parametrize(
+    "error", [DeprecationWarning("soon"), OSError(errno.EIO, "disk"), TimeoutError(), MemoryError()]
+)
+def test_only_damage_is_called_damage(tmp_path, monkeypatch, form, opener, error):
+    path, options = WRITERS[form](tmp_path, COUNTS, SAMPLES, STATES)
+    monkeypatch.setattr(opener, Mock(side_effect=error, **{"from_filelike.side_effect": error}))
+    with pytest.raises(type(error)):
+        tmi_xr.read(path, **options)

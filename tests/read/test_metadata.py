@@ -234,3 +234,23 @@ def test_overrides_that_the_table_cannot_use_go_to_the_metadata(table, tmp_path)
     options = {"encoding": "cp1252", "delimiter": "~", "header": 2}
     ds = tmi_xr.read(table, metadata=text_file(tmp_path, text), **options)
     assert ds["site"].values.tolist() == [f"é{at}" for at in range(5)]
+
+
+@pytest.mark.parametrize("gap", ["missing: not provided", "Not Collected", "unknown", "<NA>"])
+@pytest.mark.parametrize("types", ["", "#q2:types,numeric\n"])
+def test_a_gap_leaves_numbers_and_dates_what_they_are(table, tmp_path, gap, types):
+    text = rows("{},3{},2020-01-31\n", f"id,age,day\n{types}").replace(
+        "30,2020-01-31", f"{gap},{gap}"
+    )
+    ds = tmi_xr.read(table, metadata=text_file(tmp_path, text))
+    np.testing.assert_array_equal(ds["age"], [np.nan, 31, 32, 33, 34])
+    np.testing.assert_array_equal(ds["day"].dt.day, [np.nan, 31, 31, 31, 31])
+
+
+def test_a_category_stays_one(table, tmp_path):
+    frame = pd.DataFrame(
+        {"country": pd.Categorical(["ZA", "NA"] * 2 + ["ZA"], ["ZA", "NA"])}, SAMPLES
+    )
+    text = frame.to_csv(index_label="id").replace("\n", "\n#q2:types,categorical\n", 1)
+    for given in frame, text_file(tmp_path, text):
+        assert tmi_xr.read(table, metadata=given)["country"].attrs["categories"] == ["ZA", "NA"]

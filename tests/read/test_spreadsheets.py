@@ -2,7 +2,7 @@
 
 import datetime
 import re
-import warnings
+from itertools import pairwise
 
 import numpy as np
 import openpyxl
@@ -83,8 +83,8 @@ def saved(folder, text, kind):
         ("No.,code,oak,ash\n1,s1,1,0\n2,s2,2,30\n", "from 'code'", {"No.": [1, 2]}),
         (",sample,oak,ash\n0,s1,1,0\n1,s2,2,30\n", "from 'sample'", {}),
         ("wood,code,oak,ash\nw,s1,1,0\nw,s2,2,30\n", "from 'code'", {"wood": ["w", "w"]}),
-        ("id,oak,ash\ns1,1,0\ns2,2,30\n,,\nTotal,3,30\n", "last row, 'Total'", {}),
-        ("id,oak,ash,Sum\ns1,1,0,1\ns2,2,30,32\nSum,3,30,33\n", "last (row|column), 'Sum'", {}),
+        ("id,oak,ash\ns1,1,0\ns2,2,30\n,,\nTotal,3,30\n", "left out: 'Total'", {}),
+        ("id,oak,ash,Sum\ns1,1,0,1\ns2,2,30,32\nSum,3,30,33\n", "left out: 'Sum', 'Sum'", {}),
         ("id,oak,ash\ns1,1,0\ns2,2,30\n,,\nSource: us,,\n", "'Source: us'", {}),
     ],
 )
@@ -113,19 +113,9 @@ def test_a_remark_may_run_over_lines(tmp_path):
 
 
 def test_what_the_first_rows_suggest_is_checked_below(tmp_path, tiny_pieces):
-    rows = "".join(f"s{at},1,2,{{0}}\n" for at in range(150))
-    for name, cell, message in (("elm", "", "line 152.*'elm'"), ("Total", 3, "not in all")):
-        path = text_file(tmp_path, f"id,oak,ash,{name}\n{rows.format(cell)}z,1,2,9\n")
-        with pytest.raises(InputError, match=message), warnings.catch_warnings(action="ignore"):
-            tmi_xr.read(path, samples="rows")
-
-
-def test_other_totals_are_data(tmp_path, tiny_pieces):
-    with pytest.warns(UserWarning, match="the row 'Total' sums the others, but only a last"):
-        tmi_xr.read(text_file(tmp_path, "id,a\nx,1\ny,3\nTotal,4\nMean,2\n"), samples="rows")
-    text = "id,a,b\nx,1,2\ntotal,1,5\ny,3,4\nsum,9,9\n"
-    ds = tmi_xr.read(text_file(tmp_path, text), samples="rows")
-    assert_table(ds, [[1, 2], [1, 5], [3, 4], [9, 9]], ["x", "total", "y", "sum"], "ab")
+    rows = "".join(f"s{at},1,2,\n" for at in range(150))
+    with pytest.raises(InputError, match=r"line 152.*'elm'"):
+        tmi_xr.read(text_file(tmp_path, f"id,oak,ash,elm\n{rows}z,1,2,9\n"), samples="rows")
 
 
 COUNTED = [["id", "oak", "ash"], ["s1", 1, 0], ["s2", 2, 30]]
@@ -234,10 +224,28 @@ def test_a_long_table_brings_its_metadata(tmp_path, tiny_pieces):
         ("plot,species,n\n" + ROWS, "names 'tree'.*'plot', 'species', 'n'"),
         ("plot,tree,n\n" + ROWS + "s3,oak,\n", "line 6.*'n' is empty"),
         ("plot,tree,n\n" + ROWS + ",oak,1\n", "line 6.*lacks its 'plot'"),
-        ("plot,tree,n\n" + ROWS + "s3,oak,1,5\n", "line 6.*more cells"),
+        ("plot,tree,n\n" + ROWS + "s3,oak,1,5\n", "line 6.*has 4 cells"),
         ("plot;tree;n\ns1;oak;1.200\n", "decimal="),
     ],
 )
 def test_broken_long_tables(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         tmi_xr.read(text_file(tmp_path, text), columns=LONG)
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(101, 103), pd.RangeIndex(2, name="day")])
+def test_parquet_keeps_a_range_of_labels(tmp_path, index):
+    pd.DataFrame(TREES[0], index, TREES[2]).to_parquet(tmp_path / "t.parquet")
+    ds = tmi_xr.read(tmp_path / "t.parquet", samples="rows")
+    assert_table(ds, TREES[0], map(str, index), TREES[2])
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("index", [pd.RangeIndex(4), pd.RangeIndex(101, 105), list("wxyz")])
+@pytest.mark.parametrize("cuts", [(0, 3, 4), (0, 1, 2, 3, 4)])
+def test_parts_of_one_row_keep_their_labels(tmp_path, kind, index, cuts):
+    frame = pd.DataFrame(TREES[0] * 2, index, TREES[2])
+    for start, stop in pairwise(cuts):
+        getattr(frame[start:stop], f"to_{kind}")(tmp_path / f"part-{start}.{kind}")
+    ds = tmi_xr.read(tmp_path.glob("part-*"), samples="rows")
+    assert_table(ds, frame, map(str, index), TREES[2])

@@ -65,6 +65,7 @@ def test_a_file_as_people_save_it(tmp_path, text):
         ("id,oak,,ash\ns1,1,2,3\n", "column 3 has no label"),
         ("id;oak;ash\ns1;1.200;3\n", r"line 2: in '1.200'"),
         ("id\toak\tash\ns1\t3\t4\ns2\t1,200\t3\n", "line 3: in '1,200'"),
+        ("id\toak\tash\ns1\t1.200\t3\n", r"line 2: in '1.200'"),
         ("id;oak;ash\ns1;1.200;3\ns2;0,5;1\n", "mix points and commas"),
         ("s1,1,2\ns2,3,4\n", "looks like data"),
         ("1,2,3\n4,5,6\n", "looks like data"),
@@ -102,10 +103,10 @@ def test_the_side_of_the_samples_is_never_guessed(tmp_path):
 
 
 def test_words_that_look_special_are_data(tmp_path):
-    text = "id,class,taxonomy,total\n#tag,1,2,9\ntotal,4,5,0\nb,0,0,1\n"
-    values, labels = np.array([[1, 2, 9], [4, 5, 0], [0, 0, 1]]), ["class", "taxonomy", "total"]
+    text = "id,class,taxonomy,start\n#tag,1,2,9\ntotal,4,5,0\nlength,0,0,1\n"
+    values, labels = np.array([[1, 2, 9], [4, 5, 0], [0, 0, 1]]), ["class", "taxonomy", "start"]
     ds = tmi_xr.read(text_file(tmp_path, text), samples="columns")
-    assert_table(ds, values.T, labels, ["#tag", "total", "b"])
+    assert_table(ds, values.T, labels, ["#tag", "total", "length"])
 
 
 def test_sequences_as_labels_in_a_header_of_megabytes(tmp_path):

@@ -255,3 +255,33 @@ def test_folders_of_classes_and_tables_that_are_no_texts(tmp_path):
         tmi_xr.read(tmp_path / "pos")
     ds = tmi_xr.read(tmp_path / "pos", format="tsv", samples="columns", header=False)
     assert_table(ds, [[1, 7], [2, 7]], "12", ["g1", "g2"])
+
+
+@pytest.mark.parametrize(
+    "kingdoms", [["Bacteria", "Viruses", "Archaea"], ["Fungi", "Cryptista", "Unassigned"]]
+)
+def test_a_barplot_of_kingdoms_without_prefixes(tmp_path, kingdoms):
+    frame = pd.DataFrame([[1.0, 2.0, 3.0]], pd.Index(["a"], name="index"), kingdoms)
+    ds = tmi_xr.read(text_file(tmp_path, frame.assign(site="gut").to_csv()))
+    assert_table(ds, frame, "a", kingdoms)
+
+
+@pytest.mark.parametrize("unknown", ["UniRef90_unknown", "UniRef50_unknown: NO_NAME"])
+def test_humann_leaves_out_the_unknown_family(tmp_path, unknown):
+    path = text_file(tmp_path, humann({unknown: 900, "UniRef90_A0": 4}))
+    with pytest.warns(UserWarning, match="left out: 'UniRef.0_unknown'"):
+        assert_table(tmi_xr.read(path), [[4]], ["reads"], ["UniRef90_A0"])
+
+
+def test_kreport2mpa_with_intermediate_ranks(tmp_path):
+    top = "x__cellular_organisms"
+    clades = [top, f"{top}|k__E", f"{top}|k__E|k__F", f"{top}|k__E|k__F|s__y"]
+    text = "".join(
+        f"{clade}\t{9 - at}\n" for at, clade in enumerate([*clades, f"{clades[3]}|x__z"])
+    )
+    path = text_file(tmp_path, text, "gut.mpa")
+    assert_table(tmi_xr.read(path), [[6]], ["gut"], clades[3:])
+    assert_table(tmi_xr.read(path, level="kingdom"), [[8]], ["gut"], clades[1:2])
+    with pytest.warns(UserWarning, match="left out: 'unclassified'"):
+        ds = tmi_xr.read(text_file(tmp_path, "unclassified\t3\n" + text, "gut.mpa"))
+    assert_table(ds, [[6]], ["gut"], clades[3:])

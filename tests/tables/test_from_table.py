@@ -2,7 +2,7 @@
 
 import copy
 import datetime
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -71,13 +71,18 @@ def test_dask_arrays_stay_lazy(chunk):
     np.testing.assert_array_equal(dense(ds), VALUES)
 
 
+def anndata(x, obs=None, var=None, raw=None, **layers):
+    """What `from_table` asks of an AnnData, which is no dependency."""
+    obs = pd.DataFrame(index=list("stuv")) if obs is None else obs
+    var = pd.DataFrame(index=list("abcdef")) if var is None else var
+    names = {"obs_names": obs.index, "var_names": var.index}
+    return SimpleNamespace(X=x, obs=obs, var=var, raw=raw, layers=layers, **names)
+
+
 def test_annotations_become_coords():
     obs = pd.DataFrame({"sample": ["x", "x"], "n": pd.Categorical(["u", "v"])}, ["c1", "c2"])
     var = pd.DataFrame({"n": [7]}, ["gene"])
-    like_anndata = SimpleNamespace(
-        X=sparse.csr_matrix([[1], [2]]), obs=obs, var=var, obs_names=obs.index, var_names=var.index
-    )
-    coords = from_table(like_anndata).coords
+    coords = from_table(anndata(sparse.csr_matrix([[1], [2]]), obs, var)).coords
     assert {name: coord.values.tolist() for name, coord in coords.items()} == {
         "sample": ["c1", "c2"],
         "state": ["gene"],
@@ -170,3 +175,67 @@ def test_long_form():
 def test_strings_are_sent_to_from_texts(make):
     with pytest.raises(InputError, match=r"tmi_xr\.from_texts"):
         from_table(make(["the cat sat", "a dog"]))
+
+
+DEEP = np.array([[900, 0, 1, 1, 7, 30]]) * np.arange(1, 5)[:, None] + np.eye(4, 6, dtype=int)
+SHARES = DEEP / DEEP.sum(1, keepdims=True)
+NOT_COUNTS = {
+    "logged": np.log1p(1e4 * SHARES),
+    "log2 of the counts": np.log2(1 + DEEP),
+    "scaled": (DEEP - DEEP.mean(0)) / DEEP.std(0),
+}
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, da.from_array])
+@pytest.mark.parametrize("x", NOT_COUNTS.values(), ids=NOT_COUNTS)
+def test_an_anndata_gives_its_counts(x, convert):
+    x, raw = convert(x), SimpleNamespace(X=DEEP[:, :2], var=pd.DataFrame({"n": 7}, ["y", "z"]))
+    with pytest.warns(UserWarning, match="taken from 'counts'"):
+        ds = from_table(anndata(x, raw=raw, logcounts=x, counts=convert(DEEP.astype("f4"))))
+    np.testing.assert_array_equal(dense(ds), DEEP)
+    with pytest.warns(UserWarning, match="taken from 'raw'"):
+        ds = from_table(anndata(x, raw=raw))
+    np.testing.assert_array_equal(dense(ds), DEEP[:, :2])
+    assert ds["n"].to_series().to_dict() == {"y": 7, "z": 7}
+    with pytest.raises(InputError, match=r"logged or scaled.*'X', 'raw', 'spliced'"):
+        from_table(anndata(x, raw=anndata(x), spliced=DEEP))
+    assert from_table(anndata(x, counts=DEEP), layer="X")["observed"].max() < 30
+
+
+@pytest.mark.parametrize("x", [DEEP, SHARES, 1e6 * SHARES, DEEP + 0.5 * np.eye(4, 6)])
+def test_counts_shares_and_estimates_in_x_are_taken(x):
+    np.testing.assert_array_equal(dense(from_table(anndata(x))), x)
+
+
+def test_counts_come_before_normalised_values():
+    with pytest.warns(UserWarning, match="taken from 'raw_counts'"):
+        np.testing.assert_array_equal(dense(from_table(anndata(SHARES, raw_counts=DEEP))), DEEP)
+    with pytest.raises(InputError, match="no layer 'count'"):
+        from_table(anndata(DEEP), layer="count")
+    with pytest.raises(InputError, match="applies to an AnnData"):
+        from_table(DEEP, layer="counts")
+
+
+def test_repeated_genes_of_an_anndata_are_kept_apart():
+    with pytest.warns(UserWarning, match="repeated: 'a'"):
+        ds = from_table(anndata(DEEP, var=pd.DataFrame(index=["a", "a", "a-1", "b", "a", "c"])))
+    assert ds["state"].values.tolist() == ["a", "a-2", "a-1", "b", "a-3", "c"]
+
+
+@pytest.mark.parametrize("kind", [dict, MappingProxyType])  # gensim's is a Mapping and no dict
+def test_a_mapping_of_positions_and_words(kind):
+    for words in {2: "oak", 0: "elm", 1: "ash"}, {"oak": 2, "elm": 0, "ash": 1}:
+        ds = from_table([[1, 2, 3]], state=kind(words))
+        assert ds["state"].values.tolist() == ["elm", "ash", "oak"]
+    with pytest.raises(InputError, match="positions, from 0"):
+        from_table([[1, 2]], state=kind({1: "elm", 2: "ash"}))
+
+
+def test_a_category_keeps_its_order():
+    dose = pd.Categorical(["low", "high"] * 2, ["low", "high"])
+    frame = pd.DataFrame({"s": list("abab"), "w": list("xxyy"), "n": 1, "dose": dose})
+    for ds in (
+        from_table(frame, columns=("s", "w", "n")),
+        from_table(anndata(DEEP, frame[["dose"]])),
+    ):
+        assert ds["dose"].attrs["categories"] == ["low", "high"]

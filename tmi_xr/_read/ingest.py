@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path as LocalPath
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 import xarray as xr
@@ -14,12 +14,11 @@ from tmi_xr._arrays import Rows
 from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.table import Table
+from tmi_xr._read.entries import Entries, ExternalSort
 from tmi_xr._read.formats.stream import Piece
 from tmi_xr._read.metadata import label_coords
-from tmi_xr._read.parse import Parse
 from tmi_xr._read.read import Path, PerFile
 from tmi_xr._read.request import Request
-from tmi_xr._read.spill import Spill
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import coords_over
 from tmi_xr._schema.values import values_of
@@ -39,6 +38,7 @@ def ingest(
     level: str | None = None,
     columns: Sequence[str] | None = None,
     strand: Literal["unstranded", "forward", "reverse"] | None = None,
+    first_feature: Literal[0, 1] | None = None,
     text: str | None = None,
     sheet: PerFile[str] = None,
     encoding: PerFile[str] = None,
@@ -47,14 +47,14 @@ def ingest(
     header: PerFile[int] = None,
     min_df: int | float | None = None,
     stop_words: Path | Collection[str] | None = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Stream a file into a sparse Zarr store, and open the store lazily.
 
     Memory holds one block and the labels, however large the file is and in whatever order it
     lists its entries; only BIOM JSON, a workbook's sheet and the counts of texts are held whole.
-    The entries are sorted in a temporary file, which takes up to 16 bytes for each non-zero. The
+    The entries are sorted in a temporary file, which takes 16 bytes for each non-zero. The
     write is all or nothing.
 
     Parameters
@@ -65,9 +65,9 @@ def ingest(
         The folder or the fsspec URL to write.
     overwrite : bool, default False
         Replace a store that tmi_xr wrote there. Nothing else is ever replaced.
-    format, samples, metadata, taxonomy, vocabulary, layer, level, columns, strand, text
+    format, samples, metadata, taxonomy, vocabulary, layer, level, columns, strand, first_feature
         As for `read`.
-    sheet, encoding, delimiter, decimal, header, min_df, stop_words
+    text, sheet, encoding, delimiter, decimal, header, min_df, stop_words
         As for `read`.
     storage_options : dict, optional
         As for `read`. They serve the store's URL too.
@@ -95,16 +95,16 @@ def ingest(
     if request.inputs is None:
         _copy_as_sparse(request.stored(), target, overwrite, progress)
         return stores.open_store(target)
-    parse = Parse(request.inputs, request.options, for_store=True)
-    with tempfile.TemporaryFile(dir=_spill_folder(target)) as file:
-        spill = Spill(file, _reading(parse, progress))
-        coords = label_coords(parse.labels, request.joins)
-        blocks = _writing(spill.blocks(parse.shape, parse.dtype), parse.shape[0], progress)
+    entries = Entries(request.inputs, request.options)
+    with tempfile.TemporaryFile(dir=_sorting_folder(target)) as file:
+        runs = ExternalSort(file, _reading(entries, progress))
+        coords = label_coords(entries.labels, request.joins)
+        blocks = _writing(runs.blocks(entries.shape, entries.dtype), entries.shape[0], progress)
         stores.write_sparse(target, blocks, lambda: coords, overwrite=overwrite)
     return stores.open_store(target)
 
 
-def _spill_folder(store: stores.Location) -> LocalPath | None:
+def _sorting_folder(store: stores.Location) -> LocalPath | None:
     """Prefer a local store's disk: the system's temporary folder may be small or in memory."""
     if store.is_url:
         return None
@@ -121,10 +121,10 @@ def _copy_as_sparse(
     stores.write_sparse(store, blocks, lambda: coords, overwrite=overwrite)
 
 
-def _reading(parse: Parse, progress: bool | None) -> Iterator[Piece]:
+def _reading(entries: Entries, progress: bool | None) -> Iterator[Piece]:
     layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
     with progress_bar(progress, desc="Reading", total=1000, bar_format=layout) as bar:
-        for piece in parse:
+        for piece in entries:
             yield piece
             bar.update(max(0, min(1000, int(1000 * piece.done)) - bar.n))
         bar.update(1000 - bar.n)

@@ -1,22 +1,21 @@
 """The files that a path, a folder or a list of paths stands for, and their format."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.corpus import TEXT_FILE, read_documents
-from tmi_xr._read.formats.delimited import is_number
 from tmi_xr._read.formats.detect import detect, detect_table
+from tmi_xr._read.formats.documents import read_text_column
 from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.registry import FORMATS, ONE_SAMPLE
 from tmi_xr._read.formats.stream import Options, Stream
-from tmi_xr._read.formats.tenx import is_10x_folder
+from tmi_xr._read.formats.tenx import matrices_in
 from tmi_xr._read.formats.workbook import Worksheet, is_workbook
 from tmi_xr._read.many import joined_by_state
 
-MAX_FILES = 10**6
-
-_FILES_JUDGED = 20
+MAX_FILES = 10**6  # each takes some kB, and some ms
+_FILES_JUDGED = 20  # enough to tell a folder of prose from one of tables
 
 
 class Inputs(NamedTuple):
@@ -28,18 +27,21 @@ class Inputs(NamedTuple):
     many: bool = False
 
     def stream(self, options: Options) -> Stream:
-        parse = FORMATS[self.format].parse
+        read = FORMATS[self.format].read
+        if options.text is not None:
+            return read_text_column(self.files, options)
         if not self.many:
-            return parse(self.whole, options)
+            return read(self.whole, options)
         if self.format == "texts":
             return read_documents(self.files, [file.name for file in self.files], options)
-        return joined_by_state(self.files, lambda file: parse(file, options))
+        tool = self.format in ONE_SAMPLE
+        return joined_by_state(self.files, lambda file: read(file, options), of_one_sample=tool)
 
 
 def one_input(source: InputFile, format: str | None, options: Options) -> Inputs:
     if not source.is_folder():
         source, format = _opened(source, format, options)
-    elif format not in ("10x", "texts"):
+    elif options.text is not None or format not in ("10x", "texts"):
         return _folder(source, format, options)
     return Inputs(source, [source], format)
 
@@ -60,6 +62,8 @@ def listed_inputs(sources: list[InputFile], format: str | None, options: Options
 
 def _opened(source: InputFile, format: str | None, options: Options) -> tuple[InputFile, str]:
     """Return the file or its sheet, and the format."""
+    if options.text is not None and format in (None, "csv", "tsv", "xlsx", "parquet", "texts"):
+        return Worksheet(source) if is_workbook(source) else source, "texts"
     name = format or detect(source, options)
     if name == "xlsx" or (format and "header" in FORMATS[name].options and is_workbook(source)):
         source = Worksheet(source)
@@ -67,31 +71,27 @@ def _opened(source: InputFile, format: str | None, options: Options) -> tuple[In
 
 
 def _folder(folder: InputFile, format: str | None, options: Options) -> Inputs:
-    if format is None and is_10x_folder(folder):
+    if format is None and matrices_in(folder):
         return Inputs(folder, [folder], "10x")
-    files = [folder.inside(name) for name in folder.files_below(depth=1)]
-    _check_number(files)
+    files = _check_number([folder.inside(name) for name in folder.files_below(depth=1)])
     texts = [file for file in files if file.name.lower().endswith(TEXT_FILE)]
     if format is None and 2 * len(texts) > len(files) and _are_texts(texts, options):
         return Inputs(folder, [folder], "texts")
-    kinds = list(_kinds(files, options))
-    if format is None:
-        found = [name for name in ONE_SAMPLE if name in kinds]
+    kinds = [_kind(file, options) for file in files]
+    if format is None and options.text is None:
+        if not (found := [name for name in ONE_SAMPLE if name in kinds]):
+            return _other_folder(folder, files, options)
         if len(found) > 1:
             raise folder.error(
                 f"this folder holds files of several tools. Pass format= one of {name_some(found)}."
             )
-        if not found:
-            return _other_folder(folder, files, options)
         format = found[0]
     # A format that is named may be one that the content does not show.
-    chosen = [f for f, kind in zip(files, kinds, strict=True) if kind == format] or files
-    if not chosen:
+    chosen = [f for f, kind in zip(files, kinds, strict=True) if kind and format in (kind, None)]
+    if not (chosen := chosen or files):
         raise folder.error("this folder holds no files.")
     if others := sorted({file.name for file in files} - {file.name for file in chosen}):
-        folder.warn(
-            f"these files are not in the {format} format and are left out: {name_some(others)}."
-        )
+        folder.warn(f"these files are of another kind and are left out: {name_some(others)}.")
     return listed_inputs(chosen, format, options)._replace(whole=folder)
 
 
@@ -100,8 +100,8 @@ def _other_folder(folder: InputFile, files: list[InputFile], options: Options) -
     below = [name for name in folder.files_below() if name.lower().endswith(TEXT_FILE)]
     if any("/" in name for name in below) and _are_texts(list(map(folder.inside, below)), options):
         return Inputs(folder, [folder], "texts")
-    for file in files[:1] if len(files) > 1 else ():
-        detect(file, options)  # its error, such as one of encoding, may be the cause
+    if len(files) > 1:
+        detect(files[0], options)  # its error, such as one of encoding, may be the cause
     raise folder.error(
         "this folder is neither a Zarr store nor a 10x folder, and holds no texts or reports of "
         f"one sample each; it holds {name_some(folder.names_inside()) or 'nothing'}. Pass the path "
@@ -109,20 +109,23 @@ def _other_folder(folder: InputFile, files: list[InputFile], options: Options) -
     )
 
 
-def _kinds(files: list[InputFile], options: Options) -> Iterator[str | None]:
-    for file in files:
-        try:
-            yield detect(file, options)
-        except InputError:
-            yield None
+def _kind(file: InputFile, options: Options) -> str | None:
+    try:
+        return detect(file, options)
+    except InputError:
+        return None
 
 
 def _are_texts(files: list[InputFile], options: Options) -> bool:
     """Tell `.txt` files of prose from tables, by some that are spread over the list."""
-    if options.samples or not all(file.name.lower().endswith(TEXT_FILE) for file in files):
+    if (
+        options.samples
+        or options.text
+        or not all(f.name.lower().endswith(TEXT_FILE) for f in files)
+    ):
         return False
     some = files[:: -(-len(files) // _FILES_JUDGED)]
-    if set(_kinds(some, options)) & set(ONE_SAMPLE):
+    if any(_kind(file, options) in ONE_SAMPLE for file in some):
         return False
     return 2 * sum(map(_is_mostly_numbers, some)) < len(some)
 
@@ -133,8 +136,7 @@ def _is_mostly_numbers(file: InputFile) -> bool:
     return 3 * sum(map(is_number, words)) > len(words)
 
 
-def _check_number(files: list[InputFile]) -> None:
+def _check_number(files: list[InputFile]) -> list[InputFile]:
     if len(files) > MAX_FILES:
-        raise InputError(
-            f"{len(files):,} files are past the limit of {MAX_FILES:,}. Read them in several parts."
-        )
+        raise InputError(f"{len(files):,} files are past the limit of {MAX_FILES:,}. Read fewer.")
+    return files

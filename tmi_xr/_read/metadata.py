@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +9,14 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._read.formats.annotations import Annotations
-from tmi_xr._read.formats.delimited import is_id_name
+from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, parquet_frame
 from tmi_xr._read.formats.qza import artifact, is_zip
 from tmi_xr._read.formats.stream import Labels
 from tmi_xr._read.formats.workbook import Worksheet, is_workbook
 from tmi_xr._read.taxonomy import RANKS, with_ranks
-from tmi_xr._schema.coords import storable
+from tmi_xr._schema.coords import as_coord
 
 # Names that the table or a result has for its own dims.
 _RESERVED = ("sample", "state", "observed", "component", "mode", "step", "iteration")
@@ -29,16 +28,21 @@ class Join:
     `taken` is the sheet of the same workbook that holds the table.
     """
 
-    def __init__(self, given: Any, dim: str, taken: str | None = None) -> None:
+    def __init__(self, given: object, dim: str, taken: str | None = None) -> None:
         self._dim = dim
         self._what = self._origin = "metadata" if dim == "sample" else "taxonomy"
-        self._table: Annotations | pd.DataFrame
+        if isinstance(given, InputFile):
+            self._origin, given = given.path, _load(given, dim, taken)
         if isinstance(given, pd.Series):
-            self._table = given.to_frame(self._what if given.name is None else given.name)
+            given = given.to_frame(self._what if given.name is None else given.name)
+        self._file = given if isinstance(given, Annotations) else None
+        if isinstance(given, Annotations):
+            self._table = given.cells
         elif isinstance(given, pd.DataFrame):
-            self._table = given
-        elif isinstance(given, InputFile):
-            self._origin, self._table = given.path, _load(given, dim, taken)
+            index = given.index.to_flat_index()
+            self._table = given.set_axis(index.rename(index.name or "")).reset_index(
+                allow_duplicates=True
+            )
         else:
             raise InputError(
                 f"{self._what} must be a path or a DataFrame, not {type(given).__name__}."
@@ -46,56 +50,50 @@ class Join:
 
     def columns_for(self, labels: pd.Index, across: pd.Index | None) -> pd.DataFrame:
         """Return a row for each label. `across` is the table's other side, for a hint."""
-        keys = _keys(labels)
-        frame, offered = self._by_best_ids(keys)
-        ids = _keys(frame.index)
-        if not frame.columns.is_unique:
-            repeated = frame.columns[frame.columns.duplicated()].unique()
+        keys, table = _keys(labels), self._table
+        best = self._id_column(keys)
+        ids = _keys(table.iloc[:, best])
+        if not (used := ids.isin(keys)).any():
+            raise self._no_match(ids, keys, across)
+        # The first column is kept if it is a file's and has a name, and is not the ids.
+        first = 0 if self._file and table.columns[0] else 1
+        frame, ids = (
+            table.iloc[used, [at for at in range(first, table.shape[1]) if at != best]],
+            ids[used],
+        )
+        if repeated := set(frame.columns[frame.columns.duplicated()]) - {""}:
             raise InputError(
                 f"{self._origin}: these columns are repeated: {name_some(repeated)}. Rename them."
             )
-        used = ids.isin(keys)
-        if not used.any():
-            raise self._no_match(_keys(offered), keys, across)
-        frame, ids = frame[used].reset_index(drop=True), ids[used]
         if not ids.is_unique:
             raise InputError(
                 f"{self._origin}: these ids have several rows: "
                 f"{name_some(ids[ids.duplicated()].unique())}. Keep one row for each."
             )
-        rows = ids.get_indexer(keys)
-        if (rows < 0).any():
+        frame = (self._file.typed(frame) if self._file else frame).reset_index(drop=True)
+        if (absent := ~keys.isin(ids)).any():
             warn(
-                f"{self._origin} has no row for {(rows < 0).sum():,} {self._dim}(s), whose "
-                f"{self._what} is left empty: {name_some(labels[rows < 0])}."
+                f"{self._origin} has no row for {absent.sum():,} {self._dim}(s), whose "
+                f"{self._what} is left empty: {name_some(labels[absent])}."
             )
-            frame = frame.astype({n: "boolean" for n in frame if frame[n].dtype == bool})
-        frame = frame.reindex(rows).set_axis(labels)
+        frame = frame.reindex(ids.get_indexer(keys)).set_axis(labels)
         return with_ranks(frame, is_taxonomy=True) if self._dim == "state" else frame
 
-    def _by_best_ids(self, keys: pd.Index) -> tuple[pd.DataFrame, Any]:
-        """Index the table by whichever of its index, first column and id columns matches most.
-
-        Return all of those ids too, since a file's rows that match nothing are not typed or kept.
-        """
-        table = self._table
-        if isinstance(table, Annotations):
-            best, _ = _best_column(table.names, table.cells.T, keys)
-            ids = table.cells[:, best]
-            return table.frame(best, _keys(ids).isin(keys)), ids
-        by_index = keys.isin(_keys(table.index)).sum()
-        row_numbers = table.index.name is None and table.index.dtype.kind in "iu"
-        if not table.columns.size or (by_index and not row_numbers):
-            return table, table.index
-        columns = [column for _, column in table.items()]
-        best, by_column = _best_column(list(map(str, table.columns)), columns, keys)
-        # pandas numbers rows from 0, which would match labels that count from 1 one row off.
-        accidental = table.index.equals(pd.RangeIndex(len(table))) and "0" not in keys
-        named = is_id_name(str(table.columns[best]))
-        if not accidental and (not by_column or (by_index > by_column and not named)):
-            return table, table.index
-        others = [at for at in range(len(columns)) if at != best]
-        return table.iloc[:, others].set_axis(pd.Index(columns[best])), columns[best]
+    def _id_column(self, keys: pd.Index) -> int:
+        """Of the index, the first column and those named as ids, find the one that fits best."""
+        names, first = list(map(str, self._table.columns)), self._table.iloc[:, 0]
+        matches = {
+            at: keys.isin(_keys(self._table.iloc[:, at])).sum()
+            for at, name in enumerate(names)
+            if at <= (not self._file) or is_id_name(name)
+        }
+        # The row numbers of R and pandas can match by accident: from 0, they are one row off.
+        if len(matches) > 1 and not names[0] and all(str(cell).isdecimal() for cell in first):
+            one_off = first.tolist() == list(range(len(first))) and "0" not in keys
+            if one_off or any(matches[at] and is_id_name(names[at]) for at in matches):
+                del matches[0]
+            return max(matches, key=lambda at: (matches[at], at > 0))
+        return max(matches, key=matches.__getitem__)
 
     def _no_match(self, ids: pd.Index, keys: pd.Index, across: pd.Index | None) -> InputError:
         other = "state" if self._dim == "sample" else "sample"
@@ -124,25 +122,7 @@ def _load(source: InputFile, dim: str, taken: str | None) -> Annotations | pd.Da
     return Annotations(source, lineages=dim == "state")
 
 
-def _best_column(names: list[str], columns: Any, keys: pd.Index) -> tuple[int, int]:
-    """Return the position of the column of ids, and the number of keys that it holds."""
-    matches = {
-        at: int(keys.isin(_keys(columns[at])).sum())
-        for at, name in enumerate(names)
-        if not at or is_id_name(name)
-    }
-    # R and pandas write their row numbers first, with no name. They can match by accident.
-    if not names[0] and any(matches[at] for at in matches if at) and _counts_rows(columns[0]):
-        del matches[0]
-    best = max(matches, key=lambda at: (matches[at], names[at] != ""))
-    return best, matches[best]
-
-
-def _counts_rows(column: Any) -> bool:
-    return all(str(cell).isdecimal() for cell in column)
-
-
-def _keys(labels: Iterable[Any]) -> pd.Index:
+def _keys(labels: Iterable[object]) -> pd.Index:
     """Return labels as text in which padding and the encoding of accents do not count."""
     keys = [unicodedata.normalize("NFC", str(label).strip()) for label in labels]
     return pd.Index(keys, dtype=object)
@@ -196,5 +176,5 @@ def _with_columns(ds: xr.Dataset, frames: dict[str, pd.DataFrame]) -> xr.Dataset
                 or (name != str(given) and name in own)
             ):
                 name = f"{dim}_{name}"
-            coords[name] = xr.Variable(dim, storable(column))
+            coords[name] = as_coord(dim, column)
     return ds.assign_coords(coords)

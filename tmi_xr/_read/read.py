@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
+from tmi_xr._read.entries import Entries
 from tmi_xr._read.metadata import label_coords
-from tmi_xr._read.parse import Parse, compressed, concatenated
 from tmi_xr._read.request import Request
 
 Path = str | os.PathLike[str]
@@ -31,6 +29,7 @@ def read(
     level: str | None = None,
     columns: Sequence[str] | None = None,
     strand: Literal["unstranded", "forward", "reverse"] | None = None,
+    first_feature: Literal[0, 1] | None = None,
     text: str | None = None,
     sheet: PerFile[str] = None,
     encoding: PerFile[str] = None,
@@ -39,7 +38,7 @@ def read(
     header: PerFile[int] = None,
     min_df: int | float | None = None,
     stop_words: Path | Collection[str] | None = None,
-    storage_options: Mapping[str, Any] | None = None,
+    storage_options: Mapping[str, object] | None = None,
 ) -> xr.Dataset:
     """Open a file or a Zarr store, with its labels and metadata as coords.
 
@@ -50,13 +49,13 @@ def read(
     ----------
     path : str, path or list of them
         A file, gzipped or not; a folder of one-sample files, of texts or of 10x; or a Zarr store.
-        An fsspec URL also serves. A list of files is joined by state, and a file with one sample
-        gives it its name.
+        An fsspec URL also serves. A list of files is joined by state, and a tool's file of one
+        sample gives it its name.
     format : str, optional
         One of "csv", "tsv", "xlsx", "parquet", "biom", "biom_tsv", "qza", "qiime2_barplot",
         "mothur", "metaphlan", "humann", "kraken", "bracken", "featurecounts", "htseq", "star",
-        "10x", "h5ad", "uci", "ldac", "svmlight", "mtx", "texts", "documents" and "zarr". By default
-        the content decides.
+        "10x", "h5ad", "uci", "ldac", "svmlight", "mtx", "texts" and "zarr". By default the content
+        decides.
     samples : {"rows", "columns"}, optional
         Where the samples are in the file. CSV, TSV, Excel, Parquet and Matrix Market require it.
     metadata : path or DataFrame, optional
@@ -67,7 +66,7 @@ def read(
         The words of a corpus, one a line. By default, the file of the usual name beside the
         corpus, if there is one. Of texts, only these words are counted.
     layer : str, optional
-        The layer of an `.h5ad` file to read in place of `X`, or "raw".
+        The layer of an `.h5ad` file to read, "X" or "raw". By default, the one that holds counts.
     level : str, optional
         The rank of Kraken or MetaPhlAn, "species" by default; "stratified" for HUMAnN's rows by
         taxon; or the label of a block in a mothur file.
@@ -75,6 +74,8 @@ def read(
         The columns of a long table that hold the sample, the state and the value.
     strand : {"unstranded", "forward", "reverse"}, optional
         Which of STAR's three counts to read, as the library was prepared. STAR's files require it.
+    first_feature : {0, 1}, optional
+        The number of the vocabulary's first word in SVMlight, if the file does not show it.
     text : str, optional
         The column of JSON Lines, CSV, Excel or Parquet that holds documents, whose words are
         counted. The other columns become coords of the samples.
@@ -123,19 +124,7 @@ def read(
     request = Request(dict(locals()))
     if request.inputs is None:
         return request.stored()
-    parse = Parse(request.inputs, request.options)
-    observed = lazy_from_sparse(_gathered(parse))
-    coords = label_coords(parse.labels, request.joins)
+    entries = Entries(request.inputs, request.options)
+    observed = lazy_from_sparse(entries.gathered())
+    coords = label_coords(entries.labels, request.joins)
     return coords.assign(observed=(("sample", "state"), observed))
-
-
-def _gathered(parse: Parse) -> Rows:
-    parts: tuple[list[Array], ...] = ([], [], [])
-    for piece in parse:
-        for part, array in zip(parts, piece[:3], strict=True):
-            part.append(array)
-    whole = []
-    for part, dtype in zip(parts, (np.int32, np.int32, parse.dtype), strict=True):
-        whole.append(concatenated(part, dtype))
-        part.clear()
-    return compressed(whole[0], whole[1], whole[2], parse.shape)

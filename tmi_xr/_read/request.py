@@ -11,7 +11,7 @@ from tmi_xr import _store as stores
 from tmi_xr._errors import InputError
 from tmi_xr._read.formats.dialect import LOCAL_HABITS, OVERRIDES, dialect_of
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.registry import FORMATS, NAMES
+from tmi_xr._read.formats.registry import DELIMITED, FORMATS, NAMES
 from tmi_xr._read.formats.stream import Options
 from tmi_xr._read.formats.workbook import Worksheet
 from tmi_xr._read.inputs import Inputs, listed_inputs, one_input
@@ -43,7 +43,7 @@ class Request:
     def stored(self) -> xr.Dataset:
         return joined(stores.open_store(self._source.location), self.joins)
 
-    def _file(self, path: Any, role: str, plain: tuple[str, ...]) -> InputFile:
+    def _file(self, path: object, role: str, plain: tuple[str, ...]) -> InputFile:
         return InputFile(
             path, dialect_of(role, self._overrides, plain), self._given["storage_options"]
         )
@@ -68,19 +68,16 @@ class Request:
                 taken = table.sheet_name
         return Join(given, _JOINS[role], taken)
 
-    def _check_options(self) -> tuple[str, ...]:
+    def _check_options(self) -> set[str]:
         """Refuse an option that nothing takes, and return those that the table does."""
         source, options = self._source, self.options
         name = "zarr"
-        taken: tuple[str, ...] = ()
+        taken: set[str] = set()
         if self.inputs:
             name = self.inputs.format
-            taken = ("samples", *FORMATS[name].options)
+            taken = {"samples", *FORMATS[name].options, *(DELIMITED if options.text else ())}
             if isinstance(self.inputs.files[0], Worksheet):
-                taken = (
-                    *(each for each in taken if each not in ("encoding", "delimiter")),
-                    "sheet",
-                )
+                taken = taken - {"encoding", "delimiter"} | {"sheet"}
             _check_side(source, name, options)
             name = "xlsx" if "sheet" in taken and name == "csv" else name
         used = [field.name for field in fields(options) if getattr(options, field.name) is not None]
@@ -104,11 +101,11 @@ def _check_side(source: InputFile, name: str, options: Options) -> None:
         raise source.error("columns= says where the samples are, so leave samples= out.")
 
 
-def _is_one_path(path: Any) -> bool:
+def _is_one_path(path: object) -> bool:
     return isinstance(path, str | os.PathLike)
 
 
-def _paths(path: Any) -> list[Any]:
+def _paths(path: object) -> list[object]:
     """Return one path, or those of a list. Anything else is left for `InputFile` to refuse."""
     if _is_one_path(path) or not isinstance(path, Iterable) or getattr(path, "ndim", 1) != 1:
         return [path]
@@ -117,4 +114,4 @@ def _paths(path: Any) -> list[Any]:
     if not all(map(_is_one_path, paths)) or isinstance(path, Mapping):
         return [path]
     # A glob's order differs from one disk to another.
-    return paths if hasattr(path, "__getitem__") else sorted(paths, key=os.fspath)
+    return paths if hasattr(path, "__getitem__") else sorted(paths, key=str)

@@ -1,11 +1,11 @@
 """Lineages, and the coords of ranks that come from them."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tmi_xr._arrays import Array
 from tmi_xr._schema.names import RANKS
 
 RANK_OF_PREFIX = dict(zip("dkpcofgst", RANKS, strict=True)) | {"sk": "domain"}
@@ -18,7 +18,7 @@ _CONFIDENCE = re.compile(r"\([0-9.]+\)$")
 _UNASSIGNED = ("", "__", "na", "unassigned", "unclassified", "unknown", "no blast hit")
 
 
-def is_lineage_name(name: Any) -> bool:
+def is_lineage_name(name: object) -> bool:
     return re.sub(r"[ _.-]", "", str(name)).lower() in _LINEAGE_NAMES
 
 
@@ -53,8 +53,8 @@ def _is_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "biufmM" or bool(column.isna().all())
 
 
-def _strings(column: pd.Series) -> Any:
-    def string(value: Any) -> str:
+def _strings(column: pd.Series) -> Array:
+    def string(value: object) -> str:
         if isinstance(value, list | tuple):
             return "; ".join(map(str, value))
         return "" if pd.isna(value) else str(value)
@@ -62,12 +62,12 @@ def _strings(column: pd.Series) -> Any:
     return np.array([string(value) for value in column], dtype=object)
 
 
-def _parsed_ranks(column: pd.Series, rank: str) -> Any:
+def _parsed_ranks(column: pd.Series, rank: str) -> Array:
     codes, names = pd.factorize(_strings(column))
     return np.array([_taxon(name, rank)[1] for name in names], dtype=object)[codes]
 
 
-def _split(lineages: Any) -> dict[str, Any]:
+def _split(lineages: Array) -> dict[str, Array]:
     codes, distinct = pd.factorize(lineages)
     parsed = [_ranks_of(lineage) for lineage in distinct]
     return {

@@ -1,6 +1,6 @@
 """Tables in memory, as Datasets over `sample` and `state`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,27 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.sparse_view import dense_chunk, lazy_from_sparse
-from tmi_xr._errors import InputError, name_some
-from tmi_xr._schema.coords import storable
+from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._schema.coords import as_coord, storable
 from tmi_xr._schema.data import as_data, with_labels
-from tmi_xr._schema.long_form import LongForm, three_columns, unmatched
+from tmi_xr._schema.long_form import LongForm, three_columns
+from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer, with_suffixes
+
+Labels = Iterable[Hashable] | Mapping[Any, Any] | None
 
 _DIMS = ("sample", "state")
 
 
 def from_table(
-    table: Any, *, sample: Any = None, state: Any = None, columns: Any = None
+    table: Any,
+    *,
+    sample: Labels = None,
+    state: Labels = None,
+    columns: Sequence[Hashable] | None = None,
+    layer: str | None = None,
 ) -> xr.Dataset:
     """Wrap a table whose rows are samples and whose columns are states.
 
@@ -31,11 +39,15 @@ def from_table(
         It is never changed. Sparse input stays sparse, and its repeated entries are added up.
     sample, state
         Labels, one for each row and each column. By default they are the table's own, or else
-        positions.
+        positions. A mapping between positions and labels serves too, such as gensim's `Dictionary`
+        or a `CountVectorizer`'s `vocabulary_`.
     columns
         The names of a DataFrame's columns for the sample, the state and the value, if it is in long
         form. Repeated pairs are added up. Another column becomes a coord if it has one value for
         each sample, or for each state.
+    layer
+        The layer of an AnnData to take, `"X"` or `"raw"`. By default it is `X` if that holds
+        counts, or else a `counts` layer or `raw`. Logged or scaled values are taken only by name.
 
     Returns
     -------
@@ -49,22 +61,29 @@ def from_table(
     >>> int(ds["observed"].sel(sample="skin", state="b"))
     2
     """
+    is_anndata = hasattr(table, "obs_names") and hasattr(table, "var_names")
+    if layer is not None and not is_anndata:
+        raise InputError(f"layer= applies to an AnnData, not to {type(table).__name__}.")
     if columns is not None:
         return from_table(_widened(table, columns), sample=sample, state=state)
     if isinstance(table, xr.Dataset | xr.DataArray):
         data = as_data(table)
         for dim, labels in zip(_DIMS, (sample, state), strict=True):
             if labels is not None:
-                labels = _labels(dim, labels, data.sizes[dim])
-                data = with_labels(data.assign_coords({dim: labels}), dim)
+                data = with_labels(
+                    data.assign_coords({dim: _labels(dim, labels, data.sizes[dim])}), dim
+                )
         return data.to_dataset(name="observed")
-    own: tuple[Any, Any] = (None, None)
-    metadata: dict[str, tuple[str, Array]] = {}
+    own: Sequence[Labels] = (None, None)
+    metadata: dict[str, xr.Variable] = {}
     if isinstance(table, pd.DataFrame):
         own, table = (table.index, table.columns), _frame_values(table)
-    elif hasattr(table, "obs_names") and hasattr(table, "var_names"):
-        own, metadata = (table.obs_names, table.var_names), _annotations(table.obs, table.var)
-        table = _anndata_values(table)
+    elif is_anndata:
+        table, *frames = _anndata_parts(table, layer)
+        own = [
+            with_suffixes(frame.index, dim, warn) for dim, frame in zip(_DIMS, frames, strict=True)
+        ]
+        metadata = _annotations(*frames)
     data = xr.DataArray(_values(table), dims=_DIMS, coords=metadata)
     for dim, given, fallback in zip(_DIMS, (sample, state), own, strict=True):
         if (labels := fallback if given is None else given) is not None:
@@ -72,34 +91,35 @@ def from_table(
     return as_data(data).to_dataset(name="observed")
 
 
-def _widened(frame: Any, columns: Any) -> xr.Dataset:
-    sample, state, value = names = three_columns(columns)
+def _widened(frame: pd.DataFrame, columns: Sequence[Hashable]) -> xr.Dataset:
+    names = three_columns(columns)
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"columns= applies to a DataFrame, not to {type(frame).__name__}.")
     # A groupby leaves its keys in the index.
     levels = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(levels) if levels else frame
-    header = frame.columns.tolist()
-    if problem := unmatched(names, header):
-        raise InputError(problem)
+    form = LongForm(names, frame.columns.tolist())
     for name in names:
         if (gaps := frame[name].isna().to_numpy()).any():
             raise InputError(
                 f"Column {name!r} is empty in these rows: {name_some(frame.index[gaps])}. "
                 "Fill them in, or leave them out with .dropna(subset=[...])."
             )
-    values = storable(frame[value])
+    values = storable(frame[value := names[2]])
     if values.dtype.kind not in "biuf":
         raise InputError(f"Column {value!r} holds no numbers. Name the value last in columns=.")
-    form = LongForm(sample, state, [n for n in header if n not in names and header.count(n) == 1])
     positions = form.positions(frame)
-    (samples, of_samples), (states, of_states) = form.described()
+    # A category keeps its order.
+    categories = frame.select_dtypes("category").dtypes
+    samples, states = (
+        side.astype({n: t for n, t in categories.items() if n in side}) for side in form.described()
+    )
     table = sparse.coo_array((values, positions), shape=(len(samples), len(states)))
-    coords = _annotations(pd.DataFrame(of_samples), pd.DataFrame(of_states))
-    return from_table(table, sample=samples, state=states).assign_coords(coords)
+    ds = from_table(table, sample=samples.index, state=states.index)
+    return ds.assign_coords(_annotations(samples, states))
 
 
-def _is_text(table: Any) -> bool:
+def _is_text(table: object) -> bool:
     """Tell documents from a table by the first item, before NumPy pads each to the longest."""
     if isinstance(table, str | bytes) or not isinstance(table, Collection):
         return False
@@ -109,7 +129,7 @@ def _is_text(table: Any) -> bool:
     return isinstance(next(iter(items), None), str)
 
 
-def _values(table: Any) -> Any:
+def _values(table: Any) -> Rows:
     lazy = hasattr(table, "__dask_graph__") and hasattr(table, "chunks")
     if not lazy and _is_text(table):
         raise InputError("These are strings. Count their words with tmi_xr.from_texts.")
@@ -141,14 +161,10 @@ def _values(table: Any) -> Any:
     return table
 
 
-def _frame_values(frame: pd.DataFrame) -> Any:
+def _frame_values(frame: pd.DataFrame) -> Rows:
+    frame = frame.infer_objects()
     dtypes = frame.dtypes
-    text = frame.columns[[dtype.kind not in "biuf" for dtype in dtypes]]
-    if len(text):
-        frame = frame.infer_objects()
-        dtypes = frame.dtypes
-        text = frame.columns[[dtype.kind not in "biuf" for dtype in dtypes]]
-    if len(text):
+    if len(text := frame.columns[[dtype.kind not in "biuf" for dtype in dtypes]]):
         raise InputError(
             f"These columns do not hold numbers: {name_some(text)}. Move labels to the index with "
             ".set_index(column), and leave metadata out with .drop(columns=[...]). For a long "
@@ -163,7 +179,7 @@ def _frame_values(frame: pd.DataFrame) -> Any:
     return frame.to_numpy(np.result_type(*{getattr(t, "numpy_dtype", t) for t in dtypes}))
 
 
-def _sparse_frame_values(frame: pd.DataFrame) -> Any:
+def _sparse_frame_values(frame: pd.DataFrame) -> Rows:
     """Gather a frame's entries. A fill value of NaN, pandas' default for floats, means zero."""
     rows, values = [], []
     for _, column in frame.items():
@@ -181,33 +197,48 @@ def _sparse_frame_values(frame: pd.DataFrame) -> Any:
     return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts), frame.shape)
 
 
-def _anndata_values(table: Any) -> Any:
-    values = table.X
-    if values is None:
-        raise InputError(
-            "This AnnData has no X. Set it to the layer that holds counts, as in "
-            "adata.X = adata.layers['counts']."
-        )
-    return values.to_memory() if hasattr(values, "to_memory") else values
+def _anndata_parts(adata: Any, layer: str | None) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+    """Return the chosen matrix, with the frames that describe its rows and its columns."""
+    layers = {"X": adata.X, "raw": getattr(adata.raw, "X", None), **adata.layers}
+    layers = {name: matrix for name, matrix in layers.items() if name and matrix is not None}
+
+    def first_values(name: str) -> Array:
+        rows = layers[name][: 1 + JUDGED_VALUES // max(1, layers[name].shape[1])]
+        rows = rows.compute() if hasattr(rows, "compute") else rows
+        return np.ravel(rows.data if sparse.issparse(rows) else rows)
+
+    layer = choose_layer(layer, layers, first_values, lambda m: InputError(f"AnnData: {m}"), warn)
+    matrix = layers[layer].to_memory() if hasattr(layers[layer], "to_memory") else layers[layer]
+    return (
+        matrix,
+        adata.obs,
+        (adata.raw if layer == "raw" and layer not in adata.layers else adata).var,
+    )
 
 
-def _annotations(*frames: pd.DataFrame) -> dict[str, tuple[str, Array]]:
+def _annotations(*frames: pd.DataFrame) -> dict[str, xr.Variable]:
     """Return the columns of the samples and of the states as coords.
 
     A name that is taken gets its dim as a prefix.
     """
-    coords: dict[str, tuple[str, Array]] = {}
+    coords: dict[str, xr.Variable] = {}
     for dim, frame in zip(_DIMS, frames, strict=True):
         for column, values in frame.items():
             name = str(column)
             while name in coords or name in (*_DIMS, "observed"):
                 name = f"{dim}_{name}"
-            coords[name] = (dim, storable(values))
+            coords[name] = as_coord(dim, values)
     return coords
 
 
 def _labels(dim: str, labels: Any, size: int) -> Array:
-    if isinstance(labels, str | set | dict) or not np.iterable(labels):
+    if isinstance(labels, Mapping):
+        places = set(range(len(labels)))
+        by_place = labels if set(labels) == places else {at: label for label, at in labels.items()}
+        if set(by_place) != places:
+            raise InputError(f"The keys or the values of {dim} must be the positions, from 0 on.")
+        labels = [by_place[at] for at in range(len(labels))]
+    if isinstance(labels, str | set) or not np.iterable(labels):
         raise InputError(f"{dim} must be a list of labels in order, not {type(labels).__name__}.")
     if isinstance(labels, xr.DataArray):
         labels = labels.values

@@ -1,117 +1,79 @@
-"""Delimited text as people save it: its delimiter, its cells and its first lines."""
+"""Delimited text as people save it: its delimiter, its header and its rows.
+
+The `csv` module splits the cells. The readers of pandas and Arrow pay for each column of each
+batch, which makes them ten times as slow or more on a table of 50,000 columns.
+"""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import chain, dropwhile
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.numbers import NUMBER
+import pandas as pd
 
-_HEAD_LINES = 100
-_HEAD_CHARACTERS = 2**20
+from tmi_xr._read.formats.columns import typed_column
+from tmi_xr._read.formats.headers import (
+    ID_NAME,
+    Row,
+    is_comment,
+    is_id_name,
+    table_header,
+    usual_width,
+)
+from tmi_xr._read.formats.input_file import MAX_LINE_CHARACTERS, InputFile
+from tmi_xr._read.formats.numbers import is_number
+
+_HEAD_LINES = 100  # enough to tell what a column holds; the other rows are checked against them
+_HEAD_CHARACTERS = 2**20  # past this, a few long lines tell as much as a hundred short ones
 _BLANK = re.compile(r'[\s,;|"]*')
 _PLAIN_TAB = re.compile(r"[^,;\t]\t++(?![,;])")
 _QUOTED = re.compile(r'"[^"]*"')
-_ID_NAME = re.compile(
-    r"#?\s*(?:(?:sample|otu|asv|feature|gene|cell|doc|document|observation)[ _.-]?(?:id|name)?s?"
-    r"|id|name|index|_index|row[._ ]?names?)",
-    re.IGNORECASE,
-)
-
-
-# The first lines that hold anything: the number and the cells of each.
-Head = list[tuple[int, list[str]]]
-Lines = Iterator[tuple[int, str]]
 
 
 class Sheet(NamedTuple):
-    """`head` holds the cells of the first rows, and `rest` every line after the header.
-
-    `header_text` is the header's own line. Without a header, the columns are numbered.
-    """
+    """A table in delimited text. Lines count from 1."""
 
     source: InputFile
     delimiter: str
-    header: list[str]
+    margin: int  # the number of empty columns at the left
+    comments: list[str]  # the lines above the header
+    header: list[str]  # a name, which may be empty, for each column
     header_line: int
-    header_text: str
-    comments: list[str]
-    head: list[list[str]]
-    head_lines: list[str]
-    rest: Lines
+    first_line: int  # of the rows: that of the header, if there is none
+    head: list[list[str]]  # the cells of the first rows, without padding
 
-    def width_of(self, line: str) -> int:
-        """Count a line's cells, with the empty ones at its end."""
-        return len(raw_cells(self.source, 0, line, self.delimiter))
+    def rows(self, *, indents: bool = False) -> Iterator[Row]:
+        """Read the rows that hold anything. Their cells may be padded."""
+        rows = split_rows(self.source, self.delimiter, self.first_line, indents=indents)
+        return _without_margin(rows, self.margin) if self.margin else rows
 
     def headless(self) -> "Sheet":
         """Return the sheet with its header as the first row, under numbers."""
-        if not self.header_text:
+        if self.first_line == self.header_line:
             return self
         head = [self.header, *self.head]
-        return self._replace(
-            header=[str(at + 1) for at in range(usual_width(head))],
-            header_text="",
-            head=head,
-            head_lines=[self.header_text, *self.head_lines],
-            rest=chain([(self.header_line, self.header_text)], self.rest),
-        )
+        header = [str(at + 1) for at in range(usual_width([trimmed(cells) for cells in head]))]
+        return self._replace(header=header, first_line=self.header_line, head=head)
 
-    def rows(self) -> Lines:
-        """Yield the lines after the header that are neither blank nor remarks."""
-        for number, line in self.rest:
-            if not is_blank(line) and not is_remark(line, self.delimiter):
-                yield number, line
+    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give each column of text its type, and leave out those that are empty."""
+        decimal, filled = self.source.dialect.decimal, frame.loc[:, (frame != "").any()]
+        columns = {n: typed_column(c.tolist(), decimal, self.delimiter) for n, c in filled.items()}
+        return pd.DataFrame(columns, frame.index)
 
 
-def is_blank(line: str) -> bool:
-    return bool(_BLANK.fullmatch(line))
-
-
-def is_id_name(cell: str) -> bool:
-    return bool(_ID_NAME.fullmatch(cell))
-
-
-def is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell.replace(",", ".")))
-
-
-def raw_cells(source: InputFile, number: int, line: str, delimiter: str) -> list[str]:
-    if '"' not in line:
-        return line.split(None if delimiter == " " else delimiter)
-    try:
-        return next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise source.error(f"{error}. Look for a quote that is not closed.", number) from error
-
-
-def split_cells(source: InputFile, number: int, line: str, delimiter: str) -> list[str]:
-    """Split a line, and drop the padding of its cells and the empty cells at its end."""
-    return trimmed(raw_cells(source, number, line, delimiter))
-
-
-def trimmed(cells: list[str]) -> list[str]:
-    cells = list(map(str.strip, cells))
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def usual_width(rows: list[list[str]]) -> int:
-    """Return the commonest width, preferring the later rows, which are no titles."""
-    plain = [cells for cells in rows if not is_comment(cells[0])] or rows
-    widths = Counter(len(cells) for cells in reversed(plain) if len(cells) > 1)
-    return widths.most_common(1)[0][0] if widths else 1
-
-
-def open_sheet(source: InputFile, pick_header: Callable[[InputFile, Head], int]) -> Sheet:
-    """Read the first lines, and let `pick_header` say which is the header, unless the user has."""
+def open_sheet(
+    source: InputFile,
+    find_header: Callable[[InputFile, list[Row]], int] = table_header,
+    names: Collection[str] = (),
+) -> Sheet:
+    """Read the first lines. The header is the line that the user gave, or the one that has all
+    of `names`, or the one that `find_header` picks."""
     given = source.dialect.header
-    top, lines = _first_lines(dropwhile(lambda item: item[0] < (given or 0), source.lines()))
-    if given and (not top or top[0][0] != given):
+    top = _first_lines(source, given or 1)
+    if given and given not in top:
         raise source.error(
             f"this line is empty, so {source.dialect.advice('header', given)} cannot be right. "
             "Lines count from 1, with the empty ones.",
@@ -119,114 +81,93 @@ def open_sheet(source: InputFile, pick_header: Callable[[InputFile, Head], int])
         )
     if not top:
         raise source.error("the file is empty.")
-    delimiter = source.dialect.delimiter or _delimiter([line for _, line in top])
-    rows = _split(source, top, delimiter)
-    if margin := _margin(rows):
-        empty = re.compile(rf'\A(?: *(?:"")? *{re.escape(delimiter)}){{1,{margin}}}')
-        rows = _split(source, [(number, empty.sub("", line)) for number, line in top], delimiter)
-        lines = ((number, empty.sub("", line)) for number, line in lines)
-    if not rows:
-        raise source.error("the file has only empty cells.")
+    delimiter, last = source.dialect.delimiter or _delimiter(list(top.values()), names), max(top)
+    rows = list(takewhile(lambda row: row[0] <= last, split_rows(source, delimiter, given or 1)))
+    margin = _margin([cells for _, cells in rows])
+    rows = [(line, [c.strip() for c in cells]) for line, cells in _without_margin(rows, margin)]
     if given is None:
-        start = rows[pick_header(source, rows)][0]
+        named = [at for at, (_, cells) in enumerate(rows) if names and set(names) <= set(cells)]
+        at = named[0] if named else find_header(source, [(n, trimmed(c)) for n, c in rows])
     else:
-        start = given or next((n for n, cells in rows if not is_comment(cells[0])), rows[0][0])
-    records = _whole_records(source, dropwhile(lambda item: item[0] < start, lines), delimiter)
-    _, text = next(records)
-    below, rest = _first_lines(records)
-    # Most records are the lines that were split above.
-    known = {} if margin else dict(rows)
-    head = [
-        (line, ("\n" not in line and known.get(n)) or split_cells(source, n, line, delimiter))
-        for n, line in [(start, text), *below]
-    ]
-    (_, header), head = head[0], [(line, cells) for line, cells in head[1:] if cells]
-    sheet = Sheet(
-        source,
-        delimiter,
-        header or [""],
-        start,
-        text,
-        [line for number, line in top if number < start],
-        [cells for _, cells in head],
-        [line for line, _ in head],
-        rest,
-    )
+        at = 0 if given else next((at for at, (_, c) in enumerate(rows) if not is_comment(c)), 0)
+    (line, header), head = rows[at], [cells for _, cells in rows[at + 1 :]]
+    if given is not False and _lacks_corner(header, head, names):
+        header = ["", *trimmed(header)]
+    comments = [text for number, text in top.items() if number < line]
+    below = line + 1 + "".join(header).count("\n")  # a name in quotes may run over lines
+    sheet = Sheet(source, delimiter, margin, comments, header, line, below, head)
     return sheet.headless() if given is False else sheet
 
 
-def _first_lines(lines: Lines) -> tuple[list[tuple[int, str]], Lines]:
-    """Return the first lines that hold anything, and all of the lines again."""
-    seen: list[tuple[int, str]] = []
-    top: list[tuple[int, str]] = []
-    size = uncommented = 0
-    for number, line in lines:
-        if is_blank(line):
-            # Inside a quoted cell, even a blank line is part of the text.
-            if top and '"' in top[-1][1] and len(seen) < 100 * _HEAD_LINES:
-                seen.append((number, line))
-            continue
-        seen.append((number, line))
-        top.append((number, line))
-        uncommented += not is_comment(line)
-        size += len(line)
-        enough = uncommented >= _HEAD_LINES or (size > _HEAD_CHARACTERS and uncommented >= 8)
-        if enough or len(top) >= 100 * _HEAD_LINES:
-            break
-    return top, chain(seen, lines)
+def split_rows(
+    source: InputFile, delimiter: str, first_line: int = 1, *, indents: bool = False
+) -> Iterator[Row]:
+    """Yield the rows that hold anything. With `indents`, a cell keeps the spaces at its start."""
+    lines = islice(source.lines(), first_line - 1, None)
 
-
-def _split(source: InputFile, lines: list[tuple[int, str]], delimiter: str) -> Head:
-    rows = ((number, split_cells(source, number, line, delimiter)) for number, line in lines)
-    return [(number, cells) for number, cells in rows if cells]
-
-
-def _margin(rows: Head) -> int:
-    """Count the empty columns at the left of a table. A title may stand in them."""
-    filled = [cells for _, cells in rows if len(cells) > 1 and not is_comment(cells[0])]
-    starts = [next(at for at, cell in enumerate(cells) if cell) for cells in filled]
-    return min(starts) if len(starts) > 1 else 0
-
-
-def _whole_records(source: InputFile, lines: Lines, delimiter: str) -> Lines:
-    """Join the lines that a quoted cell runs over."""
-
-    # The reader asks for another line only while a quoted cell is open.
-    def offered(parts: list[str]) -> Iterator[str]:
-        yield parts[0].strip(" ") + "\n"
+    def offered(line: str) -> Iterator[str]:
+        """The reader asks for another line only while a quoted cell is open."""
+        yield f"{line.strip(' ')}\n"
         for _, more in lines:
-            parts.append(more)
-            yield more + "\n"
+            yield f"{more}\n"
         raise csv.Error("the file ends inside a quoted cell")
 
+    skip = not indents or delimiter == " "
     for number, line in lines:
-        if '"' in line and line.count('"') % 2 and not is_comment(line):
-            parts = [line]
-            try:
-                next(csv.reader(offered(parts), delimiter=delimiter, skipinitialspace=True))
-            except csv.Error as error:
-                message = f"{error}. Look for a quote that is never closed."
-                raise source.error(message, number) from error
-            line = "\n".join(parts)
-        yield number, line
+        if _BLANK.fullmatch(line):
+            continue
+        if '"' not in line or (line.startswith("# ") and line.count('"') % 2):
+            yield number, line.split(None if delimiter == " " else delimiter)
+            continue
+        # A cell may be a whole book, and the limit is shared with the rest of the process.
+        usual = csv.field_size_limit(MAX_LINE_CHARACTERS)
+        try:
+            cells = next(csv.reader(offered(line), delimiter=delimiter, skipinitialspace=skip))
+        except csv.Error as error:
+            raise source.error(
+                f"{error}. Look for a quote that is never closed.", number
+            ) from error
+        finally:
+            csv.field_size_limit(usual)
+        yield number, cells
 
 
-def is_comment(line: str) -> bool:
-    return line.lstrip(' "').startswith("#")
+def trimmed(cells: list[str]) -> list[str]:
+    """Drop the empty cells at the end of a row, but for its first."""
+    end = len(cells)
+    while end > 1 and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
 
 
-def is_remark(line: str, delimiter: str) -> bool:
+def is_remark(cells: list[str]) -> bool:
     """Tell a comment from a row whose label, such as a hashtag, starts with #."""
-    if "#" not in line or not is_comment(line):
+    if "#" not in cells[0] or not is_comment(cells):
         return False
-    cells = [cell.strip(' "') for cell in line.split(delimiter)]
-    return cells[0].startswith("# ") or not any(map(is_number, cells[1:]))
+    return cells[0].lstrip().startswith("# ") or not any(is_number(c.strip()) for c in cells[1:])
 
 
-def _delimiter(lines: list[str]) -> str:
-    """Return the delimiter that gives the most lines one width."""
-    lines = [line for line in lines if not is_comment(line) or _ID_NAME.match(line)] or lines
-    bare = [_QUOTED.sub("x", line) if '"' in line else line for line in lines]
+def _first_lines(source: InputFile, first: int) -> dict[int, str]:
+    top: dict[int, str] = {}
+    size = uncommented = 0
+    for number, line in source.lines():
+        if number >= first and not _BLANK.fullmatch(line):
+            top[number] = line
+            size, uncommented = size + len(line), uncommented + (not is_comment([line]))
+        enough = _HEAD_LINES // 10 if size > _HEAD_CHARACTERS else _HEAD_LINES
+        if uncommented >= enough or len(top) >= 100 * _HEAD_LINES:
+            break
+    return top
+
+
+def _delimiter(lines: list[str], names: Collection[str]) -> str:
+    """Return the delimiter that sets the names apart, or else gives the most lines one width."""
+    for line in lines if names else ():
+        for delimiter in ",;\t|":
+            if set(names) <= {cell.strip(' \t"') for cell in line.split(delimiter)}:
+                return delimiter
+    lines = [line for line in lines if not is_comment([line]) or ID_NAME.match(line)] or lines
+    bare = [_QUOTED.sub("x", line).strip(" ") for line in lines]
 
     def agreement(delimiter: str) -> int:
         counts = Counter(line.count(delimiter) for line in bare)
@@ -237,6 +178,33 @@ def _delimiter(lines: list[str]) -> str:
     if 2 * sum(bool(_PLAIN_TAB.search(line.strip())) for line in bare) >= len(bare):
         return "\t"
     best = max(";,\t|", key=agreement)
-    if 2 * agreement(best) < len(bare) <= 2 * sum(" " in line.strip() for line in bare):
-        return " "
-    return best
+    return " " if 2 * agreement(best) < len(bare) <= 2 * sum(" " in x for x in bare) else best
+
+
+def _margin(rows: list[list[str]]) -> int:
+    """Count the empty columns at the left of a table. A title may stand in them."""
+    wide = [cells for cells in map(trimmed, rows) if len(cells) > 1 and not is_comment(cells)]
+    starts = [next(at for at, cell in enumerate(cells) if cell.strip()) for cells in wide]
+    return min(starts) if len(starts) > 1 else 0
+
+
+def _without_margin(rows: Iterator[Row] | list[Row], margin: int) -> Iterator[Row]:
+    for line, cells in rows:
+        yield line, cells if "".join(cells[:margin]).strip() else cells[margin:]
+
+
+def _lacks_corner(header: list[str], head: list[list[str]], names: Collection[str]) -> bool:
+    """Tell whether R left out the cell above its row names, which are never repeated."""
+    if not header[0] or (is_id_name(header[0]) and len(names) < 2):
+        return False
+    width, rows = len(trimmed(header)), [cells for cells in head if not is_comment(cells)]
+    # Text under an empty last cell is a column of remarks.
+    wider = [
+        cells[0]
+        for cells in rows
+        if len(trimmed(cells)) == width + 1
+        and (len(cells) > len(header) or is_number(cells[width]))
+    ]
+    if names and len(set(wider)) < len(rows):
+        return False
+    return len(wider) > sum(len(trimmed(cells)) == width for cells in rows)

@@ -5,12 +5,13 @@ from itertools import islice
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats import hdf5
-from tmi_xr._read.formats.delimited import is_id_name, open_sheet
-from tmi_xr._read.formats.headers import table_header
+from tmi_xr._read.formats.delimited import open_sheet, trimmed
+from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet
 from tmi_xr._read.formats.profiles import is_humann, is_metaphlan
 from tmi_xr._read.formats.qza import is_zip
+from tmi_xr._read.formats.rnaseq import is_htseq
 from tmi_xr._read.formats.signatures import lineage_count, tool_of
 from tmi_xr._read.formats.stream import Options
 from tmi_xr._read.formats.tenx import matrix_groups
@@ -32,15 +33,13 @@ def detect(source: InputFile, options: Options) -> str:
         return "xlsx"
     if is_zip(source):
         return "qza"
-    if options.text is not None:
-        return "documents"
     if is_parquet(source):
         return "parquet"
-    head = source.head(2**12)
-    if _OTHER_ARCHIVES.match(head):
+    if _OTHER_ARCHIVES.match(source.head):
         raise source.error("the only archives that are read are gzip and .qza. Unpack it first.")
-    if re.match(rb'(?:\xef\xbb\xbf)?\s*{\s*(?:"|$)', head):
-        return "biom"
+    if re.match(rb'(?:\xef\xbb\xbf)?\s*{\s*(?:"|$)', source.head):
+        first, second, *_ = *islice((line for _, line in source.lines() if line), 2), "", ""
+        return "texts" if first.rstrip().endswith("}") and second.startswith("{") else "biom"
     if source.name.lower().removesuffix(".gz").endswith((".qza", ".h5ad", ".parquet")):
         raise source.error("the content is not what the name says. Copy or download it again.")
     return _detect_corpus(source) or detect_table(source, options)
@@ -90,22 +89,21 @@ def _detect_hdf5(source: InputFile) -> str:
 
 
 def detect_table(source: InputFile, options: Options) -> str:
-    if options.text is not None:
-        return "documents"
     if options.columns is not None:
         return "csv"
     if source.name.lower().removesuffix(".gz").endswith(".shared"):
         return "mothur"
-    sheet = open_sheet(source, table_header)
-    corner, tool = sheet.header[0], tool_of(sheet.header)
+    sheet = open_sheet(source)
+    corner, tool = sheet.header[0], tool_of(header := trimmed(sheet.header))
     if tool is None and is_humann(sheet, options):
         return "humann"
     if tool in (None, "biom_tsv") and is_metaphlan(sheet):
         return "metaphlan"
     if tool:
         return tool
-    headless = len(sheet.header) == 2 and sheet.header[1].isdecimal()
-    if headless and any("__no_feature" in chunk for _, chunk in source.chunks()):
+    # With samples=, a table that has a header is plain, and loses HTSeq's counters all the same.
+    may_be_htseq = not options.samples or (options.samples == "columns" and header[-1].isdecimal())
+    if may_be_htseq and is_htseq(source):
         return "htseq"
     if any("constructed from biom" in line.lower() for line in sheet.comments):
         return "biom_tsv"

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from tmi_xr._errors import InputError
-from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._schema.arguments import one_of
 
 ROLES = ("table", "metadata", "taxonomy")
 # These follow from a user's country, and so hold for all the files of a call.
 LOCAL_HABITS = ("encoding", "decimal")
 OVERRIDES = (*LOCAL_HABITS, "delimiter", "header", "sheet")
+_DELIMITERS = tuple(c for c in map(chr, range(1, 128)) if not c.isalnum() and c not in '.+-"\r\n')
 
 
 @dataclass(frozen=True)
@@ -34,29 +36,21 @@ class Dialect:
             ) from None
         if self.decimal is not None:
             one_of("decimal", self.decimal, (".", ","))
-        if self.delimiter is not None and not _can_delimit(self.delimiter):
+        if self.delimiter is not None and self.delimiter not in _DELIMITERS:
             raise InputError(
                 "delimiter must be one character that is no part of a number, such as ';' or "
                 f"'\\t', not {self.delimiter!r}."
             )
-        if self.header is not None and self.header is not False:
-            try:
-                whole_number("header", self.header)
-            except InputError:
-                raise InputError(
-                    f"header is the number of a line, from 1, and cannot be {self.header!r}. "
-                    "For a file with no header, pass header=False."
-                ) from None
+        is_line = isinstance(self.header, Integral) and self.header is not True and self.header >= 1
+        if not (is_line or self.header is None or self.header is False):
+            raise InputError(
+                f"header is the number of a line, from 1, and cannot be {self.header!r}. "
+                "For a file with no header, pass header=False."
+            )
 
     def advice(self, name: str, value: object) -> str:
         """Spell the argument that sets `name` for this file."""
         return f"{name}={value if self.role == 'table' else {self.role: value}!r}"
-
-
-def _can_delimit(text: Any) -> bool:
-    if not isinstance(text, str) or len(text) != 1:
-        return False
-    return text.isascii() and not text.isalnum() and text not in '.+-"\r\n\0'
 
 
 def dialect_of(role: str, overrides: Mapping[str, Any], plain: tuple[str, ...]) -> Dialect:

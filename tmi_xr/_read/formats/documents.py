@@ -1,29 +1,95 @@
-"""Documents in a column of JSON Lines, CSV or Parquet. The other columns describe them."""
+"""Documents in a column of JSON Lines, CSV, Excel or Parquet. The other columns describe them."""
 
 import json
+import re
+from collections.abc import Iterator
+from itertools import islice
 
 import pandas as pd
 
-from tmi_xr._errors import name_some
-from tmi_xr._read.formats.annotations import Annotations
-from tmi_xr._read.formats.corpus import _counted
-from tmi_xr._read.formats.delimited import is_id_name
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.formats.corpus import _counted, read_texts
+from tmi_xr._read.formats.delimited import open_sheet, trimmed
+from tmi_xr._read.formats.headers import is_comment, is_id_name, metadata_header
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.parquet import is_parquet, parquet_frame
-from tmi_xr._read.formats.stream import Labels, Options, Stream
+from tmi_xr._read.formats.parquet import is_parquet, parquet_frames
+from tmi_xr._read.formats.records import text_frames
+from tmi_xr._read.formats.stream import Labels, Options, Stream, batch_rows, labelled, numbered
+
+_DOCUMENT_CELLS = 1000  # a document takes about the memory of so many cells
+_JSON = re.compile(r'\s*\[?\s*\{\s*(?:"|$)')
 
 
-def read_text_column(source: InputFile, options: Options) -> Stream:
-    if is_parquet(source):
-        frame = parquet_frame(source)
-    elif source.head(1) == b"{":
-        frame = pd.DataFrame([json.loads(line) for _, line in source.lines() if line.strip()])
-    else:
-        cells = Annotations(source)
-        frame = pd.DataFrame(cells.cells, columns=cells.names)
-    if options.text not in frame:
-        raise source.error(f"Pass text= one of {name_some(frame.columns, 20)}.")
-    words = yield from _counted(source, iter(frame.pop(options.text)), options)
-    if ids := list(filter(is_id_name, frame)):
-        frame = frame.set_index(ids[0])
+def read_plain_texts(source: InputFile, options: Options) -> Stream:
+    """Refuse a file of records, whose keys and metadata would be counted as words."""
+    if not source.is_folder():
+        tabular = re.search(r"\.(?:csv|tsv|parquet)(?:\.gz)?$", source.name, re.IGNORECASE)
+        if tabular or _is_json(source):
+            first = next(_frames(source, []), pd.DataFrame())
+            if len(first.columns) > 1 or _is_json(source):
+                raise _no_column(source, first)
+    return read_texts(source, options)
+
+
+def read_text_column(files: list[InputFile], options: Options) -> Stream:
+    name, described = str(options.text), []
+
+    def texts() -> Iterator[str]:
+        for source in files:
+            for at, frame in enumerate(_frames(source, [name])):
+                if not at and list(frame).count(name) != 1:
+                    raise _no_column(source, frame)
+                cells = frame.get(name, pd.Series("", frame.index)).astype(object)
+                frame = frame.drop(columns=name, errors="ignore")
+                cells = cells.where(cells.notna(), "")
+                if others := [cell for cell in cells if not isinstance(cell, str)]:
+                    raise source.error(f"{name!r} holds {others[0]!s:.80}, which is no text.")
+                described.append(frame.loc[:, ~frame.columns.duplicated()])
+                yield from cells
+
+    words = yield from _counted(files[0], texts(), options)
+    frame = pd.concat(described, ignore_index=True)
+    ids = [n for n in sorted(frame, key=lambda n: not n) if not n or is_id_name(n)]
+    ids = [n for n in ids if frame[n].is_unique and not (frame[n].isna() | (frame[n] == "")).any()]
+    index = (labelled(map(str, frame.pop(ids[0]))) if ids else numbered(len(frame), 1)).index
+    frame = frame.drop(columns="", errors="ignore").set_axis(index)
+    if not is_parquet(files[0]) and not _is_json(files[0]):
+        frame = open_sheet(files[0], metadata_header, [name]).typed(frame.fillna(""))
     return Labels(frame, words)
+
+
+def _no_column(source: InputFile, frame: pd.DataFrame) -> InputError:
+    return source.error(
+        f"pass text= the column of documents, among {name_some(frame.columns, 20)}."
+    )
+
+
+def _is_json(source: InputFile) -> bool:
+    return not is_parquet(source) and bool(_JSON.match(next(source.chunks(), (0, ""))[1]))
+
+
+def _frames(source: InputFile, names: list[str]) -> Iterator[pd.DataFrame]:
+    if is_parquet(source):
+        return parquet_frames(source)
+    if _is_json(source):
+        records = (_record(source, *line) for line in source.lines() if line[1].strip())
+        batches = iter(lambda: list(islice(records, batch_rows(_DOCUMENT_CELLS))), [])
+        return (pd.DataFrame(batch, dtype=object) for batch in batches)
+    sheet = open_sheet(source, metadata_header, names)
+    # A document may start with #, so a comment is a line that ends before the column of text.
+    at = max([0, *(sheet.header.index(name) for name in names if name in sheet.header)])
+    return text_frames(sheet, lambda c: is_comment(c) and len(trimmed(c)) <= at, _DOCUMENT_CELLS)
+
+
+def _record(source: InputFile, number: int, line: str) -> dict[str, object]:
+    try:
+        record = json.loads(line)
+    except (json.JSONDecodeError, RecursionError) as error:
+        record = error
+    if not isinstance(record, dict):
+        raise source.error(
+            f"expected one whole JSON object on each line ({record!s:.80}). pandas writes that "
+            "with to_json(path, orient='records', lines=True).",
+            number,
+        )
+    return record

@@ -1,20 +1,26 @@
-"""What the HDF5 formats share: labels, and sparse and dense matrices read in pieces."""
+"""What the HDF5 formats share: labels, and sparse and dense matrices read in pieces.
+
+A fault in a file is raised as ValueError, which `open_hdf5` reports with the file's name.
+"""
 
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from tmi_xr._arrays import Array
-from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats.input_file import MAX_UNPACKED_BYTES, InputFile
 from tmi_xr._read.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
 
+if TYPE_CHECKING:
+    from h5py import Dataset, File, Group, HLObject
+
 _HEAP_OBJECT = struct.Struct("<H6xQ")
-_MAX_COLUMN_BYTES = 2**33
 
 
 def is_hdf5(source: InputFile) -> bool:
@@ -28,14 +34,14 @@ class _HeapChecker:
     HDF5 loops for ever on a heap in which one damaged size leads to an object of no length.
     """
 
-    def __init__(self, raw: Any) -> None:
+    def __init__(self, raw: IO[bytes]) -> None:
         self._raw = raw
         self._checked: set[int] = set()
         self.read, self.seek, self.tell = raw.read, raw.seek, raw.tell
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: memoryview) -> int:
         start = self._raw.tell()
-        count: int = self._raw.readinto(buffer)
+        count: int = self._raw.readinto(buffer)  # type: ignore[attr-defined]
         head = bytes(memoryview(buffer)[:16])
         if head.startswith(b"GCOL\x01") and start not in self._checked:
             self._check(start, int.from_bytes(head[8:], "little"))
@@ -58,70 +64,63 @@ class _HeapChecker:
 
 
 @contextmanager
-def open_hdf5(source: InputFile) -> Iterator[Any]:
+def open_hdf5(source: InputFile) -> Iterator["File"]:
     import h5py
 
-    with source.seekable() as raw:
-        try:
-            with h5py.File(_HeapChecker(raw), "r") as file:
-                yield file
-        except InputError:
-            raise
-        # h5py has no error class of its own: it maps HDF5's failures onto all of these.
-        except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError) as error:
-            raise source.error(
-                f"the HDF5 file is damaged, cut short or lacks a part ({error}). "
-                "Copy or export it again."
-            ) from error
+    # h5py has no error class of its own: it maps HDF5's failures onto all of these.
+    errors = OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError
+    with (
+        source.seekable() as raw,
+        source.reporting_damage("HDF5 file", *errors),
+        h5py.File(_HeapChecker(raw), "r") as file,
+    ):
+        yield file
 
 
-def is_group(node: Any) -> bool:
+def is_group(node: "HLObject") -> bool:
     return hasattr(node, "keys")
 
 
-def dataset(source: InputFile, node: Any) -> Any:
+def dataset(node: "HLObject") -> "Dataset":
     """Return a node that must be an array held in this file."""
-    if not getattr(node, "shape", None):
-        raise source.error(f"{node.name!r} should be an array. Export the file again.")
+    if not getattr(node, "shape", None) or node.external or node.is_virtual:
+        raise ValueError(f"{node.name!r} is no array, or is kept in another file")
     _check_type(node.name, node.dtype)
-    if node.external or node.is_virtual:
-        raise source.error(f"{node.name!r} is kept in another file. Export it as one file.")
     return node
 
 
-def attribute(node: Any, *names: str) -> Any:
-    """Return the first of these attributes that a node has, or None."""
+def attribute(node: "HLObject", *names: str) -> Array | str:
+    """Return the first of these attributes that a node has, or ""."""
     for name in names:
         if name in node.attrs:
             _check_type(name, node.attrs.get_id(name).dtype)
             return node.attrs[name]
-    return None
+    return ""
 
 
-def _check_type(name: str, dtype: np.dtype[Any]) -> None:
+def _check_type(name: str, dtype: np.dtype[np.void]) -> None:
     """Refuse ragged arrays. A string type with one bit wrong is one, and reading it crashes."""
     for field in dtype.names or ():
         _check_type(name, dtype[field])
     if dtype.metadata and isinstance(dtype.metadata.get("vlen"), np.dtype):
-        raise TypeError(f"{name!r} is neither numbers nor text")
+        raise ValueError(f"{name!r} is neither numbers nor text")
 
 
-def whole(source: InputFile, node: Any) -> Array:
+def whole(node: "HLObject") -> Array:
     """Read all of an array of labels or metadata, with its bytes decoded."""
-    node = dataset(source, node)
-    if len(node) > MAX_LABELS + 1 or node.size * node.dtype.itemsize > _MAX_COLUMN_BYTES:
-        raise source.error(
+    if len(dataset(node)) > MAX_LABELS + 1 or node.nbytes > MAX_UNPACKED_BYTES:
+        raise ValueError(
             f"{node.name!r} declares the shape {node.shape}, past the limit of {MAX_LABELS:,} "
-            f"labels or {_MAX_COLUMN_BYTES // 2**30} GiB. Check that the file is not damaged."
+            f"labels or {MAX_UNPACKED_BYTES // 2**30} GiB"
         )
-    _check_written(source, node)
+    _check_written(node)
     return decoded(node[()])
 
 
-def _check_written(source: InputFile, node: Any) -> None:
+def _check_written(node: "Dataset") -> None:
     """Refuse a large array that is only declared, which HDF5 would fill with zeros."""
     if node.size > PIECE_CELLS and not node.id.get_storage_size():
-        raise source.error(f"{node.name!r} declares {node.size:,} values but holds none.")
+        raise ValueError(f"{node.name!r} declares {node.size:,} values but holds none")
 
 
 def decoded(values: Array) -> Array:
@@ -130,18 +129,18 @@ def decoded(values: Array) -> Array:
     return np.array([text(value) for value in values.flat], dtype=object).reshape(values.shape)
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def ids(source: InputFile, node: Any) -> list[str]:
-    return [str(label) for label in whole(source, node)]
+def ids(node: "HLObject") -> list[str]:
+    return [str(label) for label in whole(node)]
 
 
-def compressed_pieces(source: InputFile, group: Any, major: Any, n_minor: int) -> Iterator[Piece]:
+def compressed_pieces(group: "Group", major: pd.Index, n_minor: int) -> Iterator[Piece]:
     """Yield a CSR matrix whose rows have the labels `major`."""
-    data, indices = dataset(source, group["data"]), dataset(source, group["indices"])
-    pointers = whole(source, group["indptr"])
+    data, indices = dataset(group["data"]), dataset(group["indices"])
+    pointers = whole(group["indptr"])
     # Writers give empty arrays the type float.
     if not (
         data.ndim == 1
@@ -154,11 +153,8 @@ def compressed_pieces(source: InputFile, group: Any, major: Any, n_minor: int) -
         and pointers[-1] == data.size <= len(major) * n_minor
         and (pointers[1:] >= pointers[:-1]).all()
     ):
-        raise source.error(
-            f"the data, indices and indptr of {group.name!r} do not agree with each other or with "
-            f"the {len(major):,} × {n_minor:,} labels. The file is damaged: export it again."
-        )
-    _check_written(source, indices)
+        raise ValueError(f"the parts of {group.name!r} do not agree with each other or the labels")
+    _check_written(indices)
     pointers = pointers.astype(np.int64)
     for start in range(0, data.size, PIECE_CELLS):
         stop = min(start + PIECE_CELLS, data.size)
@@ -166,21 +162,14 @@ def compressed_pieces(source: InputFile, group: Any, major: Any, n_minor: int) -
         sizes = np.diff(pointers[first : last + 2].clip(start, stop))
         rows, columns = np.repeat(np.arange(first, last + 1), sizes), indices[start:stop]
         if (outside := (columns < 0) | (columns >= n_minor)).any():
-            at = outside.argmax()
-            raise source.error(
-                f"{name_some([major[rows[at]]])} has the index {columns[at]}, out of the range "
-                f"0 to {n_minor - 1}. The file is damaged: export it again."
-            )
+            label, index = name_some([major[rows[outside][0]]]), columns[outside][0]
+            raise ValueError(f"{label} has the index {index}, out of the range 0 to {n_minor - 1}")
         yield Piece(rows, columns, data[start:stop], stop / data.size)
 
 
-def dense_pieces(source: InputFile, node: Any, shape: tuple[int, int]) -> Iterator[Piece]:
-    node = dataset(source, node)
-    if node.shape != shape or node.dtype.kind not in "biuf":
-        raise source.error(
-            f"{node.name!r} is {node.shape} of {node.dtype}, but the labels call for {shape} of "
-            "numbers. Export the file again."
-        )
+def dense_pieces(node: "HLObject", shape: tuple[int, int]) -> Iterator[Piece]:
+    if dataset(node).shape != shape or node.dtype.kind not in "biuf":
+        raise ValueError(f"{node.name!r} is {node.shape} of {node.dtype}, not {shape} of numbers")
     if not node.size or not (node.id.get_storage_size() or node.fillvalue):
         return
     # Tiles follow the file's chunks, so that none is unpacked twice.

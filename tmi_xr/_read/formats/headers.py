@@ -1,25 +1,39 @@
-"""Which of a file's first lines is its header, below any titles and comments."""
+"""Which of a file's first rows is its header, below any titles and comments."""
 
-from tmi_xr._errors import name_some
-from tmi_xr._read.formats.columns import GAPS
-from tmi_xr._read.formats.delimited import Head, is_comment, is_id_name, is_number, usual_width
+import re
+from collections import Counter
+
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.signatures import is_mothur_header, is_mothur_row, tool_of
+from tmi_xr._read.formats.numbers import is_number
+from tmi_xr._read.formats.signatures import tool_of
+from tmi_xr._schema.gaps import is_gap
+
+Row = tuple[int, list[str]]  # the number of its first line, and its cells
+
+ID_NAME = re.compile(
+    r"#?\s*(?:(?:sample|otu|asv|feature|gene|cell|doc|document|observation)[ _.-]?(?:id|name)?s?"
+    r"|id|name|index|_index|row[._ ]?names?)",
+    re.IGNORECASE,
+)
 
 
-def mothur_header(source: InputFile, rows: Head) -> int:
-    """Find the header or, in an old file that has none, the first row."""
-    for at, (_, cells) in enumerate(rows):
-        if is_mothur_header(cells) or is_mothur_row(cells):
-            return at
-        if len(cells) > 3 and is_number(cells[3]):
-            break
-    raise source.error(
-        f"expected 'label', 'Group' and 'numOtus', not {name_some(rows[0][1], 3)}.", rows[0][0]
-    )
+def is_id_name(cell: str) -> bool:
+    return bool(ID_NAME.fullmatch(cell))
 
 
-def table_header(source: InputFile, rows: Head) -> int:
+def is_comment(cells: list[str]) -> bool:
+    return cells[0].lstrip(' "').startswith("#")
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """Return the commonest width, preferring the later rows, which are no titles."""
+    plain = [cells for cells in rows if not is_comment(cells)] or rows
+    widths = Counter(len(cells) for cells in reversed(plain) if len(cells) > 1)
+    return widths.most_common(1)[0][0] if widths else 1
+
+
+def table_header(source: InputFile, rows: list[Row]) -> int:
     for at, (_, cells) in enumerate(rows):
         if tool_of(cells):
             return at
@@ -33,10 +47,9 @@ def table_header(source: InputFile, rows: Head) -> int:
             "it is in another format, such as format='texts' for one document a line.",
             rows[0][0],
         )
+    least = max(2, width - 1)  # R leaves out the header's first cell
     wide = [
-        at
-        for at, (_, cells) in enumerate(rows)
-        if len(cells) >= max(2, width - 1) and not is_comment(cells[0])
+        at for at, (_, cells) in enumerate(rows) if len(cells) >= least and not is_comment(cells)
     ]
     if not wide:
         return next(at for at, (_, cells) in enumerate(rows) if len(cells) == width)
@@ -56,7 +69,7 @@ def _opens_a_header(cells: list[str]) -> bool:
     return not cells[0] or is_id_name(cells[0])
 
 
-def _outranks(cells: list[str], above: list[str]) -> bool:
+def _is_header_below(cells: list[str], above: list[str]) -> bool:
     """Tell whether a line is plainly a header, so that the line above it is a title."""
     if not _opens_a_header(cells) or _opens_a_header(above) or len(cells) < len(above):
         return False
@@ -68,12 +81,14 @@ def _outranks(cells: list[str], above: list[str]) -> bool:
 
 def _is_title(cells: list[str], second: list[str], third: list[str]) -> bool:
     """Tell a title from the header of a table of numbers by the two lines below it."""
-    words = len(second) > 2 and not any(is_number(cell) or cell in GAPS for cell in second[1:])
+    words = len(second) > 2 and not any(is_number(cell) or is_gap(cell) for cell in second[1:])
     narrower = len(cells) < len(second) and not _opens_a_header(cells)
-    return _outranks(second, cells) or (narrower and words and any(map(is_number, third[1:])))
+    return _is_header_below(second, cells) or (
+        narrower and words and any(map(is_number, third[1:]))
+    )
 
 
-def _header_or_row(source: InputFile, rows: Head, at: int, width: int) -> int:
+def _header_or_row(source: InputFile, rows: list[Row], at: int, width: int) -> int:
     """Decide whether a line of numbers is the header, or the first row under a line above."""
     if _opens_a_header(rows[at][1]):
         return at
@@ -82,7 +97,7 @@ def _header_or_row(source: InputFile, rows: Head, at: int, width: int) -> int:
         if len(cells) >= width and is_id_name(cells[0]):
             return before
     number, above = rows[at - 1]
-    if is_comment(above[0]):
+    if is_comment(above):
         if len(above) < width:
             return at
         if not above[0].startswith("# "):
@@ -92,7 +107,7 @@ def _header_or_row(source: InputFile, rows: Head, at: int, width: int) -> int:
     raise _doubt(source, number, above, rows[at][0])
 
 
-def _doubt(source: InputFile, number: int, cells: list[str], following: int) -> Exception:
+def _doubt(source: InputFile, number: int, cells: list[str], following: int) -> InputError:
     advice = source.dialect.advice
     return source.error(
         f"cannot tell whether this line, {name_some(cells, 3)}, is the header or a remark. Pass "
@@ -102,17 +117,17 @@ def _doubt(source: InputFile, number: int, cells: list[str], following: int) -> 
     )
 
 
-def metadata_header(source: InputFile, rows: Head) -> int:
+def metadata_header(source: InputFile, rows: list[Row]) -> int:
     """Find the header of metadata, whose rows may stop short."""
     width = usual_width([cells for _, cells in rows])
     for at, (_, cells) in enumerate(rows):
         if is_id_name(cells[0]) and (len(cells) > 1 or width == 1):
             return at
-        if is_comment(cells[0]) or len(cells) < max(min(2, width), width - 1):
+        if is_comment(cells) or len(cells) < max(min(2, width), width - 1):
             continue
-        if at + 1 < len(rows) and _outranks(rows[at + 1][1], cells):
+        if at + 1 < len(rows) and _is_header_below(rows[at + 1][1], cells):
             continue
         above = rows[at - 1][1] if at and cells[0] else [""]
-        commented = is_comment(above[0]) and not above[0].startswith("# ")
+        commented = is_comment(above) and not above[0].startswith("# ")
         return at - 1 if commented and len(above) >= len(cells) else at
     return 0

@@ -1,5 +1,6 @@
 """A file as bytes, as numbered lines or as a seekable copy, with errors that name it."""
 
+import errno
 import gzip
 import io
 import os
@@ -9,16 +10,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, cast
 
 from tmi_xr._errors import InputError, warn
 from tmi_xr._read.formats.dialect import Dialect
 from tmi_xr._store import StorageOptions, location_of, note_input, without_logins
 
-MAX_LINE_CHARACTERS = 2**28
-MAX_BLANK_CHARACTERS = 2**22
-MAX_UNPACKED_BYTES = 2**33
-CHUNK_CHARACTERS = 2**18
+# A small gzip file can unpack to any size, so what is held or copied has a limit.
+MAX_LINE_CHARACTERS = 2**28  # a header of half a million DNA sequences
+MAX_BLANK_CHARACTERS = 2**22  # more than a million empty lines, Excel's last row
+MAX_UNPACKED_BYTES = 2**33  # what a temporary folder can be expected to hold
+CHUNK_CHARACTERS = 2**18  # enough that NumPy does the work, and few enough to stay in the cache
+_HEAD_BYTES = 512  # which hold every signature: tar's comes last
 
 
 class MissingFileError(InputError, FileNotFoundError):
@@ -29,7 +32,7 @@ class InputFile:
     """A local path or an fsspec URL, gzipped or not."""
 
     def __init__(
-        self, path: Any, dialect: Dialect | None = None, storage_options: StorageOptions = None
+        self, path: object, dialect: Dialect | None = None, storage_options: StorageOptions = None
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(
@@ -51,8 +54,12 @@ class InputFile:
         # One of many files adds its warnings here, so that each is given once.
         self.notes: list[str] | None = None
 
+    @property
+    def one_of_many(self) -> bool:
+        return self.notes is not None
+
     @cached_property
-    def _facts(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, str | int]:
         """Ask a server once. A refusal is an error, and is not taken for a missing file."""
         with self.location.reporting_errors():
             try:
@@ -82,7 +89,7 @@ class InputFile:
         names = (path[len(self._key.rstrip("/")) + 1 :] for path in paths)
         return sorted(name for name in names if "/." not in f"/{name}")
 
-    def sibling(self, path: Any) -> "InputFile":
+    def sibling(self, path: object) -> "InputFile":
         """Return another file that is written and reached as this one is."""
         return InputFile(path, self.dialect, self._storage_options)
 
@@ -109,6 +116,20 @@ class InputFile:
             self.notes.append(message)
 
     @contextmanager
+    def reporting_damage(self, what: str, *errors: type[Exception]) -> Iterator[None]:
+        """Report the errors by which a library refuses a file's content, and no others."""
+        try:
+            yield
+        except errors as error:
+            # A disk or a network raises OSError too, but as a subclass or with an errno.
+            plain = type(error) in errors and getattr(error, "errno", None) in (None, errno.EINVAL)
+            if isinstance(error, InputError) or (isinstance(error, OSError) and not plain):
+                raise
+            raise self.error(
+                f"the {what} is damaged or cut short ({error!s:.200}). Copy or save it again."
+            ) from error
+
+    @contextmanager
     def _raw(self) -> Iterator[IO[bytes]]:
         if not self.is_file():
             raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
@@ -117,17 +138,14 @@ class InputFile:
             yield raw
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], Any]]:
+    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Open the file as it is stored, and unpacked."""
-        with self._raw() as raw:
+        errors = EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile
+        with self._raw() as raw, self.reporting_damage("archive", *errors):
             packed = raw.read(2) == b"\x1f\x8b"
             raw.seek(0)
             try:
-                yield raw, gzip.GzipFile(fileobj=raw) if packed else raw
-            except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
-                raise self.error(
-                    f"the archive is damaged or cut short ({error}). Copy or download it again."
-                ) from error
+                yield raw, cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
             except UnicodeError as error:
                 raise self._not_text(getattr(error, "reason", str(error))) from error
 
@@ -140,9 +158,10 @@ class InputFile:
             line,
         )
 
-    def head(self, size: int) -> bytes:
+    @cached_property
+    def head(self) -> bytes:
         with self._open() as (_, unpacked):
-            return bytes(unpacked.read(size))
+            return unpacked.read(_HEAD_BYTES)
 
     def holds(self, signature: bytes, offsets: list[int]) -> bool:
         """Tell whether these bytes stand at one of some rising offsets."""
@@ -158,7 +177,7 @@ class InputFile:
         """Yield runs of whole lines, each with the number of its first line."""
         encoding = self.dialect.encoding or "utf-8"
         with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, encoding) as text:
-            size, number, blank = self._size(), 1, 0
+            size, number, blank = int(self._facts.get("size") or 0), 1, 0
             while chunk := text.read(CHUNK_CHARACTERS):
                 rest = text.readline(MAX_LINE_CHARACTERS)
                 if len(rest) == MAX_LINE_CHARACTERS:
@@ -188,10 +207,6 @@ class InputFile:
         """Yield numbered lines, without their ends."""
         for first, chunk in self.chunks():
             yield from enumerate(chunk.removesuffix("\n").split("\n"), first)
-
-    def _size(self) -> int | None:
-        size: int | None = self._facts.get("size")
-        return size
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
@@ -223,10 +238,8 @@ class Member(InputFile):
         self.name = entry.filename.rpartition("/")[2]
         self.path = f"{parent.path} ({self.name})"
         self.dialect, self.notes, self.done = Dialect(parent.dialect.role), parent.notes, 0.0
+        self._facts = {"type": "file", "size": entry.file_size}
         self.check_unpacked(entry.file_size)
-
-    def _size(self) -> int:
-        return self._entry.file_size
 
     @contextmanager
     def _raw(self) -> Iterator[IO[bytes]]:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.delimited import Sheet, open_sheet
-from tmi_xr._read.formats.grid import Layout, Row
-from tmi_xr._read.formats.headers import table_header
+from tmi_xr._read.formats.delimited import Sheet, open_sheet, trimmed
+from tmi_xr._read.formats.headers import Row, is_comment
 from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.layout import Layout
 from tmi_xr._read.formats.names import sample_name, without_suffixes
 from tmi_xr._read.formats.profiles import no_such_level, rank_named
 from tmi_xr._read.formats.signatures import (
@@ -21,7 +21,7 @@ from tmi_xr._read.formats.signatures import (
     keys,
     kraken_rank_column,
 )
-from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled, transposed
+from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
 from tmi_xr._read.formats.tables import table
 from tmi_xr._read.taxonomy import RANKS
 
@@ -47,13 +47,15 @@ class _Columns(NamedTuple):
 
 
 def read_kraken(source: InputFile, options: Options) -> Stream:
-    sheet, columns = _report(open_sheet(source, table_header))
+    sheet, columns = _report(open_sheet(source))
     level = rank_named("strain" if options.level == "S1" else options.level)
     found: set[str] = set()
     taxa, taxids, lineages, reads = [], [], [], []
     above: list[tuple[int, str]] = []  # the indent and the lineage of each ranked ancestor
     indents = set()
-    for number, cells, indent, name in _rows(sheet, columns):
+    for number, cells in _rows(sheet, columns):
+        name = cells[-1].strip()
+        indent = cells[-1].index(name)
         while above and above[-1][0] >= indent:
             above.pop()
         indents.add(indent)
@@ -61,7 +63,7 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
         if rank is None and (above or name not in _DOMAINS):
             continue
         found.add(rank := rank or "domain")
-        lineage = f"{_PREFIXES[rank]}__{_PREFIX.sub('', name)}"
+        lineage = _prefixed(rank, name)
         above.append((indent, f"{above[-1][1]}; {lineage}" if above else lineage))
         if rank == level:
             taxa.append(name)
@@ -78,7 +80,7 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
 
 
 def _report(sheet: Sheet) -> tuple[Sheet, _Columns]:
-    header, sample = sheet.header, sample_name(sheet.source.name)
+    header, sample = trimmed(sheet.header), sample_name(sheet.source.name)
     if is_kraken_header(header):
         width = len(header)
         if header[0] == "%":
@@ -100,27 +102,24 @@ def _report(sheet: Sheet) -> tuple[Sheet, _Columns]:
     )
 
 
-def _rows(sheet: Sheet, columns: _Columns) -> Iterator[tuple[int, list[str], int, str]]:
-    """Yield each line's number and cells, and its name with the indent that gives its depth."""
-    delimiter, width = sheet.delimiter, columns.width
-    for number, line in sheet.rest:
-        if '"' in line and delimiter == ",":
-            line = re.sub(r'^ *"([0-9 ]+),([0-9]+)"', r"\1.\2", line)
-        cells = line.split(None if delimiter == " " else delimiter, width - 1)
-        if len(cells) == width and _whole(cells[columns.taxid]).isdecimal():
-            name = cells[-1].rstrip(f"{delimiter} \t")
-            if name[-1:] == '"' == name.lstrip()[:1]:
-                name = name.lstrip()[1:-1].replace('""', '"')
-            if bare := name.strip():
-                yield number, cells, name.index(bare), bare
-                continue
+def _rows(sheet: Sheet, columns: _Columns) -> Iterator[Row]:
+    """Yield rows that end in a taxon's name, with the indent that gives its depth."""
+    last = columns.width - 1
+    for number, cells in sheet.rows(indents=True):
+        cells = trimmed(cells)
+        if len(cells) > last and _whole(cells[columns.taxid]).isdecimal():
+            yield number, [*cells[:last], sheet.delimiter.join(cells[last:])]
         # KrakenTools writes only the totals for the unclassified reads.
-        if line.strip(f'{delimiter} \t"')[:1] not in ("", "#") and cells[-1] != "unclassified":
+        elif not is_comment(cells) and cells[-1] != "unclassified":
             raise sheet.source.error(
-                f"expected {width} cells that end in a taxon's rank, taxid and name, not "
-                f"{name_some([line])}. If this is the last line, the file may be truncated.",
+                f"expected {columns.width} cells that end in a taxon's rank, taxid and name, not "
+                f"{name_some(cells, 6)}. If this is the last line, the file may be truncated.",
                 number,
             )
+
+
+def _prefixed(rank: str, name: str) -> str:
+    return f"{_PREFIXES[rank]}__{_PREFIX.sub('', name)}"
 
 
 def _whole(cell: str) -> str:
@@ -136,7 +135,7 @@ def _count(source: InputFile, number: int, cell: str) -> int:
 
 
 def read_bracken(source: InputFile, options: Options) -> Stream:
-    sheet = open_sheet(source, table_header)
+    sheet = open_sheet(source)
     header, names = sheet.header, keys(sheet.header)
     if "new_est_reads" in names:
         samples = {names.index("new_est_reads"): sample_name(source.name)}
@@ -151,20 +150,15 @@ def read_bracken(source: InputFile, options: Options) -> Stream:
             f"that end in _num, not {name_some(header, 7)}.",
             sheet.header_line,
         )
-    others = [name for at, name in enumerate(names) if at not in samples]
-    at_taxid, at_code = map(others.index, BRACKEN[1:])
-    taxids, lineages = [], []
-
-    def noted(row: Row) -> bool:
-        prefix = _PREFIXES.get(_RANK_OF_CODE.get(row.others[at_code], ""))
-        taxids.append(_whole(row.others[at_taxid]))
-        lineages.append(f"{prefix}__{_PREFIX.sub('', row.label)}" if prefix else "")
-        return True
-
-    layout = Layout(header, list(samples), names.index("name"))
-    labels = yield from transposed(table(sheet, layout, noted))
-    size = len(labels.states)
-    states = labels.states.assign(taxonomy_id=taxids[:size], taxonomy=lineages[:size])
+    label, *texts = map(names.index, BRACKEN)
+    labels = yield from table(
+        sheet._replace(header=names), Layout([*samples], label, texts), "columns"
+    )
+    found = labels.states.reindex(columns=BRACKEN[1:]).astype(object)
+    ranks = zip(map(_RANK_OF_CODE.get, found["taxonomy_lvl"]), found.index, strict=True)
+    lineages = [_prefixed(rank, name) if rank else "" for rank, name in ranks]
+    taxids = [_whole(str(taxid)) for taxid in found["taxonomy_id"]]
+    states = labelled(found.index, {"taxonomy_id": taxids, "taxonomy": lineages})
     return Labels(labelled(samples.values()), _with_taxids(states))
 
 

@@ -2,101 +2,81 @@
 
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
-from tmi_xr._errors import name_some
-from tmi_xr._read.formats.delimited import is_number, open_sheet, split_cells
-from tmi_xr._read.formats.grid import Grid, Layout, Row
-from tmi_xr._read.formats.headers import mothur_header
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.formats.delimited import is_remark, open_sheet, trimmed
+from tmi_xr._read.formats.headers import Row
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.signatures import is_mothur_row
-from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
+from tmi_xr._read.formats.layout import Layout
+from tmi_xr._read.formats.numbers import is_number
+from tmi_xr._read.formats.signatures import is_mothur_header
+from tmi_xr._read.formats.stream import Options, Stream
+from tmi_xr._read.formats.tables import table
 
 
 def read_mothur(source: InputFile, options: Options) -> Stream:
-    blocks = _Blocks(source, options.level)
-    lines = blocks.chosen_lines()
-    if (first := next(lines, None)) is None:
-        raise blocks.no_choice()
-    names = blocks.otu_names(*first)
-    header = ["label", "Group", "numOtus", *names]
-    grid = Grid(blocks.sheet, Layout(header, range(3, len(header)), label=1), counts=True)
-    groups: list[str] = []
+    sheet, level = open_sheet(source, _first_row).headless(), options.level
+    labels: dict[str, bool] = {}  # each block's label, and whether it is the chosen one
+    header: list[str] = []
 
-    def rows() -> Iterator[Row]:
-        for number, line in chain([first], lines):
-            row = grid.split(number, line)
-            _, group, declared = row.others
-            if declared != str(len(names)) or not group:
-                raise source.error(
-                    f"expected a group and its {len(names):,} OTUs, as in the rest of the block, "
-                    f"not {name_some(row.others[1:])}.",
-                    number,
-                )
-            groups.append(group)
-            yield row
-
-    seen = 0
-    for block in grid.blocks(rows()):
-        yield dense_piece(block, seen, source.done)
-        seen += len(block)
-    if options.level is None and len(blocks.labels) > 1:
-        raise blocks.no_choice()
-    if len(blocks.labels) == 1 and len(blocks.header) not in (0, len(names)):
-        raise source.error(
-            f"the header names {len(blocks.header):,} OTUs, but the rows have {len(names):,}."
-        )
-    return Labels(labelled(groups), labelled(names))
-
-
-class _Blocks:
-    """Walks the file, and notes the labels and headers that pass."""
-
-    def __init__(self, source: InputFile, level: Any) -> None:
-        self._source, self._level = source, level
-        self.sheet = open_sheet(source, mothur_header)
-        self.delimiter = self.sheet.delimiter
-        self.labels: dict[str, None] = {}
-        self.header: list[str] = []
-
-    def chosen_lines(self) -> Iterator[tuple[int, str]]:
-        chosen = None
-        for number, line in self.sheet.headless().rows():
-            label = line.lstrip(" ").partition(self.delimiter)[0].strip().strip('"')
+    def chosen_rows() -> Iterator[Row]:
+        for line, cells in sheet.rows():
+            label = cells[0].strip()
             if label.lower() == "label":
                 # A header that comes after the chosen rows belongs to a later block.
-                if chosen is None:
-                    self.header = split_cells(self._source, number, line, self.delimiter)[3:]
-                continue
-            self.labels.setdefault(label)
-            if chosen is None and self._matches(label):
-                chosen = label
-            if label == chosen:
-                yield number, line
+                if not any(labels.values()):
+                    header[:] = map(str.strip, trimmed(cells)[3:])
+            elif not is_remark(cells) and labels.setdefault(
+                label, not labels if level is None else _is_level(label, level)
+            ):
+                if not _is_row(cells):
+                    raise source.error(
+                        f"{name_some(cells[:3])} should be a label, a group and the number of "
+                        f"counts that follow, which is {len(trimmed(cells)[3:]):,}.",
+                        line,
+                    )
+                yield line, cells
 
-    def _matches(self, label: str) -> bool:
-        if self._level is None or label == str(self._level):
-            return True
-        numeric = isinstance(self._level, int | float) and is_number(label)
-        return numeric and float(label.replace(",", ".")) == self._level
+    rows = chosen_rows()
+    if (first := next(rows, None)) is None:
+        raise _no_choice(source, level, labels)
+    width = len(trimmed(first[1])) - 3
+    names = header[:width]
+    if len(names) < width:
+        names = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
+    sheet = sheet._replace(header=["label", "Group", "numOtus", *names])
+    layout = Layout(range(3, 3 + width), label=1, whole=True)
+    found = yield from table(sheet, layout, "rows", rows=chain([first], rows))
+    if level is None and len(labels) > 1:
+        raise _no_choice(source, level, labels)
+    if len(labels) == 1 and len(header) not in (0, width):
+        raise source.error(f"the header names {len(header):,} OTUs, but the rows have {width:,}.")
+    return found
 
-    def otu_names(self, number: int, line: str) -> list[str]:
-        cells = split_cells(self._source, number, line, self.delimiter)
-        if not is_mothur_row(cells):
-            raise self._source.error(
-                f"{name_some(cells[:3])} should be a label, a group and the number of counts that "
-                f"follow, which is {max(0, len(cells) - 3):,}.",
-                number,
-            )
-        width = len(cells) - 3
-        if len(self.header) >= width:
-            return self.header[:width]
-        return [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
 
-    def no_choice(self) -> Exception:
-        if not self.labels:
-            return self._source.error("the table has no samples. Check that it is complete.")
-        found = "several labels" if self._level is None else f"no label {str(self._level)!r}"
-        return self._source.error(
-            f"it has {found}. Pass level= one of {name_some(self.labels, 50)}."
-        )
+def _is_row(cells: list[str]) -> bool:
+    return len(cells) > 3 and cells[2].strip() == str(len(trimmed(cells)) - 3)
+
+
+def _first_row(source: InputFile, rows: list[Row]) -> int:
+    """Find the header or, in an old file that has none, the first row."""
+    for at, (_, cells) in enumerate(rows):
+        if is_mothur_header(cells) or _is_row(cells):
+            return at
+        if len(cells) > 3 and is_number(cells[3]):
+            break
+    line, cells = rows[0]
+    raise source.error(f"expected 'label', 'Group' and 'numOtus', not {name_some(cells, 3)}.", line)
+
+
+def _is_level(label: str, level: str | float) -> bool:
+    if isinstance(level, str):
+        return label == level
+    return is_number(label) and float(label.replace(",", ".")) == level
+
+
+def _no_choice(source: InputFile, level: str | float | None, labels: dict[str, bool]) -> InputError:
+    if not labels:
+        return source.error("the table has no samples. Check that it is complete.")
+    found = "several labels" if level is None else f"no label {str(level)!r}"
+    return source.error(f"it has {found}. Pass level= one of {name_some(labels, 50)}.")

@@ -1,14 +1,22 @@
-"""Lines of numbers, parsed strictly."""
+"""Numbers in text, with either decimal mark, and what is wrong with cells that are none."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from tmi_xr._arrays import Array
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._schema.gaps import is_gap
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# 1,234 and 1.234 are each a thousand or so in one country, and a little over one in another.
+AMBIGUOUS = re.compile(r"[+-]?(?<![0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}(?![0-9.,eE])")
 
-_MOST_DIGITS = 18
+
+def is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell.replace(",", ".")))
 
 
 def is_finite_number(cell: str) -> bool:
@@ -33,9 +41,7 @@ def parse_numbers(text: str, delimiter: str | None, width: int) -> Array | None:
     A delimiter of None is any white space. Empty lines are skipped.
     """
     if not text or text.isspace():
-        return np.empty((0, width), np.int64)
-    if (counts := _parse_counts(text, delimiter or " ", width)) is not None:
-        return counts
+        return np.empty((0, width))
     try:
         block = np.loadtxt(text.split("\n"), comments=None, delimiter=delimiter, ndmin=2)
     except ValueError:
@@ -43,36 +49,60 @@ def parse_numbers(text: str, delimiter: str | None, width: int) -> Array | None:
     return block if block.shape[1] == width and np.isfinite(block).all() else None
 
 
-def _parse_counts(text: str, delimiter: str, width: int) -> Array | None:
-    """Parse bare whole numbers, which most tables are, several times faster than `loadtxt`."""
-    # A newline at each end puts a separator on both sides of every cell.
-    codes = np.frombuffer(b"\n%b\n" % text.encode().removesuffix(b"\n"), np.uint8)
-    digits = codes - np.uint8(ord("0"))
-    is_digit, is_newline = digits < 10, codes == ord("\n")
-    is_separator = is_newline | (codes == ord(delimiter))
-    if (is_separator[1:] & is_separator[:-1]).any():
-        return None
-    if not (plain := is_digit | is_separator).all():
-        # biom and pandas write a count as 3.0. Take off each ".0" that ends a cell.
-        point = is_digit[:-3] & (codes[1:-2] == ord(".")) & (digits[2:-1] == 0) & is_separator[3:]
-        plain[1:-2] |= point
-        if not plain.all():
-            return None
-        is_separator[1:-2] |= point
-        is_separator[3:] &= ~point
-    ends = np.flatnonzero(is_separator[1:])
-    line_ends = np.flatnonzero(is_newline[1:])
-    if ends.size != line_ends.size * width:
-        return None
-    if (ends[width - 1 :: width] > line_ends).any() or (ends[width::width] <= line_ends[:-1]).any():
-        return None
-    values = digits[ends].astype(np.int64)
-    longer = np.flatnonzero(is_digit[ends - 1])
-    at = ends[longer] - 1
-    for place in range(1, _MOST_DIGITS):
-        if not longer.size:
-            return values.reshape(-1, width)
-        values[longer] += digits[at] * np.int64(10**place)
-        more = np.flatnonzero(is_digit[at - 1])
-        longer, at = longer[more], at[more] - 1
-    return None
+class NumberParser:
+    """Parses the columns `names`, a batch of rows at a time. Call `finish` after the last."""
+
+    def __init__(self, source: InputFile, names: list[str], *, doubt_points: bool) -> None:
+        self._source, self._names, self._decimal = source, names, source.dialect.decimal
+        self._first: dict[str, tuple[int, str]] = {}  # the first line and cell with each mark
+        self._surely_decimal = set() if doubt_points else {"."}
+
+    def parse(self, lines: Sequence[int], labels: Sequence[str], rows: Sequence[str]) -> Array:
+        """Each row is its cells with zero bytes between, which no text file holds."""
+        text = "\n".join(rows)
+        for mark in ".," if self._decimal is None else "":
+            if mark in text and mark not in self._first:
+                line, row = next(pair for pair in zip(lines, rows, strict=True) if mark in pair[1])
+                self._first[mark] = line, next(c.strip() for c in row.split("\0") if mark in c)
+            if (
+                mark in text
+                and mark not in self._surely_decimal
+                and mark in AMBIGUOUS.sub("", text)
+            ):
+                self._surely_decimal.add(mark)
+        block = parse_numbers(with_points(text, self._decimal), "\0", len(self._names))
+        if block is not None and len(block) == len(rows):
+            return block
+        for line, label, row in zip(lines, labels, rows, strict=True):
+            for name, cell in zip(self._names, map(str.strip, row.split("\0")), strict=True):
+                if not is_finite_number(with_points(cell, self._decimal)):
+                    place = f"row {name_some([label])}, column {name_some([name])}"
+                    raise self._source.error(f"{place} {_fault(cell)}", line)
+        raise self._source.error("the rows from here on are not plain numbers.", lines[0])
+
+    def finish(self) -> None:
+        """Refuse a file in which no number showed what its points or commas mean."""
+        if len(self._first) > 1:
+            (line, first), (other_line, other) = sorted(self._first.values())
+            raise self._source.error(
+                f"{first!r} here and {other!r} on line {other_line} mix points and commas. Pass "
+                "decimal='.' or decimal=',', and the other mark may set off thousands.",
+                line,
+            )
+        for mark in self._first.keys() - self._surely_decimal:
+            line, cell = self._first[mark]
+            raise self._source.error(
+                f"in {cell!r}, {mark!r} could be a decimal mark or a thousands separator. Pass "
+                f"decimal={mark!r} for the one, or decimal={'.,'.strip(mark)!r} for the other.",
+                line,
+            )
+
+
+def _fault(cell: str) -> str:
+    found = f"holds {name_some([cell])}, which is not a number" if cell else "is empty"
+    if is_gap(cell, among_numbers=True):
+        return f"{found}. Write 0 where nothing was observed, or take out the row or the column."
+    for mark in ".,":
+        if is_finite_number(with_points(cell, mark)):
+            return f"{found}. It is one with decimal={mark!r}, which allows thousands separators."
+    return f"{found}. Write plain numbers, with no units, and keep numbers out of remarks."

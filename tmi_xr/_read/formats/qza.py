@@ -5,16 +5,17 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tmi_xr._errors import InputError
 from tmi_xr._read.formats.biom import read_biom
 from tmi_xr._read.formats.input_file import InputFile, Member
 from tmi_xr._read.formats.stream import Options, Stream
 
+# zipfile raises the later ones for bad offsets, names, methods and encryption.
+ZIP_ERRORS = zipfile.BadZipFile, OSError, ValueError, RuntimeError
 _PAYLOADS = {"FeatureTable": "feature-table.biom", "FeatureData[Taxonomy]": "taxonomy.tsv"}
 
 
 def is_zip(source: InputFile) -> bool:
-    return source.head(4) in (b"PK\x03\x04", b"PK\x05\x06")
+    return source.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
 def read_qza(source: InputFile, options: Options) -> Stream:
@@ -25,17 +26,8 @@ def read_qza(source: InputFile, options: Options) -> Stream:
 @contextmanager
 def artifact(source: InputFile, wanted: str) -> Iterator[InputFile]:
     """Open the payload of an artifact whose semantic type starts with `wanted`."""
-    with source.seekable() as raw:
-        try:
-            with zipfile.ZipFile(raw) as archive:
-                yield _payload(source, archive, wanted)
-        except InputError:
-            raise
-        # Besides BadZipFile, zipfile raises these for bad offsets, methods and encryption.
-        except (OSError, ValueError, RuntimeError) as error:
-            raise source.error(
-                f"the archive is damaged or encrypted ({error}). Copy or download it again."
-            ) from error
+    with source.seekable() as raw, source.reporting_damage("archive", *ZIP_ERRORS):
+        yield _payload(source, zipfile.ZipFile(raw), wanted)
 
 
 def _payload(source: InputFile, archive: zipfile.ZipFile, wanted: str) -> InputFile:
@@ -49,7 +41,7 @@ def _payload(source: InputFile, archive: zipfile.ZipFile, wanted: str) -> InputF
             else "this zip archive is not a QIIME 2 artifact or a workbook. Unpack it and read the "
             "table inside; load an .npz with NumPy or SciPy, and pass it to tmi_xr.from_table."
         )
-    described = Member(source, archive, entries["metadata.yaml"]).head(2**16)
+    described = Member(source, archive, entries["metadata.yaml"]).head
     found = re.search(r"^type: *['\"]?([^'\"\r\n]*)", described.decode(errors="replace"), re.M)
     kind = found[1] if found else "nothing that is named"
     if not kind.startswith(wanted):

@@ -2,15 +2,23 @@
 
 import re
 
-from tmi_xr._read.formats.delimited import is_number
+from tmi_xr._read.formats.numbers import is_number
 
-CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgst])__[^|;]*")
+CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgstx])__[^|;]*")  # KrakenTools gives other ranks an x
 BRACKEN = ["name", "taxonomy_id", "taxonomy_lvl"]
 FEATURECOUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
+GDC_STRANDS = ("unstranded", "stranded_first", "stranded_second")  # STAR's, as TCGA has them
 
 _HUMANN = re.compile(r"# (?:Pathway|Gene ?Family|Reaction)s?(?: HUMAnN.*)?", re.IGNORECASE)
 _KRAKEN_RANK = re.compile(r"[URDKPCOFGS][0-9]*|-")
-_LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)__.*|Unassigned|Bacteria|Archaea|Eukaryota")
+_LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)?__.*")
+# What the reference databases put at the top of a lineage without a prefix.
+_KINGDOM = re.compile(
+    r"bacteria|archaea|eukaryota|eukarya|virus(?:es)?|viroids|fungi|metazoa|animalia|plantae"
+    r"|viridiplantae|protista|protozoa|chromista|alveolata|rhizaria|stramenopila|unassigned"
+    r"|unclassified|unidentified|no blast hit|root",
+    re.IGNORECASE,
+)
 
 
 def keys(names: list[str]) -> list[str]:
@@ -33,7 +41,9 @@ def tool_of(cells: list[str]) -> str | None:
         return "bracken"
     if start[:6] == FEATURECOUNTS:
         return "featurecounts"
-    if cells[0] == "N_unmapped" and len(cells) == 4:
+    # Unmapped reads have no strand, which tells STAR's own file from a table of three samples.
+    is_star = cells[0] == "N_unmapped" and len(cells) == 4 and len(set(cells[1:])) == 1
+    if is_star or set(GDC_STRANDS) <= set(start):
         return "star"
     if _HUMANN.fullmatch(cells[0]):
         return "humann"
@@ -45,10 +55,6 @@ def tool_of(cells: list[str]) -> str | None:
 def is_mothur_header(cells: list[str]) -> bool:
     start = [cell.lower() for cell in cells[:3]]
     return len(start) == 3 and start[:2] == ["label", "group"] and start[2].startswith("num")
-
-
-def is_mothur_row(cells: list[str]) -> bool:
-    return len(cells) > 3 and cells[2] == str(len(cells) - 3)
 
 
 def kraken_rank_column(cells: list[str]) -> int | None:
@@ -75,6 +81,12 @@ def is_kraken_read(cells: list[str]) -> bool:
 
 def lineage_count(header: list[str]) -> int:
     """Count the lineages of one depth with which a QIIME 2 barplot's columns start."""
-    depth = header[1].count(";") if len(header) > 1 else 0
-    alike = (_LINEAGE.fullmatch(name) and name.count(";") == depth for name in header[1:])
-    return next((at for at, found in enumerate(alike) if not found), len(header) - 1)
+    names = header[1:]
+    if not any(map(_LINEAGE.fullmatch, names)):
+        # Metadata comes last, so whatever stands before a known kingdom is one too.
+        return max((at for at, name in enumerate(names, 1) if _KINGDOM.fullmatch(name)), default=0)
+    depth = names[0].count(";")
+    alike = [
+        (_LINEAGE.fullmatch(n) or _KINGDOM.fullmatch(n)) and n.count(";") == depth for n in names
+    ]
+    return next((at for at, found in enumerate(alike) if not found), len(names))

@@ -1,19 +1,21 @@
-"""What every parser makes: pieces of a table in any order, and then its labels."""
+"""What every reader makes: pieces of a table in any order, and then its labels."""
 
-from collections.abc import Callable, Generator, Iterable
+import os
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from tmi_xr._arrays import Array
-from tmi_xr._errors import InputError, name_some
+from tmi_xr._errors import InputError
 from tmi_xr._read.formats.input_file import InputFile
 
-MAX_LABELS = 10**8
-MAX_CELLS = 10**13
-PIECE_CELLS = 2**20
+MAX_LABELS = 10**8  # which take some GB as Python's strings
+MAX_CELLS = 10**13  # a larger shape is more likely a damaged number than a table
+PIECE_CELLS = 2**18  # enough that NumPy does the work, and few enough to stay in the cache
+_FEWEST_ROWS = 8  # of a batch, however wide, so that a total can be checked against some
 
 
 class Piece(NamedTuple):
@@ -35,51 +37,56 @@ class Labels(NamedTuple):
 Stream: TypeAlias = Generator[Piece, None, Labels]
 
 
+class Pieces:
+    """A stream for a `for` loop, after which `labels` has what the stream returned."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[Piece]:
+        self.labels: Labels = yield from self._stream
+
+
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `read` that say what to take from a file."""
+
     samples: str | None = None
-    vocabulary: Any = None
+    vocabulary: str | os.PathLike[str] | Sequence[str] | None = None
     layer: str | None = None
-    level: Any = None
-    columns: Any = None
+    level: str | float | None = None
+    columns: Sequence[str] | None = None
     strand: str | None = None
+    first_feature: int | None = None
     text: str | None = None
-    min_df: Any = None
-    stop_words: Any = None
+    min_df: int | float | None = None
+    stop_words: str | os.PathLike[str] | Collection[str] | None = None
 
 
 class NoSuchLevelError(InputError):
     """A profile has no rows at the level that was asked for. Among many, it is an empty sample."""
 
 
+def batch_rows(width: int) -> int:
+    """Return how many rows of `width` cells to take at once. A row itself costs about 16."""
+    return max(_FEWEST_ROWS, PIECE_CELLS // (width + 16))
+
+
 def dense_piece(block: Array, first_row: int, done: float) -> Piece:
     """Return the non-zeros of a block whose rows are samples."""
-    at = np.flatnonzero(block != 0)
-    rows, columns = np.divmod(at, max(1, block.shape[1]))
-    return Piece(rows + first_row, columns, block.ravel()[at], done)
-
-
-def changed(stream: Stream, change: Callable[[Piece], Piece]) -> Stream:
-    """Change each piece of a stream, and pass its labels on."""
-    while True:
-        try:
-            piece = next(stream)
-        except StopIteration as end:
-            return end.value
-        yield change(piece)
+    rows, columns = np.nonzero(block != 0)
+    return Piece(rows + first_row, columns, block[rows, columns], done)
 
 
 def transposed(stream: Stream) -> Stream:
     """Swap the samples and the states of a stream."""
-    labels = yield from changed(stream, lambda p: Piece(p.states, p.samples, p.values, p.done))
-    return Labels(labels.states, labels.samples)
+    for samples, states, values, done in (pieces := Pieces(stream)):
+        yield Piece(states, samples, values, done)
+    return Labels(pieces.labels.states, pieces.labels.samples)
 
 
-def labelled(labels: Iterable[str], columns: dict[str, Any] | None = None) -> pd.DataFrame:
-    index = pd.Index(list(labels), dtype=object)
-    if not columns:
-        return pd.DataFrame(np.empty((len(index), 0)), index)
-    return pd.DataFrame(columns, index=range(len(index))).set_axis(index)
+def labelled(labels: Iterable[str], columns: Mapping[str, object] | None = None) -> pd.DataFrame:
+    return pd.DataFrame(columns or None, pd.Index(list(labels), dtype=object))
 
 
 def numbered(size: int, first: int) -> pd.DataFrame:
@@ -93,12 +100,3 @@ def check_shape(source: InputFile, rows: int, columns: int) -> None:
             f"samples or states and {MAX_CELLS:.0e} cells. Check that the file is not damaged, "
             "or split the table."
         )
-
-
-def check_unique(source: InputFile, labels: pd.Index, dim: str, *, refuse: bool) -> None:
-    if labels.is_unique:
-        return
-    found = f"these {dim} labels are repeated: {name_some(labels[labels.duplicated()].unique())}."
-    if refuse:
-        raise source.error(f"{found} Give each {dim} a label of its own in the file.")
-    source.warn(f"{found} Make them unique with .assign_coords({dim}=...) before a fit.")

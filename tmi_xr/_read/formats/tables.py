@@ -1,194 +1,205 @@
-"""Dense tables in delimited text: the rows that all share, and CSV, TSV and BIOM's TSV."""
+"""Dense tables in delimited text: plain ones, and those of BIOM and QIIME 2's barplot."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
+from operator import itemgetter
 
-from tmi_xr._errors import name_some
-from tmi_xr._read.formats.columns import typed_column
-from tmi_xr._read.formats.delimited import Sheet, is_id_name, is_number, open_sheet, split_cells
-from tmi_xr._read.formats.grid import Grid, Layout, Row
-from tmi_xr._read.formats.headers import table_header
+import pandas as pd
+
+from tmi_xr._arrays import Array
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.formats.delimited import Sheet, is_remark, open_sheet, trimmed
+from tmi_xr._read.formats.headers import Row, is_id_name
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import (
-    Describes,
-    FirstRows,
-    describes_a_state,
+    Layout,
+    describes_states,
     find_layout,
+    first_columns,
     is_note,
-    is_remark_name,
 )
-from tmi_xr._read.formats.stream import Labels, Options, Stream, labelled, numbered, transposed
-from tmi_xr._read.formats.totals import is_total_name, without_totals
-from tmi_xr._read.taxonomy import is_lineage_name
-
-_UNASSIGNED = re.compile(
-    r"__(?:no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(?:unmapped|multimapping|noFeature|ambiguous)"
-)
-
-Keep = Callable[[Row], bool]
+from tmi_xr._read.formats.numbers import NumberParser, is_number
+from tmi_xr._read.formats.signatures import lineage_count
+from tmi_xr._read.formats.stream import Labels, Options, Stream, batch_rows, numbered, transposed
+from tmi_xr._read.formats.totals import dense_table, is_summary_name
+from tmi_xr._schema.gaps import is_gap
 
 
 def read_csv(source: InputFile, options: Options) -> Stream:
-    sheet = open_sheet(source, table_header)
-    if options.samples is None:
-        if sheet.head and not any(is_number(cell) for cells in sheet.head for cell in cells):
-            raise source.error(
-                "its first rows hold no numbers. For one document a line, pass format='texts'; "
-                "for a table, pass delimiter= and samples=. Metadata goes along with a table."
-            )
-        raise no_side(source, [cells[0] for cells in sheet.head[:3]], sheet.header[1:4])
-    if options.samples == "rows":
-        return any_table(sheet, describes=lambda name, at: False)
-    return transposed(any_table(sheet, describes_a_state))
+    sheet = open_sheet(source)
+    if options.samples is not None:
+        return any_table(sheet, options.samples)
+    if sheet.head and not any(is_number(cell) for cells in sheet.head for cell in cells):
+        raise source.error(
+            "its first rows hold no numbers. For one document a line, pass format='texts'; for a "
+            "column of documents, its name as text=; for a table, delimiter= and samples=."
+        )
+    raise no_side(source, [cells[0] for cells in sheet.head[:3]], sheet.header[1:4])
 
 
-def no_side(source: InputFile, rows: list[str], columns: list[str]) -> Exception:
+def no_side(source: InputFile, rows: list[str], columns: list[str]) -> InputError:
     return source.error(
         "the table does not say which side holds the samples. Pass samples='rows' if they are "
         f"{name_some(rows)}..., or samples='columns' if they are {name_some(columns)}... For a "
-        "long table, with a line for each count, pass columns=(sample, state, value)."
+        "long table, with a line for each count, pass columns=(sample, state, value); for a column "
+        "of documents, pass its name as text=."
     )
 
 
 def read_biom_tsv(source: InputFile, options: Options) -> Stream:
-    sheet = open_sheet(source, table_header)
-
+    sheet = open_sheet(source)
     # `biom convert --header-key` puts any one kind of metadata last.
-    def describes(name: str, at: int) -> bool:
-        if at == len(sheet.header) - 1 > 1 and len(sheet.head) > 1 and not is_id_name(name):
-            cells = FirstRows(sheet).filled(at)
-            if cells and not any(map(is_number, cells)):
-                return True
-        return describes_a_state(name, at)
-
-    return transposed(any_table(sheet, describes))
+    header = trimmed(sheet.header)
+    cells = [cell for cell in first_columns(sheet)[len(header) - 1] if not is_gap(cell)]
+    is_text = len(header) > 2 and len(sheet.head) > 1 and cells and not any(map(is_number, cells))
+    return any_table(
+        sheet, "columns", header[-1:] if is_text and not is_id_name(header[-1]) else ()
+    )
 
 
-def any_table(sheet: Sheet, describes: Describes, keep: Keep | None = None) -> Stream:
+def read_barplot(source: InputFile, options: Options) -> Stream:
+    sheet = open_sheet(source)
+    header, stop = sheet.header, 1 + lineage_count(sheet.header)
+    if stop == 1:
+        raise source.error(
+            "expected the samples' ids and then lineages, such as 'd__Bacteria;p__Bacillota', not "
+            f"{name_some(header, 3)}. For another table, pass format='csv' and samples=.",
+            sheet.header_line,
+        )
+    labels = yield from table(sheet, Layout(range(1, stop), 0, range(stop, len(header))), "rows")
+    # With samples=, the file may be a plain table. A bare name may be that of a kingdom.
+    in_doubt = options.samples or not any(mark in header[1] for mark in (";", "__"))
+    if in_doubt and len(numeric := labels.samples.select_dtypes("number").columns):
+        source.warn(
+            "as in a QIIME 2 barplot, the columns after the lineages are metadata: "
+            f"{name_some(numeric)}. If they are data, pass format='csv'."
+        )
+    return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))
+
+
+def any_table(
+    sheet: Sheet,
+    samples: str,
+    expected: Collection[str] = (),
+    keep: Callable[[str], bool] | None = None,
+) -> Stream:
     """Stream a table whose columns must be told apart by what they hold, and say what was done."""
-    source, layout = sheet.source, find_layout(sheet, describes)
-    header = layout.header
-    leftovers = [at for at in layout.texts if not describes(header[at], at)]
-    leftovers = [at for at in leftovers if header[at].lower() != "confidence"]
-    # Text in the first rows was all the evidence for these.
-    guessed = [at for at in leftovers if at and not is_remark_name(header[at])]
-    guessed = [at for at in guessed if not is_total_name(header[at])]
-    labels = yield from table(sheet, layout, keep, guessed)
-    names = [header[at] for at in leftovers if header[at]]
+    header, layout = sheet.header, find_layout(sheet, samples, expected)
+    labels = yield from table(sheet, layout, samples, keep)
+    rows, columns = labels if samples == "rows" else labels[::-1]
+    names = [header[at] for at in layout.texts if header[at].lower() not in ("", "confidence")]
+    names = [
+        n for n in names if n not in expected and (samples == "rows" or not describes_states(n))
+    ]
     told = []
     if layout.label:
         told.append(f"the labels are taken from {name_some([header[layout.label]])}")
-    elif layout.label is None and sheet.header_text:
+    elif layout.label is None and sheet.source.dialect.header is not False:
         told.append("the rows have no labels and are numbered")
-    if texts := [name for name in names if name in labels.samples]:
+    if texts := [name for name in names if name in rows]:
         told.append(f"these columns are left out of the table, as coords: {name_some(texts)}")
-    if empty := [name for name in names if name not in labels.samples]:
+    if empty := [name for name in names if name not in rows]:
         told.append(f"these columns are empty and are left out: {name_some(empty)}")
     if told:
-        source.warn(f"{'; '.join(told)}. The data are in {name_some(labels.states.index)}.")
+        sheet.source.warn(f"{'; '.join(told)}. The data are in {name_some(columns.index)}.")
     return labels
 
 
 def table(
-    sheet: Sheet, layout: Layout, keep: Keep | None = None, guessed: list[int] | None = None
+    sheet: Sheet,
+    layout: Layout,
+    samples: str,
+    keep: Callable[[str], bool] | None = None,
+    rows: Iterable[Row] | None = None,
 ) -> Stream:
-    """Stream a table, taking its rows for samples. A number in a `guessed` column is an error."""
-    source, grid = sheet.source, Grid(sheet, layout)
-    labels: list[str] = []
-    unassigned: list[str] = []
-    texts = _Texts(source, layout, grid.others, guessed or [])
+    """Stream the sheet's rows, or these of them. `keep` chooses among them by their labels."""
+    stream = _by_row(sheet, layout, samples, keep, sheet.rows() if rows is None else rows)
+    return stream if samples == "rows" else transposed(stream)
 
-    def rows() -> Iterator[Row]:
-        for number, line in _without_notes(sheet):
-            row = grid.split(number, line)
-            if not row.label and layout.label is not None:
-                row = row._replace(label=next(filter(is_total_name, row.others), ""))
-                if not row.label:
-                    raise source.error(
-                        "this row has no label. Give it one, or take it out. If line "
-                        f"{sheet.header_line} is not the header, name that line with header=.",
-                        number,
-                    )
-            if _UNASSIGNED.fullmatch(row.label):
-                unassigned.append(row.label)
-            elif keep is None or keep(row):
-                labels.append(row.label)
-                if layout.texts:
-                    texts.add(row)
-                yield row
 
-    height, width = yield from without_totals(source, grid.blocks(rows()), labels, grid.names)
-    if unassigned:
-        source.warn(f"these rows are of no gene and are left out: {name_some(unassigned)}.")
-    frame = labelled(labels[:height], texts.columns(height, sheet.delimiter))
+def _by_row(
+    sheet: Sheet,
+    layout: Layout,
+    samples: str,
+    keep: Callable[[str], bool] | None,
+    rows: Iterable[Row],
+) -> Stream:
+    source, header, places = sheet.source, sheet.header, layout.numbers
+    names = [header[at] for at in places]
+    # Semicolons are the delimiter in the countries where a point sets off thousands.
+    parser = NumberParser(source, names, doubt_points=layout.whole or sheet.delimiter == ";")
+    adjacent = places[-1] - places[0] == len(places) - 1
+    numbers = itemgetter(slice(places[0], places[-1] + 1)) if adjacent else itemgetter(*places)
+
+    def records() -> Iterator[tuple[int | str, ...]]:
+        for line, cells in _full_rows(sheet, rows, places[-1] + 1):
+            label = _label(sheet, layout, line, cells)
+            if keep is None or keep(label):
+                texts = [cells[at].strip() for at in layout.texts]
+                yield line, label, "\0".join(numbers(cells)), *texts
+
+    def batches() -> Iterator[tuple[pd.DataFrame, Array]]:
+        remaining = records()
+        while batch := list(islice(remaining, batch_rows(len(header)))):
+            lines, labels, cells, *texts = zip(*batch, strict=True)
+            texts_by_place = dict(zip(layout.texts, texts, strict=True))
+            frame = pd.DataFrame(texts_by_place, pd.Index(labels, object), dtype=object)
+            yield frame, parser.parse(lines, labels, cells)
+        parser.finish()
+
+    described, columns = yield from dense_table(source, batches(), names, samples)
+    named: dict[str, int] = {}
+    for at in described:
+        if any(described[at]) and (not header[at] or named.setdefault(header[at], at) != at):
+            some = name_some([next(filter(None, described[at]))])
+            source.warn(f"column {at + 1}, with {some}, has no name of its own and is left out.")
+    described = sheet.typed(described[list(named.values())].set_axis(list(named), axis=1))
     if layout.label is None:
-        frame = frame.set_axis(numbered(height, 1).index)
-    return Labels(frame, labelled(grid.names[:width]))
+        described = described.set_axis(numbered(len(described), 1).index)
+    return Labels(described, columns)
 
 
-def _without_notes(sheet: Sheet) -> Iterator[tuple[int, str]]:
-    """Leave out the notes at the foot. One that has rows below it is passed on, as a broken row."""
-    source, delimiter = sheet.source, sheet.delimiter
-    notes: list[tuple[int, str]] = []
-    for number, line in sheet.rows():
-        plain = line[-1].isdigit() and delimiter in line
-        lone = not plain and _may_be_one_cell(line, delimiter)
-        if lone and is_note(split_cells(source, number, line, delimiter)):
-            notes.append((number, line))
+def _full_rows(sheet: Sheet, rows: Iterable[Row], least: int) -> Iterator[Row]:
+    """Give each row the header's width. Leave out comments, and the notes at the foot."""
+    source, width = sheet.source, len(sheet.header)
+    notes: list[Row] = []
+    for line, cells in rows:
+        if is_remark(cells):
             continue
-        if notes:
-            yield from notes
-            notes.clear()
-        yield number, line
+        if (filled := len(trimmed(cells))) == 1 and is_note(cells):
+            notes.append((line, cells[:1]))
+        elif notes or len(cells) < least or filled > width:
+            line, cells = notes[0] if notes else (line, cells[: max(filled, least)])
+            raise source.error(
+                f"{name_some(cells[:1])} has {len(cells):,} cells, but the header calls for "
+                f"{width:,}. Give every row a value in every column, with 0 for none. If this is "
+                "the last line, the file may be truncated.",
+                line,
+            )
+        else:
+            yield line, cells if len(cells) >= width else cells + [""] * (width - len(cells))
     if notes:
-        texts = [line.strip(f'{delimiter} "') for _, line in notes]
+        texts = [cells[0].strip() for _, cells in notes]
         source.warn(f"these last lines have no numbers and are left out: {name_some(texts)}.")
 
 
-def _may_be_one_cell(line: str, delimiter: str) -> bool:
-    line = line.rstrip(f'{delimiter} "')
-    return delimiter not in line or (line.count('"') == 1 and line.lstrip().startswith('"'))
-
-
-class _Texts:
-    """Gathers the cells that describe the rows."""
-
-    def __init__(
-        self, source: InputFile, layout: Layout, others: list[int], guessed: list[int]
-    ) -> None:
-        self._source, self._header = source, layout.header
-        self._places = {at: others.index(at) for at in layout.texts}
-        self._cells: dict[int, list[str]] = {at: [] for at in layout.texts}
-        self._no_numbers = [
-            at for at in layout.texts if at in guessed or is_lineage_name(layout.header[at])
-        ]
-
-    def add(self, row: Row) -> None:
-        for at, place in self._places.items():
-            self._cells[at].append(row.others[place])
-        for at in self._no_numbers:
-            if is_number(cell := self._cells[at][-1]) and not is_total_name(row.label):
-                name = self._header[at]
-                raise self._source.error(
-                    f"{name_some([row.label])} has the number {cell} in column "
-                    f"{name_some([name or at + 1])}, which holds none above, so it has a cell too "
-                    "many. If the column is data, give it a name, and a number in every row.",
-                    row.line,
-                )
-
-    def columns(self, height: int, delimiter: str) -> dict[str, object]:
-        columns: dict[str, object] = {}
-        for at, cells in self._cells.items():
-            name, cells = self._header[at], cells[:height]
-            if not any(cells):
-                continue
-            if name and name not in columns:
-                decimal = self._source.dialect.decimal
-                columns[name] = typed_column(cells, decimal, commas=delimiter != ",")
-            else:
-                self._source.warn(
-                    f"column {at + 1}, with {name_some([next(filter(None, cells))])}, has no name "
-                    "of its own and is left out."
-                )
-        return columns
+def _label(sheet: Sheet, layout: Layout, line: int, cells: list[str]) -> str:
+    """Return a row's label, and check that its other cells are in place."""
+    label = "" if layout.label is None else cells[layout.label].strip()
+    if not label and layout.label is not None:
+        label = next((cell for cell in map(str.strip, cells) if is_summary_name(cell)), "")
+        if not label:
+            raise sheet.source.error(
+                "this row has no label. Give it one, or take it out. If line "
+                f"{sheet.header_line} is not the header, name that line with header=.",
+                line,
+            )
+    for at in layout.no_numbers:
+        if is_number(cell := cells[at].strip()) and not is_summary_name(label):
+            raise sheet.source.error(
+                f"{name_some([label])} has the number {cell} in column "
+                f"{name_some([sheet.header[at] or at + 1])}, which holds none above, so it has a "
+                "cell too many. If the column is data, give it a name, and a number in every row.",
+                line,
+            )
+    return label

@@ -1,4 +1,7 @@
-"""Text with one entry a line: UCI bag-of-words and Matrix Market."""
+"""Text with one entry a line: UCI bag-of-words and Matrix Market.
+
+SciPy's `mmread` holds the whole file, and takes "1,5" or "1.5" among integers for 1.
+"""
 
 import io
 import re
@@ -10,7 +13,7 @@ import numpy as np
 from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.numbers import is_finite_number, parse_numbers
+from tmi_xr._read.formats.numbers import parse_numbers
 from tmi_xr._read.formats.stream import (
     Labels,
     Options,
@@ -21,6 +24,8 @@ from tmi_xr._read.formats.stream import (
     transposed,
 )
 from tmi_xr._read.formats.vocabulary import find_vocabulary, states_named
+
+Chunks = Iterator[tuple[int, str]]
 
 _BANNER = re.compile(
     r"\s*%%?matrixmarket\s+matrix\s+(coordinate|array)\s+(real|double|(?:unsigned-)?integer|pattern)"
@@ -88,9 +93,7 @@ def matrix_market(source: InputFile) -> Stream:
     return Labels(numbered(rows, 1), numbered(columns, 1))
 
 
-def _sizes(
-    source: InputFile, count: int, names: str
-) -> tuple[list[int], Iterator[tuple[int, str]]]:
+def _sizes(source: InputFile, count: int, names: str) -> tuple[list[int], Chunks]:
     """Return the whole numbers that head the file, and the chunks after them."""
     sizes: list[int] = []
     chunks = source.chunks()
@@ -114,7 +117,7 @@ def _entry_lines(first: int, chunk: str) -> list[tuple[int, str]]:
 
 
 def _blocks(
-    source: InputFile, chunks: Iterator[tuple[int, str]], width: int, declared: int
+    source: InputFile, chunks: Chunks, width: int, declared: int
 ) -> Iterator[tuple[Array, int, str]]:
     """Yield each chunk as `width` columns of numbers, and check that all have arrived."""
     count = 0
@@ -122,7 +125,13 @@ def _blocks(
         text = _COMMENT.sub("", chunk) if "%" in chunk or "#" in chunk else chunk
         block = parse_numbers(text, None, width)
         if block is None:
-            raise _bad_line(source, first, chunk, width)
+            lines = _entry_lines(first, chunk)
+            number, line = next(e for e in lines if parse_numbers(e[1], None, width) is None)
+            raise source.error(
+                f"expected {width} number(s) with spaces between, not {name_some([line])}. "
+                "Correct the line; if it is the last, the file may be truncated.",
+                number,
+            )
         if count + len(block) > declared:
             raise source.error(
                 f"the header declares {declared:,} entries, but there are more. Correct it.",
@@ -137,21 +146,9 @@ def _blocks(
         )
 
 
-def _bad_line(source: InputFile, first: int, chunk: str, width: int) -> Exception:
-    for number, line in _entry_lines(first, chunk):
-        words = line.split()
-        if len(words) != width or not all(map(is_finite_number, words)):
-            return source.error(
-                f"expected {width} number(s) with spaces between, not {name_some([line])}. "
-                "Correct the line; if it is the last, the file may be truncated.",
-                number,
-            )
-    return source.error("the entries from here on are not plain numbers.", first)
-
-
 def _coordinate_pieces(
     source: InputFile,
-    chunks: Iterator[tuple[int, str]],
+    chunks: Chunks,
     shape: tuple[int, int],
     declared: int,
     width: int,
@@ -161,8 +158,7 @@ def _coordinate_pieces(
     for block, first, chunk in _blocks(source, chunks, width, declared):
         rows, columns = block[:, 0], block[:, 1]
         inside = (rows >= 1) & (rows <= shape[0]) & (columns >= 1) & (columns <= shape[1])
-        if block.dtype.kind == "f":
-            inside &= (rows == rows.round()) & (columns == columns.round())
+        inside &= (rows == rows.round()) & (columns == columns.round())
         if not inside.all():
             number, line = _entry_lines(first, chunk)[inside.argmin()]
             raise source.error(
@@ -181,7 +177,7 @@ def _coordinate_pieces(
 
 
 def _array_pieces(
-    source: InputFile, chunks: Iterator[tuple[int, str]], shape: tuple[int, int], lower: bool
+    source: InputFile, chunks: Chunks, shape: tuple[int, int], lower: bool
 ) -> Iterator[Piece]:
     """Yield values that are listed column by column, from the diagonal down if `lower`."""
     heights = shape[0] - np.arange(shape[1]) * lower

@@ -1,0 +1,83 @@
+"""text=: documents in a column of JSON Lines, CSV, Excel or Parquet."""
+
+import csv
+
+import pandas as pd
+import pytest
+import xarray as xr
+
+import tmi_xr
+from tests.read.files import assert_table, text_file
+from tmi_xr import InputError
+
+DOCUMENTS = pd.DataFrame(
+    {
+        "body": ['#moon; "orbit",\n\nmoon', None, "goal\torbit"],
+        "id": ["007", "b", "c"],
+        "section": ["space", "none", "sport"],
+        "year": [1969, 2000, 1966],
+    }
+)
+COUNTED = [[0, 2, 1], [0, 0, 0], [1, 0, 1]]
+WORDS = ["goal", "moon", "orbit"]
+SAVERS = {
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "jsonl.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "csv": lambda frame, path: frame.to_csv(path),
+    "tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "parquet": lambda frame, path: frame.set_index("id").to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("kind", SAVERS)
+def test_only_the_column_is_counted(tmp_path, kind, tiny_pieces):
+    SAVERS[kind](DOCUMENTS, path := tmp_path / f"all.{kind}")
+    ds = tmi_xr.read(path, text="body")
+    assert_table(ds, COUNTED, DOCUMENTS["id"], WORDS)
+    assert set(ds.coords) == {"sample", "state", "section", "year"}
+    assert ds["year"].values.tolist() == [1969, 2000, 1966]
+    xr.testing.assert_equal(tmi_xr.ingest(path, tmp_path / "t.zarr", text="body"), ds)
+    (folder := tmp_path / "parts").mkdir()
+    SAVERS[kind](DOCUMENTS[:2], folder / f"0.{kind}")
+    SAVERS[kind](DOCUMENTS[2:], folder / f"1.{kind}")
+    xr.testing.assert_equal(tmi_xr.read(folder, text="body"), ds)
+    with pytest.raises(InputError, match=r"text=.*'body'"):
+        tmi_xr.read(path, text="Body")
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("options", [{}, {"format": "texts"}])
+def test_records_are_never_counted_as_plain_text(tmp_path, kind, options):
+    SAVERS[kind](DOCUMENTS, path := tmp_path / f"all.{kind}")
+    with pytest.raises(InputError, match="text="):
+        tmi_xr.read(path, **options)
+
+
+def test_documents_without_ids_are_numbered(tmp_path):
+    text = '{"name": "x", "body": "moon moon orbit"}\n\n{"name": "x"}\n{"body": "goal orbit"}\n'
+    ds = tmi_xr.read(text_file(tmp_path, text), text="body", min_df=2)
+    assert_table(ds, [[1], [0], [1]], [1, 2, 3], ["orbit"])
+    assert ds["name"].values[:2].tolist() == ["x", "x"]
+
+
+def test_a_cell_may_be_a_book(tmp_path):
+    limit = csv.field_size_limit()
+    path = text_file(tmp_path, 'id,body\na,"' + "moon, orbit\n" * 20_000 + '"\nb,goal\n')
+    assert_table(tmi_xr.read(path, text="body"), [[0, 20_000, 20_000], [1, 0, 0]], "ab", WORDS)
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"body": "moon"}\n{"body": "orb', "line 2: expected one whole JSON object"),
+        ('[{"body": "moon"}]', "lines=True"),
+        ('{"body": ["moon"]}', "is no text"),
+        ("id,body\na,moon, orbit\nb,goal\n", "line 2.*quote any cell"),
+        ("id,body\na,moon, orbit\n", "line 2.*quote any cell"),
+    ],
+)
+def test_broken_documents(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        tmi_xr.read(text_file(tmp_path, text), text="body")
