@@ -236,8 +236,8 @@ def _analysing(command: _Command) -> None:
     add("-n --n-topics N", "how many topics", required=True)
     add("model MODEL", "a store that `tmi fit` wrote")
     add("--n-states N", "how many to list for each (default: 10)")
-    add("--data TABLE", "a store, or a file that needs no flags, for coherence")
-    add("--rng SEED", "seeds the search (default: 0)")
+    add("--data TABLE", "a store, or a file that needs no flags, for shares and coherence")
+    add("--rng SEED", "seeds the draw from a large model (default: 0)")
     _output(add)
     _running(add)
 
@@ -247,9 +247,13 @@ def _analysing(command: _Command) -> None:
     add("model MODEL", "a store that `tmi fit` wrote")
     query = add.one_of(required=True)
     query("--label NAME ...", "samples of the model")
-    query("--text WORDS ...", "texts in quotes; each word counts ten times")
+    query("--text WORDS ...", "texts in quotes")
     query("--query TABLE", "a store of a table or a model, or a file without flags")
     add("-n N", "how many for each (default: 10)")
+    add(
+        "--metric cosine|skl",
+        "compare directions from the mean, or distributions (default: cosine)",
+    )
     _output(add)
     _running(add)
 

@@ -10,9 +10,9 @@ from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.graph import state_graph
 from tmi_xr._read.ingest import ingest
 from tmi_xr._read.read import read
-from tmi_xr._read.texts import from_texts
 from tmi_xr._schema.factors import make_model
 from tmi_xr._tables.from_table import from_table
+from tmi_xr._words.texts import from_texts
 
 if TYPE_CHECKING:
     from tmi_xr._estimator.transformer import TMI

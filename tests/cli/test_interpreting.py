@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import tmi_xr
-from tests.interpret.corpus import planted
+from tests.interpret.corpus import planted, planted_texts
 
 
 @pytest.fixture
@@ -30,7 +32,7 @@ def test_topics_prints_and_saves_what_the_method_gives(tmi, model):
 def test_nearest_takes_labels_texts_and_tables(tmi, model):
     for flags, query in [
         ("--label 7 3", [7, 3]),
-        ("--text 1_0,1_1", 10 * tmi_xr.from_texts(["1_0 1_1"])),
+        ("--text 1_0,1_1", tmi_xr.from_texts(["1_0 1_1"])),
         ("--query corpus.zarr", tmi_xr.read("corpus.zarr")),
     ]:
         status, out, _ = tmi(f"nearest model.zarr {flags} -n 2")
@@ -42,3 +44,30 @@ def test_nearest_takes_labels_texts_and_tables(tmi, model):
     status, _, err = tmi("nearest model.zarr --text unheard")
     assert status
     assert "known word" in err[-1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("", ["comet"]),
+        ("--min-df 3 --stop-words english", ["comet"]),
+        ("--min-df 1", ["comet", "typo"]),
+        ("--min-df 1 --min-prevalence 2 --min-count 2", ["comet"]),
+    ],
+)
+def test_a_second_file_of_texts_is_counted_as_the_first(tmi, table, flags, words):
+    Path("old.txt").write_text("\n".join(planted_texts(40)))
+    Path("new.txt").write_text("the 0_1 comet\nthe 1_1 comet\nthe 2_1 comet typo\n")
+    assert not tmi("fit old.txt --format texts --min-df 3 --stop-words english -k 2 -o m.zarr")[0]
+    assert not tmi(f"update m.zarr new.txt --format texts {flags} -o larger.zarr")[0]
+    larger = tmi_xr.read("larger.zarr")
+    assert larger["state"].values[50:].tolist() == words
+    assert larger["fit_total"].sel(sample=[41, 42]).values.tolist() == [2, 2]
+
+
+def test_transform_places_texts_in_stored_topics(tmi, model):
+    Path("new.txt").write_text("0_1 0_2\n1_1 1_2\n")
+    assert not tmi("topics model.zarr -n 3 -o topics.zarr")[0]
+    assert not tmi("transform topics.zarr new.txt --format texts --min-df 2 -o placed.zarr")[0]
+    expected = model.tmi.topics(3).tmi.transform(["0_1 0_2", "1_1 1_2"])
+    np.testing.assert_allclose(tmi_xr.read("placed.zarr")["share"], expected["share"])

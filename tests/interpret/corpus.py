@@ -17,3 +17,9 @@ def planted(n_texts=300, n_topics=4, length=120, seed=0):
     counts = rng.multinomial(length, shares @ profiles)
     table = tmi_xr.from_table(counts, sample=[f"text{i}" for i in range(n_texts)], state=words)
     return table.assign_coords(topic=("sample", shares.argmax(axis=1))), shares
+
+
+def planted_texts(n_texts):
+    """Return such a corpus as strings, with some stop words."""
+    counts = planted(n_texts)[0]["observed"].to_pandas()
+    return [" ".join(["The", *row.index.repeat(row), "of it"]) for _, row in counts.iterrows()]

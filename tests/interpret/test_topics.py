@@ -1,3 +1,4 @@
+import shutil
 from itertools import combinations
 
 import dask
@@ -5,11 +6,12 @@ import holoviews as hv
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.metrics import adjusted_rand_score
 
 import tmi_xr
 from tests.interpret.corpus import planted
+from tests.promises.freeze import FOLDER
 from tmi_xr import InputError
-from tmi_xr._interpret import topics as module
 
 TABLE, SHARES = planted()
 
@@ -39,11 +41,56 @@ def test_planted_topics_and_shares_are_found(options):
     assert (found["score"].diff("rank") <= 0).all()
 
 
-def test_a_draw_of_the_samples_finds_them_too(model, monkeypatch):
-    monkeypatch.setattr(module, "_MOST_GROUPED", 1)
-    monkeypatch.setattr(module, "_FEWEST_GROUPED", 1)
-    found = model.tmi.topics(4)
-    assert np.abs(found["share"].values - SHARES[:, owners(found)]).mean() < 0.06
+def test_a_draw_from_a_large_model_finds_them_in_any_order():
+    rng = np.random.default_rng(0)
+    true = np.sort(rng.integers(3, size=21_000))
+    model = tmi_xr.make_model(np.eye(3)[true] + rng.normal(0, 0.1, (21_000, 3)), np.eye(3, 5))
+    found = model.tmi.topics(3)
+    assert adjusted_rand_score(true, found["share"].argmax("topic")) > 0.99
+    backwards = model.isel(sample=slice(None, None, -1)).tmi.topics(3)
+    xr.testing.assert_allclose(backwards.sortby("sample"), found)
+
+
+def test_topics_with_no_clear_borders_outlast_another_order_and_one_sample_less():
+    rng = np.random.default_rng(0)
+    intensive = rng.dirichlet(np.full(12, 0.3), 3000) @ rng.normal(size=(12, 8))
+    model = tmi_xr.make_model(intensive, 0.3 * rng.normal(size=(8, 40)))
+    found = model.tmi.topics(8)
+    shuffled = model.isel(sample=rng.permutation(3000))
+    xr.testing.assert_allclose(shuffled.tmi.topics(8).sortby("sample"), found)
+    for dropped in range(3):
+        fewer = model.drop_sel(sample=dropped).tmi.topics(8)["share"].argmax("topic")
+        assert (
+            adjusted_rand_score(found["share"].drop_sel(sample=dropped).argmax("topic"), fewer)
+            > 0.95
+        )
+
+
+@pytest.mark.filterwarnings("ignore:The model explains")
+@pytest.mark.parametrize("options", [{}, {"family": "poisson"}, {"covariates": "batch"}])
+def test_stored_topics_give_new_samples_their_shares(options, tmp_path):
+    table, shares = planted(600)
+    table = table.drop_vars("sample").assign_coords(batch=("sample", 300 * ["a", "b"]))
+    old, new = table.isel(sample=slice(300)), table.isel(sample=slice(300, None))
+    model = old.tmi.fit(4, **options)  # both tables are numbered from 0
+    model.tmi.topics(4).tmi.save(tmp_path / "topics.zarr")
+    found = tmi_xr.read(tmp_path / "topics.zarr")
+    for placed in found.tmi.transform(new), model.tmi.topics(4, data=new):
+        np.testing.assert_array_equal(placed["state"], found["state"])
+        np.testing.assert_array_equal(placed["sample_topic"], new["topic"])
+        assert np.abs(placed["share"].values - shares[300:, owners(found)]).mean() < 0.07
+    alone = placed.tmi.transform(old.isel(sample=[7]))
+    np.testing.assert_allclose(alone["share"][0], found["share"][7], atol=0.01)
+
+
+def test_topics_of_release_0_1_are_drawn_and_say_why_they_place_nothing(tmp_path):
+    shutil.unpack_archive(FOLDER / "topics-0.1.zip", tmp_path)
+    found = tmi_xr.read(tmp_path / "topics.zarr")
+    assert sorted(owners(found)) == [0, 1, 2, 3]
+    np.testing.assert_allclose(found["share"].mean("sample"), found["prevalence"])
+    assert len(found.tmi.plot.topics()) == 4
+    with pytest.raises(InputError, match="Find them again"):
+        found.tmi.transform(TABLE)
 
 
 def test_gauge_and_blocks_do_not_matter(model):
@@ -53,7 +100,10 @@ def test_gauge_and_blocks_do_not_matter(model):
     other["extensive"].values = change @ model["extensive"].values + np.arange(4)[:, None]
     with dask.config.set({"tmi.block-cells": 2**18}):
         found = other.tmi.topics(4, data=TABLE, progress=True)
-    xr.testing.assert_allclose(found, model.tmi.topics(4, data=TABLE), atol=1e-8)
+    expected, names = model.tmi.topics(4, data=TABLE), ["state", "score", "mean", "coherence"]
+    xr.testing.assert_allclose(found[names], expected[names], atol=1e-8)
+    shares = (each.tmi.topics(4)["share"] for each in (other, model))
+    xr.testing.assert_allclose(*shares, atol=1e-8)
 
 
 def test_types_along_one_line_are_told_apart():

@@ -6,7 +6,6 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 import tmi_xr
-from tmi_xr._read import texts as module
 
 
 def corpus(n_texts=60):
@@ -19,7 +18,6 @@ def corpus(n_texts=60):
     ]
 
 
-@pytest.mark.parametrize("batch", [1, 100, 2**20])
 @pytest.mark.parametrize(
     "options",
     [
@@ -31,8 +29,7 @@ def corpus(n_texts=60):
         {"tokenizer": str.split},
     ],
 )
-def test_counts_equal_scikit_learns(options, batch, monkeypatch):
-    monkeypatch.setattr(module, "_BATCH_WORDS", batch)
+def test_counts_equal_scikit_learns(options):
     texts = ["", *corpus(), ""]
     peer = CountVectorizer(**options, **({"token_pattern": None} if "tokenizer" in options else {}))
     expected = peer.fit_transform(texts).toarray()
@@ -54,6 +51,46 @@ def test_spelling_of_accents_and_stop_words_does_not_matter():
     apart = unicodedata.normalize("NFD", "Résumé")
     found = tmi_xr.from_texts([f"{apart} résumé. I don't, THE end"], stop_words=["The", "don't"])
     assert found["observed"].isel(sample=0).to_series().to_dict() == {"end": 1, "résumé": 2}
+
+
+def words(text, **options):
+    counts = tmi_xr.from_texts([text], **options)["observed"][0].to_series()
+    return sorted(counts.index.repeat(counts))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("हिन्दी भाषा की है।", "हिन्दी भाषा की है"),
+        ("தமிழ் மொழி, বাংলা", "தமிழ் மொழி বাংলা"),
+        ("كَتَبَ שָׁלוֹם می\u200cخواهم", "كَتَبَ שָׁלוֹם می\u200cخواهم"),
+        ("İstanbul istanbul I\u0307zmir", "istanbul istanbul izmir"),
+        ("Don’t, don't 'ask' O'Brien", "don't don't ask o'brien"),
+        ("The moon's moons' l'eau qu'il", "the moon moons eau il"),
+        ("ﬁnal ｆｕｌｌ hy\u00adphen Acme™ ❤\ufe0f\u200d🔥", "final full hyphen acme"),
+    ],
+)
+def test_words_follow_unicodes_rules(text, expected):
+    assert words(text) == sorted(expected.split())
+
+
+def test_english_stop_words_cover_contractions_and_serve_in_a_list():
+    text = "It isn't the shop; we’ll say I've won, and they don't, won't or can't. Don closes"
+    assert words(text, stop_words="english") == ["closes", "don", "say", "shop", "won"]
+    assert words(text, stop_words=["english", "closes"]) == ["don", "say", "shop", "won"]
+    assert words("the English", stop_words=["English"]) == ["the"]
+
+
+def test_stop_words_go_through_the_tokenizer():
+    def stems(text):
+        return (word.removesuffix("s") for word in text.split(" "))
+
+    assert words("this  was cats perhaps", tokenizer=stems, stop_words="english") == ["cat"]
+
+
+def test_a_share_of_the_texts_is_not_rounded_up():
+    found = tmi_xr.from_texts(7 * ["rare"] + 93 * ["common"], min_df=0.07)
+    assert found["state"].values.tolist() == ["common", "rare"]
 
 
 def test_counts_are_stored_and_give_new_texts_their_words(tmp_path):
@@ -78,6 +115,9 @@ def test_counts_are_stored_and_give_new_texts_their_words(tmp_path):
         (["cat"], {"min_df": 2.5}, "min_df must"),
         (["cat"], {"stop_words": "french"}, "'english' or a list"),
         (["cat"], {"tokenizer": r"\w+"}, "must be a function"),
+        (["cat dog"], {"tokenizer": str.strip}, "list of strings.*gave 'cat dog'"),
+        (["cat dog"], {"tokenizer": len}, "list of strings.*gave 7"),
+        (["cat dog"], {"tokenizer": lambda text: [(text, "noun")]}, "list of strings"),
         (["cat"], {"vocabulary": "words.txt"}, "list of words"),
         (["cat"], {"vocabulary": ["cat", "cat"]}, "repeats 'cat'"),
         (["cat"], {"vocabulary": ["Cat"]}, "lower case.*'Cat'"),

@@ -8,6 +8,8 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+from tmi_xr._samples.new import TableOrTexts, new_batch, new_table
+from tmi_xr._schema.model import as_model
 
 
 class FittingMethods(Methods):
@@ -112,7 +114,7 @@ class FittingMethods(Methods):
 
     def transform(
         self,
-        data: xr.Dataset | xr.DataArray,
+        data: TableOrTexts,
         *,
         weights: str | xr.DataArray | None = None,
         missing: xr.DataArray | Literal["nan"] | None = None,
@@ -121,12 +123,13 @@ class FittingMethods(Methods):
 
         States are matched by label. Those that the model lacks are dropped, with a warning, and
         those that the data lack count as zero. A sample lands in the same place alone or in a
-        batch.
+        batch. On the result of `topics`, this returns the topics with the new samples' `share`.
 
         Parameters
         ----------
         data
-            A table, with the coords that the fit used as covariates or weights.
+            A table, with the coords that the fit used as covariates or weights. Or texts, as for
+            `from_texts`, which are counted as the model's were.
         weights
             As for `fit`; by default, as the fit had them. If it was given a DataArray, its samples
             keep their weights, and new samples get the mean.
@@ -141,12 +144,19 @@ class FittingMethods(Methods):
         """
         from tmi_xr._fit.transform import transform
 
-        return transform(self._obj, data, weights, missing)
+        if isinstance(self._obj, xr.Dataset) and {"topic", "prevalence", "score"} <= {
+            *self._obj.variables
+        }:
+            from tmi_xr._interpret.topics import transform_topics
+
+            return transform_topics(self._obj, data, weights, missing)
+        return transform(self._obj, new_table(as_model(self._obj), data), weights, missing)
 
     def update(
         self,
-        data: xr.Dataset | xr.DataArray,
+        data: TableOrTexts,
         *,
+        min_df: int | float | None = None,
         weights: str | xr.DataArray | None = None,
         method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
@@ -162,8 +172,11 @@ class FittingMethods(Methods):
         Parameters
         ----------
         data
-            A table of samples that the model lacks. A category that is a covariate may have new
-            levels.
+            A table of samples that the model lacks, or texts. A category that is a covariate may
+            have new levels. Positions and line numbers go on from the model's last.
+        min_df
+            Add only the new states that are in this many new samples or, if a float, this share of
+            them. By default it is the `min_df` of the model's texts. Known states always count.
         weights
             As for `transform`.
         method, tol, max_iter, rng, progress
@@ -186,7 +199,8 @@ class FittingMethods(Methods):
         from tmi_xr._fit.update import update
 
         solver = {"method": method, "tol": tol, "max_iter": max_iter, "rng": rng}
-        return update(self._obj, data, weights, solver | {"progress": progress})
+        batch = new_batch(as_model(self._obj), data, min_df)
+        return update(self._obj, batch, weights, solver | {"progress": progress})
 
     def reconstruct(self, *, at: xr.DataArray | None = None) -> xr.DataArray:
         """Return the model's distributions q, lazily.

@@ -1,12 +1,17 @@
 """Reading a model: its components, its topics and its samples' neighbours."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
+from tmi_xr._samples.new import TableOrTexts
+from tmi_xr._words.texts import Texts
+
+if TYPE_CHECKING:
+    import holoviews as hv
 
 
 class InterpretingMethods(Methods):
@@ -40,14 +45,15 @@ class InterpretingMethods(Methods):
         n_topics: int,
         *,
         n_states: int = 10,
-        data: xr.Dataset | xr.DataArray | None = None,
+        data: TableOrTexts | None = None,
         rng: int | np.random.Generator | None = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Find the directions in λ that many samples share, and the states that mark each.
 
         In a corpus these are topics, and in a microbiome survey they are community types. They
-        do not depend on the gauge, and there may be more of them than components.
+        depend on neither the gauge nor the order of the samples, and there may be more of them
+        than components. `topics.tmi.transform(data)` gives the shares of new samples.
 
         Parameters
         ----------
@@ -56,9 +62,10 @@ class InterpretingMethods(Methods):
         n_states
             How many states to list for each.
         data
-            A table on which to measure `coherence`. It does not change the topics.
+            A table or texts, whose `share` and `coherence` the result then has. The topics are
+            those of the model's samples in any case.
         rng
-            Seeds the search.
+            Seeds the draw of samples from a large model.
         progress
             Show a bar. By default it shows in terminals and notebooks.
 
@@ -82,8 +89,16 @@ class InterpretingMethods(Methods):
 
         return topics(self._obj, n_topics, n_states, data, rng, progress)
 
-    def nearest(self, query: Any, n: int = 10, *, progress: bool | None = None) -> xr.Dataset:
-        """Find this model's samples that are nearest to others, by the symmetrised KL divergence.
+    def nearest(
+        self,
+        query: xr.Dataset | xr.DataArray | Iterable[Hashable] | Hashable = None,
+        n: int = 10,
+        *,
+        text: Texts | None = None,
+        metric: Literal["cosine", "skl"] = "cosine",
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Find this model's samples that are nearest to others.
 
         The search is exact. Most of its time goes into one visit to the model's q, so ask many
         queries in one call. Covariates are held at their mean.
@@ -92,35 +107,40 @@ class InterpretingMethods(Methods):
         ----------
         query
             A table, which `transform` places; a model with the same Y; or one or more labels of
-            this model's samples. A label is not its own neighbour. The ridge holds a text of a few
-            words near the mean, so multiply such a table by 10.
+            this model's samples. A label is not its own neighbour.
         n
             How many neighbours to find for each, at most.
+        text
+            In place of `query`, one or more texts, which are counted as the model's were.
+        metric
+            `"cosine"` compares the directions in which samples differ from the average, and
+            `"skl"` their distributions, by the symmetrised KL divergence.
         progress
             Show a bar. By default it shows in terminals and notebooks.
 
         Returns
         -------
         xarray.Dataset
-            Over the query's `sample` and `rank`, nearest first: the label in `neighbor`, and its
-            `divergence`. The neighbours' coords come along, as `neighbor_` and their name.
+            Over the query's `sample` and `rank`, nearest first: the label in `neighbor`, its
+            symmetrised KL in `divergence` and, for `"cosine"`, its `similarity`. The neighbours'
+            coords come along, as `neighbor_` and their name.
 
         Examples
         --------
         >>> import tmi_xr
         >>> coins = tmi_xr.make_model([[-2.0], [0.0], [0.5], [3.0]], [[-1.0, 1.0]])
-        >>> coins.tmi.nearest([1], n=2)["neighbor"].values
+        >>> coins.tmi.nearest([1], n=2, metric="skl")["neighbor"].values
         array([[2, 0]])
         """
         from tmi_xr._interpret.nearest import nearest
 
-        return nearest(self._obj, query, n, progress)
+        return nearest(self._obj, query, text, n, metric, progress)
 
 
 class InterpretingPlots(Methods):
     def top_states(
-        self, n: int = 10, *, components: Sequence[Any] | None = None, label: str | None = None
-    ) -> Any:
+        self, n: int = 10, *, components: Sequence[Hashable] | None = None, label: str | None = None
+    ) -> "hv.Layout":
         """Draw the states at both ends of each component as bars.
 
         Parameters
@@ -139,7 +159,7 @@ class InterpretingPlots(Methods):
 
     def topics(
         self, n: int = 10, *, topics: Sequence[int] | None = None, label: str | None = None
-    ) -> Any:
+    ) -> "hv.Layout":
         """Draw the result of `topics`: for each topic, its leading states as bars.
 
         Parameters
@@ -159,11 +179,11 @@ class InterpretingPlots(Methods):
         self,
         n: int = 10,
         *,
-        components: Sequence[Any] | None = None,
+        components: Sequence[Hashable] | None = None,
         color: str | xr.DataArray | None = None,
         hover: str | Sequence[str] | None = None,
         label: str | None = None,
-    ) -> Any:
+    ) -> "hv.Overlay":
         """Draw the samples' λ, with arrows to where each of `n` leading states is commoner.
 
         Parameters
@@ -186,8 +206,8 @@ class InterpretingPlots(Methods):
         time: str | xr.DataArray,
         *,
         by: str | xr.DataArray | None = None,
-        components: Sequence[Any] | None = None,
-    ) -> Any:
+        components: Sequence[Hashable] | None = None,
+    ) -> "hv.Layout":
         """Draw λ against time, one panel for each component.
 
         Parameters

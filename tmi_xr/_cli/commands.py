@@ -14,10 +14,11 @@ from tmi_xr._cli.describe import describe, size
 from tmi_xr._cli.paths import call, flags_for, read_input, read_model, read_table, save
 from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
+from tmi_xr._samples.new import without_rare_states
+from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import RANKS
 
 _LISTED = 20  # findings, which fit on one screen
-_EMPHASIS = 10  # or the ridge would hold a query of a few words near the mean
 
 
 def info(args: Namespace) -> None:
@@ -74,15 +75,23 @@ def select(args: Namespace) -> None:
         note(args, f"The best K is {best}. The mean profile's perplexity is {null:.6g}.")
 
 
+def _read_every_state(args: Namespace) -> xr.Dataset:
+    """Read with no threshold on the states, since those that a model knows always count."""
+    unset = dict.fromkeys(["min_df", "min_count", "min_prevalence"])
+    return read_table(Namespace(**vars(args) | unset))
+
+
 def transform(args: Namespace) -> None:
-    model, ds = read_model(args.model, args), read_table(args)
+    model, ds = read_model(args.model, args, or_topics=True), _read_every_state(args)
     with step(args, f"Placing {size(ds)}"):
         placed = call(model.tmi.transform, args, ds, missing=_missing(args)).load()
     show(describe(save(placed, args)))
 
 
 def update(args: Namespace) -> None:
-    model, ds = read_model(args.model, args), read_table(args)
+    model, ds = read_model(args.model, args), _read_every_state(args)
+    if any(limits := (args.min_count or 0, args.min_prevalence or 0)):
+        ds = without_rare_states(as_model(model), ds, *limits).to_dataset()
     with step(args, f"Adding {size(ds)}"):
         model = call(model.tmi.update, args, ds)
     show(describe(save(model, args)))
@@ -156,8 +165,9 @@ def topics(args: Namespace) -> None:
 def nearest(args: Namespace) -> None:
     model = read_model(args.model, args)
     with step(args, f"Searching {size(model)}"):
+        query: object = None
         if args.text is not None:
-            query: object = _EMPHASIS * tmi_xr.from_texts({t: t for t in args.text}, progress=False)
+            args.text = {text: text for text in args.text}
         elif args.query is not None:
             query = paths.read_plain(args.query, args)
         else:

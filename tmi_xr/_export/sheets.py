@@ -45,7 +45,8 @@ def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
         variation = np.full(ds.sizes["mode"], "fitted" if is_fitted(ds) else "data")
         ds = ds.assign(proportion_explained=("mode", shares(ds)), variation=("mode", variation))
     stacked = [dim for dim in ds.dims if isinstance(ds.indexes.get(dim), pd.MultiIndex)]
-    ds = ds.reset_index(stacked).drop_vars(_MACHINERY, errors="ignore")
+    placing = [name for name in ds.variables if kind == "topics" and str(name).startswith("tmi_")]
+    ds = ds.reset_index(stacked).drop_vars([*_MACHINERY, *placing], errors="ignore")
     tables = [name for name in ds if set(ds[name].dims) == {"sample", "state"}]
     found = [_non_zeros(ds[name], f"{kind}_{_file_word(name)}") for name in tables]
     ds = ds.drop_vars(tables)

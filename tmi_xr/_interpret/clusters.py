@@ -1,42 +1,72 @@
-"""Topics as directions that many samples share."""
+"""Clusters of directions, each sample's shares of them, and the coherence of their states."""
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import nnls
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.reading import Reading
+from tmi_xr._errors import InputError
 
-_STARTS = 8  # of k-means
 _LOCALITY = 0.2  # what a centre at a right angle costs, against a miss of its own length
+_LEAST_GAIN = 1e-4  # of the sum of squares, for which centres are moved: above Lloyd's tolerance
 
 
-def fisher_axes(extensive: Array, profile: Array) -> tuple[Array, Array]:
-    """Return the matrices that take λ and ⟨Y⟩ to coordinates that the gauge cannot stretch.
+def clustered(vectors: Array, n_topics: int) -> Array:
+    """Return each vector's topic, by k-means on directions, weighted by length.
 
-    In both, lengths are those of the Fisher metric at `profile`.
+    Random starts end in local minima that one row more or less can change. So clusters are split
+    until there are enough, and then some are split and others merged for as long as that helps.
     """
-    spread = (extensive - (extensive @ profile)[:, None]) * np.sqrt(profile)
-    axes, scales, _ = np.linalg.svd(spread, full_matrices=False)
-    felt = scales > 1e-10 * scales[0]
-    return axes[:, felt] * scales[felt], axes[:, felt] / scales[felt]
+    if (distinct := len(np.unique(vectors.round(6), axis=0))) < n_topics:
+        raise InputError(
+            f"The model has only {distinct:,} different sample(s), which cannot make {n_topics:,} "
+            "topics. Lower n_topics."
+        )
+    weights = np.linalg.norm(vectors, axis=1)
+    points = vectors / weights[:, None]
+
+    def lloyd(centres: Array) -> KMeans:
+        return KMeans(len(centres), init=centres, tol=1e-6).fit(points, sample_weight=weights)
+
+    found = lloyd(points[:1])
+    while lacking := n_topics - found.n_clusters:
+        found = lloyd(_split(found, points, weights, min(lacking, max(1, found.n_clusters // 2))))
+    moved = min(max(2, n_topics // 3), distinct - n_topics)
+    while moved:
+        trial = lloyd(_merged(lloyd(_split(found, points, weights, moved)), weights, n_topics))
+        if trial.inertia_ < (1 - _LEAST_GAIN) * found.inertia_:
+            found = trial
+        else:
+            moved //= 2
+    return found.labels_
 
 
-def lifted(offsets: Array) -> Array:
-    """Turn offsets from the mean into vectors from a point a little above it.
+def _split(found: KMeans, points: Array, weights: Array, count: int) -> Array:
+    """Return the centres, with the `count` longest clusters halved along their principal axes."""
+    centres, scatter, steps = found.cluster_centers_.copy(), [], []
+    for cluster in range(len(centres)):
+        inside = found.labels_ == cluster
+        values, axes = np.linalg.eigh(np.cov(points[inside].T, aweights=weights[inside], ddof=0))
+        scatter.append(values[-1] * weights[inside].sum())
+        steps.append(axes[:, -1] * np.sqrt(abs(values[-1])))
+    longest = np.argsort(scatter)[-count:]
+    centres[longest] += (step := np.array(steps)[longest])
+    return np.vstack([centres, centres[longest] - 2 * step])
 
-    The height tells apart samples that lie one way from the mean, but not equally far.
-    """
-    height = max(np.linalg.norm(offsets, axis=1).mean() / 2, 1e-6)
-    return np.column_stack([offsets / height, np.ones(len(offsets))])
 
-
-def grouped(vectors: Array, n_topics: int, seed: int) -> Array:
-    """Return each vector's topic, by k-means on directions. A longer one has more say."""
-    from sklearn.cluster import KMeans
-
-    lengths = np.linalg.norm(vectors, axis=1)
-    means = KMeans(n_topics, n_init=_STARTS, random_state=seed)
-    return means.fit_predict(vectors / lengths[:, None], sample_weight=lengths)
+def _merged(found: KMeans, weights: Array, count: int) -> Array:
+    """Return `count` centres, by merging those for which Ward's criterion is least."""
+    centres, mass = found.cluster_centers_.copy(), np.bincount(found.labels_, weights)
+    while len(centres) > count:
+        cost = cdist(centres, centres, "sqeuclidean") / np.add.outer(1 / mass, 1 / mass)
+        np.fill_diagonal(cost, np.inf)
+        pair = list(np.unravel_index(cost.argmin(), cost.shape))
+        centres[pair], mass[pair] = np.average(centres[pair], 0, mass[pair]), mass[pair].sum()
+        centres, mass = np.delete(centres, pair[0], 0), np.delete(mass, pair[0])
+    return centres
 
 
 def shares(vectors: Array, centres: Array) -> Array:
@@ -44,8 +74,6 @@ def shares(vectors: Array, centres: Array) -> Array:
 
     Of mixes that do about as well, the one whose centres point most like the vector wins.
     """
-    from scipy.optimize import nnls
-
     lengths = np.linalg.norm(centres, axis=1)
     along = vectors @ centres.T / np.linalg.norm(vectors, axis=1)[:, None]
     basis, targets = np.vstack([centres.T, lengths]), np.pad(vectors, [(0, 0), (0, 1)])
@@ -56,7 +84,7 @@ def shares(vectors: Array, centres: Array) -> Array:
     return mix / mix.sum(axis=1, keepdims=True)
 
 
-def together(rows: Rows, reading: Reading, columns: Array) -> Array:
+def cooccurrence(rows: Rows, reading: Reading, columns: Array) -> Array:
     """Count the rows that have both of two states, for each topic's `columns`; −1 is in none."""
     present = sparse.csc_array(rows[:, columns.ravel()] > 0).astype(np.int64)
     size, known = columns.shape[1], columns >= 0

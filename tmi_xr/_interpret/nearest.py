@@ -1,100 +1,163 @@
 """The samples of a model that are nearest to some others."""
 
-from typing import Any
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from sklearn.utils import gen_batches
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, row_dots
 from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
-from tmi_xr._interpret import search as kernel
+from tmi_xr._interpret.directions import shuffled, standardising, vectors, whitening
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
+from tmi_xr._model.gibbs import GIBBS
 from tmi_xr._samples.matching import check_same_manifold
+from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import check_table
-from tmi_xr._schema.arguments import whole_number
-from tmi_xr._schema.data import as_data
+from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over, kind_of
+from tmi_xr._words.texts import Texts
 
-_QUERIES_A_TASK = 256
+_QUERIES_A_TASK = 256  # enough for a matrix product to run at full speed
+_TILE_CELLS = 2**20  # of the table of scores, which so stays near the cache
+
+Query = xr.Dataset | xr.DataArray | Iterable[Hashable] | Hashable
 
 
 def nearest(
-    obj: xr.Dataset | xr.DataArray, query: Any, n: int, progress: bool | None = False
+    obj: xr.Dataset | xr.DataArray,
+    query: Query,
+    text: Texts | None,
+    n: int,
+    metric: str,
+    progress: bool | None,
 ) -> xr.Dataset:
-    n, model = whole_number("n", n), as_model(obj)
-    points = model.listed_points()
+    n, metric = whole_number("n", n), one_of("metric", metric, ("cosine", "skl"))
+    if (query is None) == (text is None):
+        raise InputError("Pass either a query, such as a table or some sample labels, or text=.")
+    points = (model := as_model(obj)).listed_points()
     dim = str(points.dims[0])
-    if _is_table(query):
-        query = _placed(model, query)
+    if text is not None or _is_table(query):
+        query = _placed(model, query if text is None else text)  # type: ignore[arg-type]
     if isinstance(query, xr.Dataset):
-        asked = _points_on(model, as_model(query))
+        check_same_manifold(as_model(query), model, "model")
+        asked = as_model(query).listed_points()
         own = np.full(len(asked), -1)
     else:
-        own = _positions(points.indexes[dim], query)
-        asked = points[own]
+        asked = points[own := _positions(points.indexes[dim], query)]
     if not (n := min(n, len(points) - int(own[0] >= 0))):
         raise InputError("The model has only this sample, so it has no neighbour.")
 
-    features = model_features(model, points.values, progress)
-    queries = features[own] if own[0] >= 0 else model_features(model, asked.values, progress)
-    held = shared(features)
-    slices = [slice(at, at + _QUERIES_A_TASK) for at in range(0, len(own), _QUERIES_A_TASK)]
-    parts = [task(kernel.nearest, queries[s], held, n, own[s]) for s in slices]
+    factors = _cosine_factors if metric == "cosine" else _skl_factors
+    left, right = factors(model, asked.values, points.values, progress)
+    held, slices = shared(right), gen_batches(len(own), _QUERIES_A_TASK)
+    parts = [task(_largest_products, left[rows], held, n, own[rows]) for rows in slices]
     found = compute_stepwise(parts, progress, "nearest")
-    places, divergence = (np.concatenate(each) for each in zip(*found, strict=True))
+    places, scores = (np.concatenate(each) for each in zip(*found, strict=True))
 
     dims = (str(asked.dims[0]), "rank")
     metadata = coords_over(asked, dims[0])
     result = xr.Dataset(
-        {
-            "neighbor": (dims, points[dim].values[places]),
-            "divergence": (dims, divergence, {"long_name": "symmetrised KL in nats"}),
-        },
+        {"neighbor": (dims, points[dim].values[places])},
         {dims[0]: metadata.pop(dims[0]), "rank": ranks(n)},
     )
+    if metric == "cosine":
+        result["similarity"] = (dims, scores, {"long_name": "cosine"})
+    divergence = _divergences(model, asked.values, points.values, places)
+    result["divergence"] = (dims, divergence, {"long_name": "symmetrised KL in nats"})
     if isinstance(query, xr.Dataset) and "unexplained" in query.data_vars:
         result["unexplained"] = query["unexplained"].variable.compute().set_dims(dims[0])
     theirs = {f"neighbor_{name}": c for name, c in coords_at(points, dim, dims, places).items()}
     return with_coords(with_coords(result, theirs, "neighbor"), metadata, dims[0])
 
 
-def _is_table(query: Any) -> bool:
+def _cosine_factors(
+    model: Model, asked: Array, points: Array, progress: bool | None
+) -> list[Array]:
+    """Return rows whose products are the cosines of the whitened ⟨Y⟩, of shares in any family."""
+    model = replace(model, family=GIBBS)
+    means = [np.hsplit(model_features(model, each, progress), 2)[1] for each in (asked, points)]
+    affine = standardising(means[1], whitening(model, points[shuffled(model, points)])[1])
+    found = (vectors(each, affine) for each in means)
+    return [each / np.linalg.norm(each, axis=1, keepdims=True) for each in found]
+
+
+def _skl_factors(model: Model, asked: Array, points: Array, progress: bool | None) -> list[Array]:
+    """Return rows whose products are −sKL = Δλ·Δ⟨Y⟩, less a term that is the query's alone."""
+    left, right = (model_features(model, each, progress) for each in (asked, points))
+    own_term = row_dots(*np.hsplit(right, 2))
+    left = np.roll(left, asked.shape[1], axis=1)
+    return [np.column_stack([left, np.ones(len(left))]), np.column_stack([right, -own_term])]
+
+
+def _largest_products(queries: Array, points: Array, n: int, own: Array) -> tuple[Array, Array]:
+    """Return the rows of each query's `n` largest products, but for row `own`, and the products."""
+    height = max(n, _TILE_CELLS // len(queries))
+    best, places = np.full((len(queries), n), -np.inf), np.zeros((len(queries), n), np.intp)
+    for start in range(0, len(points), height):
+        products = queries @ points[start : start + height].T
+        inside = np.flatnonzero((own >= start) & (own < start + height))
+        products[inside, own[inside] - start] = -np.inf
+        columns = np.flatnonzero((products > best.min(axis=1, keepdims=True)).any(axis=0))
+        best = np.hstack([best, products[:, columns]])
+        places = np.hstack([places, np.broadcast_to(columns + start, (len(best), len(columns)))])
+        kept = np.argpartition(-best, n - 1)[:, :n]
+        best, places = np.take_along_axis(best, kept, 1), np.take_along_axis(places, kept, 1)
+    order = np.lexsort((places, -best))
+    return np.take_along_axis(places, order, 1), np.take_along_axis(best, order, 1)
+
+
+def _divergences(model: Model, asked: Array, points: Array, places: Array) -> Array:
+    """Return the sKL of each query and neighbour, from differences, which keep small ones exact."""
+    rows, back = np.unique(places, return_inverse=True)
+    features, queries = model_features(model, points[rows]), model_features(model, asked)
+    steps = (features[column] - queries for column in back.reshape(places.shape).T)
+    return np.column_stack([np.maximum(row_dots(*np.hsplit(step, 2)), 0) for step in steps])
+
+
+def _is_table(query: Query) -> bool:
     if isinstance(query, xr.DataArray):
         return "state" in query.dims or query.ndim > 1
     return isinstance(query, xr.Dataset) and kind_of(query) != "model"
 
 
-def _placed(model: Model, table: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    data = as_data(table)
-    if not check_table(data).survey.totals.any():
-        raise InputError(
-            "The query is empty: it has no word, or other state, that the model knows. The model "
-            f"has {name_some(model.states)}."
-        )
-    return transform(model.dataset, data, None)
+def _placed(model: Model, data: TableOrTexts) -> xr.Dataset:
+    """Place queries, with short ones repeated up to the model's median depth.
+
+    The prior would otherwise hold a few words near the mean, among the blandest samples.
+    """
+    table = new_table(model, data)
+    known = table.isel(state=np.flatnonzero(table.indexes["state"].isin(model.states)))
+    if known.size:  # or else transform says what is wrong
+        totals = check_table(known).survey.totals
+        if not totals.any():
+            raise InputError(
+                "The query is empty: it has no word, or other state, that the model knows. The "
+                f"model has {name_some(model.states)}."
+            )
+        depth = 0 if model.depths is None else np.median(model.depths)
+        if (times := np.maximum(1, depth // np.where(totals, totals, np.inf))).max() > 1:
+            table = table.copy(data=(table.variable * xr.Variable("sample", times)).data)
+    return transform(model.dataset, table, None)
 
 
-def _points_on(model: Model, query: Model) -> xr.DataArray:
-    check_same_manifold(query, model, "model")
-    return query.listed_points()
-
-
-def _positions(labels: pd.Index, query: Any) -> Array:
+def _positions(labels: pd.Index, query: Query) -> Array:
     query = query.values if isinstance(query, xr.DataArray) else query
-    query = query if pd.api.types.is_list_like(query) else np.ravel(query)
-    if getattr(query, "ndim", 1) > 1 or any(map(pd.api.types.is_list_like, query := list(query))):
+    listed = list(query if pd.api.types.is_list_like(query) else np.ravel(query))  # type: ignore
+    if getattr(query, "ndim", 1) > 1 or any(map(pd.api.types.is_list_like, listed)):
         raise InputError("A table must have labels: pass tmi_xr.from_table(table, state=...).")
-    if not len(wanted := pd.Index(query).unique()):
+    if not len(wanted := pd.Index(listed).unique()):
         raise InputError("The query is empty. Pass a table, a model or some sample labels.")
     if ((positions := labels.get_indexer(wanted)) < 0).any():
         raise InputError(
             f"The model has no sample {name_some(wanted[positions < 0])}; its labels are "
-            f"{name_some(labels, 3)}. To search by words, pass tmi_xr.from_texts([text])."
+            f"{name_some(labels, 3)}. To search by words, pass text=."
         )
     return positions

@@ -1,7 +1,6 @@
 """Topics: the directions in λ that many samples share, and the states that mark them."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,24 +9,22 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
-from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._interpret import clusters as kernel
+from tmi_xr._fit.transform import transform
+from tmi_xr._interpret import clusters
+from tmi_xr._interpret.directions import mean_profiles, shuffled, standardising, vectors, whitening
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._model import Manifold
 from tmi_xr._model.gibbs import GIBBS
-from tmi_xr._samples.matching import shared_columns
+from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of, whole_number
-from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import as_model
+from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
 
-_MOST_TOPICS = 1_000
-_FEWEST_GROUPED, _MOST_GROUPED = 8_000, 20_000  # samples that k-means sees
-_MOST_CELLS, _FEWEST_AVERAGED = 2**27, 300  # over which q is averaged, in all and for one topic
-_SHARE_COST = 2**12  # of one sample, in cells
+_MOST_TOPICS = 1_000  # since a sample's shares cost their square
+_MOST_CLUSTERED, _SAMPLES_A_TOPIC = 20_000, 50  # k-means sees the larger number, in seconds
+_SHARES_A_TASK = 2**14  # about a second's work
 _DIMS = ("topic", "rank")
 
 
@@ -35,78 +32,95 @@ def topics(
     obj: xr.Dataset | xr.DataArray,
     n_topics: int,
     n_states: int = 10,
-    data: Any = None,
-    rng: Any = 0,
+    data: TableOrTexts | None = None,
+    rng: int | np.random.Generator | None = 0,
     progress: bool | None = False,
 ) -> xr.Dataset:
     n_topics, n_states = whole_number("n_topics", n_topics, 2), whole_number("n_states", n_states)
     if n_topics > _MOST_TOPICS:
         raise InputError(f"n_topics can be {_MOST_TOPICS:,} at most, not {n_topics:,}.")
-    model, seed = as_model(obj), seed_of(rng, 2**32)
-    points = model.listed_points()
-    if data is not None:
-        data = check_table(as_data(data))
-        shared_columns(data, model.states, "model")
     # A topic is a matter of shares, whatever the family says of totals.
-    model, intensive = replace(model, family=GIBBS), points.values
-    most = max(_FEWEST_GROUPED, min(_MOST_GROUPED, 2 * _MOST_CELLS // len(model.states)))
-    drawn = np.random.default_rng(seed).permutation(len(intensive))[: max(most, 50 * n_topics)]
-    [profile] = _mean_profiles(model.manifold, [intensive[drawn[: 4 * _FEWEST_AVERAGED]]])
-    for_intensive, for_means = kernel.fisher_axes(model.extensive.values, profile)
-    # Groups are found in ⟨Y⟩, where a blend of two topics lies between them. In λ, the states
+    model = replace(as_model(obj), family=GIBBS)
+    table = None if data is None else new_table(model, data)
+    points = model.listed_points()
+    most = max(_MOST_CLUSTERED, _SAMPLES_A_TOPIC * n_topics)
+    drawn = points.values[shuffled(model, points.values, seed_of(rng))[:most]]
+    # Clusters are found in ⟨Y⟩, where a blend of two topics lies between them. In λ, the states
     # that a sample lacks count for too much. But λ is at hand for every sample, so it gives shares.
-    means = np.hsplit(model_features(model, intensive[drawn], progress), 2)[1]
-    vectors = kernel.lifted((means - means.mean(axis=0)) @ for_means)
-    members = [drawn[rows] for rows in _members(vectors, n_topics, seed)]
+    of_intensive, of_means = whitening(model, drawn)
+    means = np.hsplit(model_features(model, drawn, progress), 2)[1]
+    topic = clusters.clustered(vectors(means, standardising(means, of_means)), n_topics)
+    members = [drawn[topic == each] for each in range(n_topics)]
 
-    vectors = kernel.lifted((intensive - intensive[drawn].mean(axis=0)) @ for_intensive)
-    centres = shared(np.array([vectors[rows].mean(axis=0) for rows in members]))
-    slices = row_slices(len(vectors), _SHARE_COST, 2**26)
-    parts = [task(kernel.shares, vectors[rows], centres) for rows in slices]
-    share = np.concatenate(compute_stepwise(parts, progress, "topics"))
-    order = np.argsort(-share.mean(axis=0), kind="stable")
-    share, members = share[:, order], [members[topic] for topic in order]
+    centres = np.array([each.mean(axis=0) for each in members])
+    placing = _placing(model, centres, standardising(drawn, of_intensive))
+    found = _with_shares(_listed(model, members, n_states).merge(placing), points, progress)
+    found = found.sortby(-found["prevalence"]).assign_coords(topic=np.arange(n_topics))
+    if table is None:
+        return found
+    found = _with_shares(found, transform(obj, table, None)["intensive"], progress)
+    coherence = _coherence(check_table(table), found["state"].values)
+    return found.assign(coherence=("topic", coherence, {"long_name": "NPMI of the listed states"}))
 
-    profiles = _mean_profiles(model.manifold, [intensive[rows] for rows in members])
-    overall = np.average(profiles, axis=0, weights=[len(rows) for rows in members])
+
+def transform_topics(
+    found: xr.Dataset,
+    data: TableOrTexts,
+    weights: str | xr.DataArray | None,
+    missing: xr.DataArray | str | None,
+) -> xr.Dataset:
+    """Return the topics with the shares of other samples."""
+    if "tmi_extensive" not in found or "topic" not in found.dims:
+        raise InputError(
+            "These topics lack the model that places new samples: they are a part of a result, or "
+            "from release 0.1. Find them again with model.tmi.topics(n_topics)."
+        )
+    own = found[[name for name in found if str(name).startswith("tmi_")]]
+    names = {name: str(name).removeprefix("tmi_") for name in {*own.variables, *own.dims}}
+    model = own.rename(names | {"topic": "sample"})
+    placed = transform(model, new_table(as_model(model), data), weights, missing)
+    return _with_shares(found.drop_vars("coherence", errors="ignore"), placed["intensive"], False)
+
+
+def _listed(model: Model, members: list[Array], n_states: int) -> xr.Dataset:
+    """Return the states that mark each topic, from its members' λ."""
+    profiles = mean_profiles(model.manifold, members)
+    overall = np.average(profiles, axis=0, weights=list(map(len, members)))
     score = np.sqrt(profiles) * np.log(profiles / overall)
     top = np.argsort(-score, kind="stable")[:, :n_states]
     score, mean = (np.take_along_axis(each, top, 1) for each in (score, profiles))
-    dim = str(points.dims[0])
-    result = xr.Dataset(
-        {
-            "state": (_DIMS, model.extensive["state"].values[top]),
-            "score": (_DIMS, score, {"long_name": "√mean × ln(mean/overall mean)"}),
-            "mean": (_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
-            "share": ((dim, "topic"), share, {"long_name": "share of the topic"}),
-            "prevalence": ("topic", share.mean(axis=0), {"long_name": "mean share"}),
-        },
-        {"topic": np.arange(n_topics), "rank": ranks(top.shape[1]), dim: points[dim].values},
+    variables = {
+        "state": (_DIMS, model.extensive["state"].values[top]),
+        "score": (_DIMS, score, {"long_name": "√mean × ln(mean/overall mean)"}),
+        "mean": (_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
+    }
+    listed = xr.Dataset(variables, {"topic": np.arange(len(top)), "rank": ranks(top.shape[1])})
+    return with_coords(listed, coords_at(model.extensive, "state", _DIMS, top), "state")
+
+
+def _placing(model: Model, centres: Array, affine: Array) -> xr.Dataset:
+    """Return a model of the topics' centres, whose names have a prefix that sets them apart."""
+    own = model.at(xr.DataArray(centres, dims=("topic", "component")))
+    own = own.drop_vars(set(coords_over(own, "state")) - {"state"})
+    own["affine"] = (("affine_row", "affine_column"), affine)
+    return own.rename({name: f"tmi_{name}" for name in {*own.variables, *own.dims} - {"topic"}})
+
+
+def _with_shares(found: xr.Dataset, points: xr.DataArray, progress: bool | None) -> xr.Dataset:
+    """Return the topics with the shares and coords of these λ, in place of any others."""
+    affine, dim = found["tmi_affine"].values, str(points.dims[0])
+    centres = shared(vectors(found["tmi_intensive"].values, affine))
+    blocks = np.array_split(vectors(points.values, affine), 1 + len(points) // _SHARES_A_TASK)
+    parts = [task(clusters.shares, block, centres) for block in blocks]
+    share = np.concatenate(compute_stepwise(parts, progress, "topics"))
+    if "share" in found:
+        found = found.drop_dims(set(found["share"].dims) - {"topic"})
+    metadata = coords_over(points, dim)
+    found = found.assign_coords({dim: metadata.pop(dim)}).assign(
+        share=((dim, "topic"), share, {"long_name": "share of the topic"}),
+        prevalence=("topic", share.mean(axis=0), {"long_name": "mean share"}),
     )
-    if data is not None:
-        coherence = _coherence(data, result["state"].values)
-        result["coherence"] = ("topic", coherence, {"long_name": "NPMI of the listed states"})
-    metadata = {name: coord for name, coord in coords_over(points, dim).items() if name != dim}
-    result = with_coords(result, coords_at(model.extensive, "state", _DIMS, top), "state")
-    return with_coords(result, metadata, dim)
-
-
-def _members(vectors: Array, n_topics: int, seed: int) -> list[Array]:
-    if (distinct := len(np.unique(vectors.round(6), axis=0))) < n_topics:
-        raise InputError(
-            f"The model has only {distinct:,} different sample(s), which cannot make {n_topics:,} "
-            "topics. Lower n_topics."
-        )
-    found = kernel.grouped(vectors, n_topics, seed)
-    return [np.flatnonzero(found == topic) for topic in range(n_topics)]
-
-
-def _mean_profiles(manifold: Manifold, groups: list[Array]) -> Array:
-    """Return the mean q of each group of points, which are in random order."""
-    most = max(_FEWEST_AVERAGED, _MOST_CELLS // (len(groups) * len(manifold.offset)))
-    held = shared(manifold)
-    sums = np.array(compute(task(Manifold.summed, held, each[:most]) for each in groups))
-    return sums / sums.sum(axis=1, keepdims=True)
+    return with_coords(found, metadata, dim)
 
 
 def _coherence(data: Samples, labels: Array) -> Array:
@@ -114,5 +128,5 @@ def _coherence(data: Samples, labels: Array) -> Array:
     columns = data.states.get_indexer(listed)
     if len(lacking := listed[columns < 0].unique()):
         warn(f"The data lack {name_some(lacking)}, which lowers the coherence of their topics.")
-    parts = data.tasks(data.blocks(), kernel.together, shared(columns.reshape(labels.shape)))
-    return kernel.npmi(compute([tree(added, parts)])[0] / len(data))
+    parts = data.tasks(data.blocks(), clusters.cooccurrence, shared(columns.reshape(labels.shape)))
+    return clusters.npmi(compute([tree(added, parts)])[0] / len(data))

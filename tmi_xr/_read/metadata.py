@@ -132,6 +132,8 @@ def label_coords(labels: Labels, joins: dict[str, Join]) -> xr.Dataset:
     """Return a file's labels and metadata as coords, with the joined columns over them."""
     frames = {"sample": labels.samples, "state": with_ranks(labels.states)}
     ds = xr.Dataset(coords={dim: _index(frame.index, dim) for dim, frame in frames.items()})
+    for dim, frame in zip(frames, labels, strict=True):
+        ds[dim].attrs.update(frame.attrs)  # such as how the words were counted
     return joined(_with_columns(ds, frames), joins)
 
 

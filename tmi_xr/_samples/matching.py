@@ -12,6 +12,7 @@ from tmi_xr._arrays.reading import Reading
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
+from tmi_xr._words.record import check_counted_alike
 
 
 def on_states(samples: Samples, cells: xr.Dataset, owner: str, *, real: bool = False) -> Samples:
@@ -20,6 +21,7 @@ def on_states(samples: Samples, cells: xr.Dataset, owner: str, *, real: bool = F
     `owner` is what has these `cells`. With `real`, the values are no counts.
     """
     have, wanted = samples.states, cells.indexes["state"]
+    check_counted_alike(samples.cells, cells, owner)
     columns = shared_columns(samples, wanted, owner)
     if real and (columns < 0).any():
         warn(f"The new samples lack the states {name_some(wanted[columns < 0])}: they count as 0.")

@@ -1,15 +1,14 @@
 """Plain texts: a folder with a `.txt` file for each document, or a file with one on each line."""
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator, Sequence
 
 import pandas as pd
 
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, labelled
 from tmi_xr._read.formats.vocabulary import words_in
-from tmi_xr._read.texts import count_words
+from tmi_xr._words.texts import count_words
 
 TEXT_FILE = (".txt", ".txt.gz")
 
@@ -28,7 +27,9 @@ def _read_lines(source: InputFile, options: Options) -> Stream:
                 yield line
 
     words = yield from _counted(source, lines(), options)
-    return Labels(pd.DataFrame(index=pd.Index(numbers)), words)
+    samples = pd.DataFrame(index=pd.Index(numbers))
+    samples.attrs["tmi_positions"] = 1
+    return Labels(samples, words)
 
 
 def _read_folder(folder: InputFile, options: Options) -> Stream:
@@ -48,7 +49,10 @@ def read_documents(files: Sequence[InputFile], names: list[str], options: Option
     return Labels(labelled(os.path.splitext(n.removesuffix(".gz"))[0] for n in names), words)
 
 
-def _counted(source: InputFile, texts: Iterator[str], options: Options) -> Any:
+def _counted(
+    source: InputFile, texts: Iterator[str], options: Options
+) -> Generator[Piece, None, pd.DataFrame]:
+    """Stream the counts, and return the words, whose attrs record how they were counted."""
     vocabulary = options.vocabulary
     if isinstance(vocabulary, str | os.PathLike):
         vocabulary = list(filter(None, words_in(source.sibling(vocabulary))))
@@ -58,7 +62,9 @@ def _counted(source: InputFile, texts: Iterator[str], options: Options) -> Any:
             raise file.error("stop_words= takes 'english', or a file with one word a line.")
         stop_words = words_in(file)
     min_df = 1 if options.min_df is None else options.min_df
-    counts, words = count_words(texts, vocabulary, min_df, stop_words, progress=False)
+    counts, words = count_words(texts, vocabulary, min_df, stop_words)
     entries = counts.tocoo(copy=False)
     yield Piece(entries.row, entries.col, entries.data, 1.0)
-    return labelled(words)
+    states = labelled(words.values)
+    states.attrs.update(words.attrs)
+    return states

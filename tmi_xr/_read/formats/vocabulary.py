@@ -1,8 +1,7 @@
 """The words of a corpus, which sit in a file of their own."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -11,7 +10,9 @@ from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.stream import labelled, numbered
 
 
-def find_vocabulary(corpus: InputFile, given: Any) -> tuple[str, list[str]] | None:
+def find_vocabulary(
+    corpus: InputFile, given: str | os.PathLike[str] | Sequence[str] | None
+) -> tuple[str, list[str]] | None:
     """Return where the words came from and the words, or None if there are none."""
     if isinstance(given, str | os.PathLike):
         source: InputFile | None = corpus.sibling(given)
