@@ -177,8 +177,8 @@ def test_labels_must_fit_the_stream(tmp_path):
 def test_workers_read_their_own_rows(tmp_path):
     values = counts(3000, 40)
     ds = held_as("store", values, tmp_path)
-    source = view_of(ds).source
-    source.read(np.arange(3000))
+    source = view_of(ds)
+    source.read()
     assert len(pickle.dumps(source)) < 1000
     options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(processes=False, protocol="tcp://", **options) as cluster, Client(cluster):

@@ -1,172 +1,271 @@
-"""Sparse rows shown as an ordinary lazy dense array."""
+"""A sparse table shown as an ordinary lazy dense array.
 
+Each operation is Dask's own. Beside it, the array notes the same operation on the sparse rows, if
+there is one, so that our methods can read those instead.
+"""
+
+import operator
 import uuid
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import dask.array as da
 import numpy as np
-from scipy import sparse
+from dask.delayed import Delayed
 
 from tmi_xr._arrays import Array, Rows
+from tmi_xr._blocks.expressions import (
+    BLOCK_ENTRIES,
+    Cellwise,
+    Concatenation,
+    Expression,
+    InMemory,
+    Operand,
+)
+from tmi_xr._blocks.scheduler import task
+from tmi_xr._errors import warn
 
-_DENSE_CHUNK_CELLS = 2**22
-
-
-class RowSource(Protocol):
-    """A sparse table, in memory or in a store."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    def read(self, rows: Array) -> Rows:
-        """Return the rows at these positions, which may repeat or be out of order, as CSR."""
-
-    def part(self, rows: Array) -> tuple["RowSource", Array]:
-        """Return what a worker needs to read these rows: a source, and their positions in it."""
-
-    def row_sizes(self) -> Array:
-        """Return the number of stored entries in each row."""
+DENSE_CHUNK_CELLS = 2**22  # 32 MB, so that every thread can hold a few chunks
+LARGE_CELLS = 2**24  # from which going dense takes time that a user notices
+_MOST_STEPS = 100  # of an expression, which is walked and pickled by recursion
+_NAME = "sparse-table-"
+_CELLWISE = {np.where, np.round, np.around, np.clip, np.full_like, np.zeros_like}
 
 
-def read_in_batches(
-    source: RowSource, rows: Array, batches: Callable[[Array], Iterable[Rows]]
-) -> Rows:
-    """Read any rows, given `batches`, which yields distinct rising rows a few at a time."""
-    if not rows.size:
-        return sparse.csr_array((0, source.shape[1]), dtype=source.dtype)
-    rising = (np.diff(rows) > 0).all()
-    distinct, order = (rows, None) if rising else np.unique(rows, return_inverse=True)
-    parts = list(batches(distinct))
-    matrix = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-    return matrix if rising else matrix[order]
+class _CountsAsDaskArray(type):
+    """xarray refuses to compute lazy arrays together unless their types are equal."""
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is da.Array
+
+    def __hash__(cls) -> int:
+        return hash(da.Array)
 
 
-class MemorySource:
-    def __init__(self, matrix: Rows) -> None:
-        self._matrix = sparse.csr_array(matrix)
-        self.shape = self._matrix.shape
-        self.dtype = self._matrix.dtype
+class _SparseArray(da.Array, metaclass=_CountsAsDaskArray):
+    """A Dask array that equals `table`, or its transpose, for as long as it has `first_name`."""
 
-    def read(self, rows: Array) -> Rows:
-        if rows.size and (np.diff(rows) == 1).all():
-            whole = rows.size == self.shape[0]
-            return self._matrix if whole else self._matrix[rows[0] : rows[-1] + 1]
-        return self._matrix[rows]
-
-    def part(self, rows: Array) -> tuple[RowSource, Array]:
-        return MemorySource(self.read(rows)), np.arange(rows.size)
-
-    def row_sizes(self) -> Array:
-        return np.diff(self._matrix.indptr)
-
-
-@dataclass(frozen=True, eq=False)
-class SparseView:
-    """Some rows and columns of a source. Slicing it gives dense values, as Dask expects."""
-
-    source: RowSource
-    rows: Array
-    columns: Array
-    ndim = 2
-
-    @classmethod
-    def whole(cls, source: RowSource) -> "SparseView":
-        return cls(source, np.arange(source.shape[0]), np.arange(source.shape[1]))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.size, self.columns.size
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.source.dtype
-
-    def select(self, rows: Any = slice(None), columns: Any = slice(None)) -> "SparseView":
-        return replace(self, rows=self.rows[rows], columns=self.columns[columns])
-
-    def row_sizes(self) -> Array:
-        """Return a bound on the number of entries in each row."""
-        return self.source.row_sizes()[self.rows]
-
-    def detached(self) -> "SparseView":
-        """Return the same view, holding no more than its own rows need."""
-        source, rows = self.source.part(self.rows)
-        return replace(self, source=source, rows=rows)
-
-    def read(self) -> Rows:
-        """Return the view as CSR. It may share memory with the source, so do not change it."""
-        matrix = self.source.read(self.rows)
-        if np.array_equal(self.columns, np.arange(matrix.shape[1])):
-            return matrix
-        matrix = matrix[:, self.columns]
-        matrix.sort_indices()
-        return matrix
-
-    def __getitem__(self, key: tuple[Any, Any]) -> Array:
-        # Each axis is indexed by itself, and an integer drops its axis.
-        rows, columns = self.rows[key[0]], self.columns[key[1]]
-        view = replace(self, rows=np.atleast_1d(rows), columns=np.atleast_1d(columns))
-        return view.read().toarray().reshape(np.shape(rows) + np.shape(columns))
-
-
-def dense_chunks(shape: tuple[int, int]) -> tuple[int, int]:
-    """Return the chunk shape in which a sparse table is shown."""
-    return max(1, _DENSE_CHUNK_CELLS // max(1, shape[1])), max(1, shape[1])
-
-
-class _SparseBacked(da.Array):
-    """A Dask array that selects from its view.
-
-    Dask's own way of reordering rows makes a task for each pair of chunks.
-    """
-
-    __slots__ = ()
+    table: Expression
+    transposed: bool
+    first_name: str  # an assignment to cells renames the array
 
     def __getitem__(self, key: Any) -> da.Array:
-        view = self.dask.layers.get(f"original-{self.name}")  # gone after an assignment
         parts = key if isinstance(key, tuple) else (key,)
         parts += (slice(None),) * (2 - len(parts))
-        lists = [part for part in parts if not isinstance(part, slice)]
-        if view is None or len(parts) != 2 or len(lists) > 1 or not all(map(_is_list, lists)):
+        if not _is_table(self) or len(parts) != 2:
             return super().__getitem__(key)
-        if all(isinstance(part, slice) and part == slice(None) for part in parts):
-            return self.copy()
-        return lazy_dense(view[f"original-{self.name}"].select(*parts))
+        rows, columns = parts[::-1] if self.transposed else parts
+        if type(columns) is int and isinstance(rows, slice):
+            column = (self.T if self.transposed else self)[rows, np.array([columns])]
+            return da.squeeze(da.Array.copy(column), axis=1)
+        lists = [part for part in parts if not isinstance(part, slice)]
+        if len(lists) > 1 or not all(map(_is_list, lists)):
+            return super().__getitem__(key)
+        table = self.table.select(rows, columns)
+        # Dask would make whole rows dense to take a few columns, and reorders rows with a task
+        # for each pair of chunks.
+        anew = lists or table.shape[1] < self.table.shape[1]
+        if anew and all(table.shape) and not table.needs_compute and table.is_sparse():
+            return lazy_dense(table).T if self.transposed else lazy_dense(table)
+        return _noted(super().__getitem__(key), table, self.transposed)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
+        result = super().__array_ufunc__(ufunc, method, *inputs, **options)
+        plain_call = method == "__call__" and not ufunc.signature
+        return _cellwise(result, ufunc, inputs, options) if plain_call else result
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        result = super().__array_function__(function, types, args, options)
+        if function in _CELLWISE:
+            return _cellwise(result, function, args, options)
+        if function is np.concatenate:
+            return _concatenate(result, *args, **options)
+        return _sum(result, *args, **options) if function is np.sum else result
+
+    def astype(self, dtype: Any, **options: Any) -> da.Array:
+        result = super().astype(dtype, **options)
+        return _cellwise(result, np.astype, (self, result.dtype), {})
+
+    def round(self, decimals: int = 0) -> da.Array:
+        return _cellwise(super().round(decimals), np.round, (self, decimals), {})
+
+    def transpose(self, *axes: Any) -> da.Array:
+        swapped = not axes or axes[0] is None or np.ravel(axes)[0] in (1, -1)
+        return self._noting(super().transpose(*axes), swapped)
+
+    def rechunk(self, *args: Any, **options: Any) -> da.Array:
+        return self._noting(super().rechunk(*args, **options))
 
     def copy(self) -> da.Array:
-        return _SparseBacked(self.dask, self.name, self.chunks, meta=self._meta)
+        return self._noting(super().copy())
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _SparseBacked, super().__reduce__()[1]
+    def __reduce__(self) -> Any:
+        if not _is_table(self):
+            return super().__reduce__()
+        return _noted, (super().copy(), self.table, self.transposed)
+
+    def _noting(self, result: da.Array, swapped: bool = False) -> da.Array:
+        return _noted(result, self.table, self.transposed != swapped) if _is_table(self) else result
 
 
-def _is_list(key: Any) -> bool:
+def _follow_operator(name: str, reflected: bool = False) -> None:
+    """Dask's operators do not go through `__array_ufunc__`."""
+    method = f"__r{name}__" if reflected else f"__{name}__"
+
+    def follow(*operands: Any) -> Any:
+        result, function = getattr(da.Array, method)(*operands), getattr(operator, f"__{name}__")
+        return _cellwise(result, function, operands[::-1] if reflected else operands, {})
+
+    setattr(_SparseArray, method, follow)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    _follow_operator(_name)
+    _follow_operator(_name, reflected=True)
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"):
+    _follow_operator(_name)
+
+
+def _is_table(array: object) -> bool:
+    return isinstance(array, _SparseArray) and array.name == array.first_name
+
+
+def _is_list(key: object) -> bool:
     return isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind in "biu"
 
 
-def lazy_dense(view: SparseView) -> da.Array:
-    """Show a view as a Dask array, beneath which `Table` finds the sparse rows again."""
+def _noted(array: da.Array, table: Expression, transposed: bool) -> da.Array:
+    """Return the array with a note of the table that it equals, if SciPy can hold its values."""
+    fits = array.dtype.kind in "biuf" and array.dtype != np.float16 and array.dtype.isnative
+    if not fits or not array.size or table.depth > _MOST_STEPS:
+        return array
+    noted = _SparseArray(array.dask, array.name, array.chunks, array.dtype)
+    noted.table, noted.transposed, noted.first_name = table, transposed, array.name
+    return noted
+
+
+def _cellwise(
+    result: Any, function: Callable[..., Array], args: Sequence[Any], options: dict[str, Any]
+) -> Any:
+    """Note that the result is `function(*args, **options)`, cell by cell."""
+    if not isinstance(result, da.Array) or not all(map(_is_constant, options.values())):
+        return result
+    whole = [arg for arg in args if _is_table(arg) and arg.shape == result.shape]
+    if not whole:
+        return result
+    transposed, shape, tables = whole[0].transposed, whole[0].table.shape, {}
+    for place, arg in enumerate(args):
+        if any(arg is each for each in whole) and arg.transposed == transposed:
+            tables[place] = arg.table
+        elif type(arg) is np.ndarray or isinstance(arg, da.Array):
+            array = arg[(None,) * (2 - arg.ndim)]
+            if array.dtype.kind not in ("biuf" if 1 in array.shape else "b"):
+                return result
+            tables[place] = Operand(array.T if transposed else array, shape)
+        elif not _is_constant(arg):
+            return result
+    constants = [None if place in tables else arg for place, arg in enumerate(args)]
+    call = partial(_call, partial(function, **options), constants, list(tables), result.dtype)
+    return _noted(result, Cellwise(call, result.dtype, list(tables.values())), transposed)
+
+
+def _is_constant(value: object) -> bool:
+    return value is None or np.isscalar(value) or isinstance(value, np.dtype | type)
+
+
+def _call(
+    function: Callable[..., Array], args: list[Any], places: list[int], dtype: np.dtype, *at: Array
+) -> Array:
+    given = dict(zip(places, at, strict=True))
+    with np.errstate(all="ignore"):  # what is not finite is refused, by name, later on
+        return function(*(given.get(i, arg) for i, arg in enumerate(args))).astype(dtype)
+
+
+def _concatenate(result: da.Array, arrays: Sequence[Any], axis: int | None = 0, **_: Any) -> Any:
+    arrays = [array for array in arrays if all(np.shape(array))]
+    if axis is None or not all(map(_is_table, arrays)) or len({a.transposed for a in arrays}) != 1:
+        return result
+    transposed = arrays[0].transposed
+    table = Concatenation([array.table for array in arrays], (axis + transposed) % 2)
+    return _noted(result, table, transposed)
+
+
+def _sum(result: da.Array, array: Any, axis: Any = None, *_: Any, **options: Any) -> da.Array:
+    """Add up the entries alone, so that a wide table can be divided by its own totals."""
+    axes = {0, 1} if axis is None else {each % 2 for each in np.ravel(axis).tolist()}
+    if not axes or "out" in options or not _is_table(array) or not array.table.is_sparse():
+        return result
+    table, over = array.table, {(each + array.transposed) % 2 for each in axes}
+    cuts = np.flatnonzero(np.diff(np.cumsum(table.row_sizes) // BLOCK_ENTRIES)) + 1
+    parts = []
+    for start, stop in pairwise([0, *cuts.tolist(), table.shape[0]]):
+        block = task(_block_sum, table.block(slice(start, stop)), max(over), result.dtype)
+        parts.append((block, (stop - start, 1) if 1 in over else (1, table.shape[1])))
+    return from_blocks(parts, result.dtype).sum(tuple(over), result.dtype).reshape(result.shape)
+
+
+def _block_sum(rows: Rows, axis: int, dtype: np.dtype) -> Array:
+    return np.expand_dims(rows.astype(dtype).sum(axis, dtype), axis)
+
+
+def from_blocks(parts: Iterable[tuple[Delayed, tuple[int, int]]], dtype: np.dtype) -> da.Array:
+    """Join lazy dense blocks of rows, each given with its shape."""
+    return da.concatenate([da.from_delayed(block, shape, dtype) for block, shape in parts])
+
+
+class _DenseChunks:
+    """What `dask.array.from_array` slices."""
+
+    ndim = 2
+
+    def __init__(self, table: Expression) -> None:
+        self.table, self.shape, self.dtype = table, table.shape, table.dtype
+
+    def __getitem__(self, key: tuple[slice | int, slice | int]) -> Array:
+        rows, columns = (np.arange(size)[part] for size, part in zip(self.shape, key, strict=True))
+        values = self.table.select(np.atleast_1d(rows), np.atleast_1d(columns)).read().toarray()
+        return values.reshape(rows.shape + columns.shape)
+
+
+def lazy_dense(table: Expression) -> da.Array:
+    """Show a table whose fill is zero as a Dask array, in chunks of whole rows."""
+    width = max(1, table.shape[1])
     array = da.from_array(
-        view,
-        chunks=dense_chunks(view.shape),
-        name=f"sparse-table-{uuid.uuid4().hex}",
+        _DenseChunks(table),
+        chunks=(max(1, DENSE_CHUNK_CELLS // width), width),
+        name=_NAME + uuid.uuid4().hex,
         fancy=False,
-        asarray=False,
-        meta=np.empty((0, 0), view.dtype),
+        meta=np.empty((0, 0), table.dtype),
     )
-    return _SparseBacked(array.dask, array.name, array.chunks, meta=array._meta)
+    return _noted(array, table, transposed=False)
 
 
 def lazy_from_sparse(matrix: Rows) -> da.Array:
     """Show a SciPy matrix, free of duplicate entries, as a Dask array."""
-    return lazy_dense(SparseView.whole(MemorySource(matrix)))
+    return lazy_dense(InMemory(matrix))
 
 
 def dense_chunk(chunk: Rows) -> Array:
     """Turn a chunk of a user's Dask array, on which xarray cannot work while it is SciPy's."""
     return chunk.toarray()
+
+
+def sparse_beneath(array: Any) -> Expression | None:
+    """Return the sparse table that an array equals. Warn if a large one has become dense."""
+    if _is_table(array) and array.table.is_sparse():
+        if not array.transposed:
+            return array.table
+        if array.table.in_memory:  # a store cannot be read by columns
+            return InMemory(array.table.read().T)
+    steps = array.dask.layers if isinstance(array, da.Array) and array.size >= LARGE_CELLS else ()
+    if any(str(step).startswith((_NAME, dense_chunk.__name__)) for step in steps):
+        size = " × ".join(f"{n:,}" for n in array.shape)
+        warn(
+            f"This sparse table of {size} is read as a dense one, which is far slower. A step "
+            "before this fills its zeros, as x + 1 or reindex without fill_value=0 does, or cannot "
+            "be followed on sparse rows. Leave that step out, or do it in SciPy before "
+            "tmi_xr.from_table. To add to every cell, use pseudocount=."
+        )
+    return None

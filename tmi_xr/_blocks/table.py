@@ -1,5 +1,6 @@
 """Any 2-D array as blocks of whole rows: one code path for NumPy, sparse and Dask input."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from operator import getitem
 from typing import Any, NamedTuple
@@ -11,16 +12,15 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._blocks.expressions import BLOCK_ENTRIES
 from tmi_xr._blocks.scheduler import held_by_workers, shared, task, thread_count
-from tmi_xr._blocks.sparse_view import SparseView
-from tmi_xr._blocks.trace import sparse_beneath
+from tmi_xr._blocks.sparse_view import sparse_beneath
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
-_DENSE_BLOCK_CELLS = 2**23
-_SPARSE_BLOCK_CELLS = 2**28
-_SPARSE_BLOCK_ENTRIES = 2**22
-SPARSE_BELOW = 0.25  # share of non-zeros under which dense rows are made sparse
-_TALL_BAND_BYTES = 2**28
+_DENSE_BLOCK_CELLS = 2**23  # 64 MB, so that every thread can hold a few blocks
+_SPARSE_BLOCK_CELLS = 2**28  # so that a visit to every cell of a block takes under a second
+SPARSE_BELOW = 0.25  # share of non-zeros under which CSR takes less than half the memory
+_TALL_BAND_BYTES = 2**28  # a band of chunks that a worker can hold beside its blocks
 
 
 class Block(NamedTuple):
@@ -59,8 +59,7 @@ class Table:
         """Return lazy blocks. Pass `most_cells` if the work on a block is going to be dense."""
         slices = row_slices(*self.shape, most_cells or self.block_cells())
         if self.view is not None:
-            parts = (self.view.select(rows).detached() for rows in slices)
-            tasks = [task(SparseView.read, part) for part in parts]
+            tasks = [self.view.block(rows) for rows in slices]
         elif isinstance(self.array, da.Array):
             tasks = rows_from_chunks(self.array, slices)
         else:
@@ -71,13 +70,15 @@ class Table:
         """Return the size of a block. Work that goes `by_entries` alone can take more cells."""
         if self.view is None:
             return _DENSE_BLOCK_CELLS
-        entries = int(self.view.row_sizes().sum())
+        entries = int(self.view.row_sizes.sum())
         cells_per_entry = self.shape[0] * self.shape[1] // max(1, entries)
-        cells = _SPARSE_BLOCK_ENTRIES * max(1, cells_per_entry)
+        cells = BLOCK_ENTRIES * max(1, cells_per_entry)
         return cells if by_entries else min(cells, _SPARSE_BLOCK_CELLS)
 
 
-def picked(blocks: list[Block], positions: Array, take: Any = getitem) -> list[Block]:
+def picked(
+    blocks: list[Block], positions: Array, take: Callable[[Any, Array], object] = getitem
+) -> list[Block]:
     """Return blocks of the rows at these rising positions. Blocks without any are left out."""
     pieces = []
     for block in blocks:
@@ -111,7 +112,7 @@ def _stack(*parts: Rows) -> Rows:
     return np.vstack(parts)
 
 
-def _compact(rows: Any) -> Rows:
+def _compact(rows: Rows) -> Rows:
     if sparse.issparse(rows):
         return sparse.csr_array(rows)
     rows = np.asarray(rows)
@@ -144,7 +145,7 @@ def _read_alone(rows: da.Array) -> Rows:
     return _compact(rows.compute(scheduler="synchronous"))
 
 
-def _cut(chunk: Any, rows: slice) -> Rows:
+def _cut(chunk: Rows, rows: slice) -> Rows:
     part = _compact(chunk[rows])
     # A view would keep the whole chunk alive.
     return part.copy() if part.shape != chunk.shape else part

@@ -11,9 +11,9 @@ from scipy.linalg import block_diag
 
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader
-from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.kept import Kept, as_lazy
 from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
+from tmi_xr._blocks.stepwise import blocks_in_turn
 from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
 from tmi_xr._blocks.table import Block, even_slices, picked
 from tmi_xr._fit.intensive import Intensive

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from tmi_xr import _store as stores
 from tmi_xr._arrays import Rows
-from tmi_xr._blocks.derived import blocks_in_turn
 from tmi_xr._blocks.progress import progress_bar
+from tmi_xr._blocks.stepwise import blocks_in_turn
 from tmi_xr._blocks.table import Table
 from tmi_xr._read.entries import Entries, ExternalSort
 from tmi_xr._read.formats.stream import Piece

@@ -129,7 +129,7 @@ class Samples:
         """The same, in blocks that are small enough for work that may make them dense."""
         table, entries = self.table, max(self.width, self.table.shape[1])
         if table.view is not None and self.reading.form == "counts":
-            entries = int(table.view.row_sizes().mean() + 1)
+            entries = int(table.view.row_sizes.mean() + 1)
         return self.stored_blocks(max(1, min(most_rows, _DENSE_CELLS // entries)) * table.shape[1])
 
     def tasks(self, blocks: list[Block], function: Callable[..., Any], *args: Any) -> list[Any]:

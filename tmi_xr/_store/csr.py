@@ -1,7 +1,6 @@
 """A table as the three arrays of CSR in a Zarr group."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,12 +14,13 @@ from zarr.core.sync import sync
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import canonical_csr
-from tmi_xr._blocks.sparse_view import RowSource, read_in_batches
+from tmi_xr._blocks.expressions import Expression, Plan, joined
+from tmi_xr._blocks.scheduler import Delayed, task
 from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
 from tmi_xr._store.layout import METADATA
 from tmi_xr._store.location import Location
 
-_CHUNK = 2**18  # entries
+_CHUNK = 2**18  # entries: about 1 MB, which is worth a request to an object store
 _BATCH = 2**22  # entries read at once, when only some of them are wanted
 _ARRAYS = ("indptr", "indices", "data")
 
@@ -50,7 +50,7 @@ class _Column:
         self.array.append(values[:count].astype(self.array.dtype, copy=False))
         self.waiting, self.n_waiting = [values[count:].copy()], values.size - count
 
-    def _widen(self, dtype: np.dtype[Any]) -> None:
+    def _widen(self, dtype: np.dtype) -> None:
         """Write each chunk again in its place. The old handle still reads the narrow ones."""
         narrow = self.array
         sync(self.store.delete(f"{self.path}/{METADATA}"))
@@ -58,7 +58,7 @@ class _Column:
         for start in range(0, narrow.shape[0], _BATCH):
             self.array[start : start + _BATCH] = narrow[start : start + _BATCH].astype(dtype)
 
-    def _create(self, dtype: np.dtype[Any], size: int) -> Any:
+    def _create(self, dtype: np.dtype, size: int) -> zarr.Array:
         return zarr.create_array(
             self.store,
             name=self.path,
@@ -90,17 +90,16 @@ def write_csr(store: Store, group: str, blocks: Iterable[Rows]) -> tuple[int, in
     return n_rows, width
 
 
-@dataclass
-class StoredSource:
+class StoredSource(Expression):
     """The rows of a sparse store. It pickles as its location, so workers read for themselves."""
 
-    location: Location
-    stamp: str
-    group: str
-    shape: tuple[int, int]
+    def __init__(self, location: Location, stamp: str, group: str, shape: tuple[int, int]) -> None:
+        self.location, self.stamp, self.group, self.shape = location, stamp, group, shape
+        super().__init__(shape, self._arrays[2].dtype)
+        self.in_memory = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StoredSource, (self.location, self.stamp, self.group, self.shape)
+    def __getstate__(self) -> dict[str, object]:
+        return {k: v for k, v in vars(self).items() if k not in ("_arrays", "fill", "row_sizes")}
 
     @cached_property
     def _arrays(self) -> tuple[Any, ...]:
@@ -117,18 +116,16 @@ class StoredSource:
             raise damaged(self.location, f"its arrays do not make a table of shape {self.shape}")
         return indptr, indices, data
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._arrays[2].dtype
-
-    def part(self, rows: Array) -> tuple[RowSource, Array]:
-        return self, rows
-
+    @cached_property
     def row_sizes(self) -> Array:
         return np.diff(self._starts(0, self.shape[0]))
 
-    def read(self, rows: Array) -> Rows:
-        return read_in_batches(self, rows, self._batches)
+    def task_for(self, rows: Array, plan: Plan) -> Delayed:
+        return task(self._read, rows)
+
+    def _read(self, rows: Array) -> Rows:
+        first, *rest = self._batches(rows)
+        return joined(0, self.dtype, first, *rest) if rest else first
 
     def _batches(self, rows: Array) -> Iterable[Rows]:
         """Read rising rows, and skip the chunks that hold none of them."""

@@ -12,7 +12,7 @@ from zarr.abc.store import Store
 from zarr.codecs import ZstdCodec
 
 from tmi_xr._arrays import Rows
-from tmi_xr._blocks.derived import blocks_in_turn
+from tmi_xr._blocks.stepwise import blocks_in_turn
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.data import with_labels

@@ -11,8 +11,7 @@ from scipy import sparse
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.canonical import wide_dtype
 from tmi_xr._arrays.survey import Survey
-from tmi_xr._blocks.derived import RowMap, map_rows
-from tmi_xr._blocks.sparse_view import lazy_dense
+from tmi_xr._blocks.row_maps import RowMap, map_rows
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import check_table
@@ -64,7 +63,7 @@ def filter_table(obj: Labelled, min_depth: Any, min_count: Any, min_prevalence: 
             f"state is in {prevalence.max():,.0f} of {rows.size:,} samples. "
             "Lower min_count or min_prevalence."
         )
-    values = _select(samples.table, rows, columns)
+    values = samples.table.array[rows][:, columns]
     return _like(obj, data, values, {"sample": rows, "state": columns})
 
 
@@ -76,12 +75,6 @@ def _deep_enough(totals: Array, least: float, argument: str) -> Array:
             f"Lower {argument}, which is {least:,.10g}."
         )
     return rows
-
-
-def _select(table: Table, rows: Array, columns: Any = slice(None)) -> Any:
-    if table.view is not None:
-        return lazy_dense(table.view.select(rows, columns))
-    return table.array[rows][:, columns]
 
 
 def collapse(obj: Labelled, by: Any) -> Labelled:
@@ -111,7 +104,7 @@ def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
             f"{len(shallow):,} sample(s) with fewer than {depth:,} counts are left out of the "
             f"result: {name_some(shallow)}."
         )
-        table = Table(_select(table, rows))
+        table = Table(table.array[rows])
     row_map = _drawn(partial(resample.rarefy, depth, seed), data)
     return _like(obj, data, map_rows(table, row_map, samples.n_positive[rows]), {"sample": rows})
 

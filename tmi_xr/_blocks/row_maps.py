@@ -1,0 +1,93 @@
+"""Tables made from other tables, a fixed group of rows at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import getitem
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from scipy import sparse
+
+from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._blocks.expressions import BLOCK_ENTRIES, Expression, InMemory, Plan, joined
+from tmi_xr._blocks.scheduler import compute, shared, task
+from tmi_xr._blocks.sparse_view import from_blocks, lazy_dense, lazy_from_sparse
+from tmi_xr._blocks.table import Table, rows_from_chunks
+
+# A group fits in a dense block. Other values would change what each seed draws.
+_GROUP_CELLS, _GROUP_ROWS = 2**23, 1024
+
+
+@dataclass(frozen=True)
+class RowMap:
+    """`function(rows, number)` gives the new rows for a group of rows and its number.
+
+    Groups depend on the table's shape alone, so a function that seeds its random numbers with
+    `number` gives the same table however that is chunked, stored or scheduled.
+    """
+
+    function: Callable[[Rows, int], Rows]
+    n_columns: int
+    dtype: np.dtype
+
+    def apply(self, rows: Rows, numbers: Array) -> Rows:
+        """Map whole groups, one below the other."""
+        rows, size = sparse.csr_array(rows), _group_size(rows.shape[1])
+        groups = (rows[start : start + size] for start in range(0, rows.shape[0], size))
+        return joined(0, self.dtype, *map(self.function, groups, numbers.tolist()))
+
+
+def _group_size(n_columns: int) -> int:
+    return int(np.clip(_GROUP_CELLS // n_columns, 1, _GROUP_ROWS))
+
+
+class _Mapped(Expression):
+    def __init__(self, table: Expression, row_map: RowMap, row_sizes: Array) -> None:
+        super().__init__((table.shape[0], row_map.n_columns), row_map.dtype, table)
+        self.table, self.row_map, self.row_sizes = table, row_map, row_sizes
+
+    def task_for(self, rows: Array, plan: Plan) -> Delayed:
+        # Scattered rows need all of their groups, which are read a block's worth at a time.
+        size = _group_size(self.table.shape[1])
+        groups = np.unique(rows // size)
+        entries = np.add.reduceat(self.row_sizes, np.arange(0, self.shape[0], size))[groups]
+        batch = (np.cumsum(entries) - entries) // BLOCK_ENTRIES
+        row_map, blocks = shared(self.row_map), []
+        for numbers in np.split(groups, np.flatnonzero(np.diff(batch)) + 1):
+            needed = (numbers[:, None] * size + np.arange(size)).ravel()
+            needed = needed[needed < self.shape[0]]
+            mapped = task(RowMap.apply, row_map, plan(self.table, needed), numbers)
+            blocks.append(task(getitem, mapped, np.isin(needed, rows)))
+        return task(joined, 0, self.dtype, *blocks)
+
+
+def map_rows(table: Table, row_map: RowMap, row_sizes: Array) -> Array | da.Array:
+    """Return the mapped table, held as the table is. `row_sizes` counts each row's non-zeros.
+
+    What is in memory is mapped at once. What is not stays lazy, and sparse if it was.
+    """
+    if table.view is None and isinstance(table.array, da.Array):
+        return _map_chunks(table.array, row_map)
+    expression = _Mapped(table.view or InMemory(_gather(table)), row_map, row_sizes)
+    if not expression.in_memory:
+        return lazy_dense(expression)
+    matrix = _gather(Table(lazy_dense(expression)))
+    return matrix.toarray() if table.view is None else lazy_from_sparse(matrix)
+
+
+def _gather(table: Table) -> Rows:
+    blocks = compute(task(sparse.csr_array, block.data) for block in table.blocks())
+    return sparse.vstack(blocks, format="csr")
+
+
+def _map_chunks(array: da.Array, row_map: RowMap) -> da.Array:
+    n_rows, size = len(array), _group_size(array.shape[1])
+    height = size * max(1, _GROUP_CELLS // (size * array.shape[1]))
+    slices = [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
+    row_map_once, parts = shared(row_map), []
+    for rows, block in zip(slices, rows_from_chunks(array, slices), strict=True):
+        numbers = np.arange(rows.start, rows.stop, size) // size
+        mapped = task(dense, task(RowMap.apply, row_map_once, block, numbers))
+        parts.append((mapped, (rows.stop - rows.start, row_map.n_columns)))
+    return from_blocks(parts, row_map.dtype)
