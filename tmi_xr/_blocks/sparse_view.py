@@ -71,10 +71,10 @@ class _SparseArray(da.Array, metaclass=_CountsAsDaskArray):
             return lazy_dense(table).T if self.transposed else lazy_dense(table)
         return _noted(super().__getitem__(key), table, self.transposed)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
-        result = super().__array_ufunc__(ufunc, method, *inputs, **options)
-        plain_call = method == "__call__" and not ufunc.signature
-        return _cellwise(result, ufunc, inputs, options) if plain_call else result
+    def __array_ufunc__(self, numpy_ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        result = super().__array_ufunc__(numpy_ufunc, method, *inputs, **kwargs)
+        plain_call = method == "__call__" and not numpy_ufunc.signature
+        return _cellwise(result, numpy_ufunc, inputs, kwargs) if plain_call else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         result = super().__array_function__(function, types, args, options)
