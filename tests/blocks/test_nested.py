@@ -41,7 +41,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def expected(table):
-    with dask.config.set(scheduler="threads"):
+    with dask.config.set(scheduler=dask.threaded.get):
         return analyse(table)
 
 
@@ -73,11 +73,14 @@ class TestWithOneWorkerThread:
         with one_thread() as client:
             yield client
 
-    @pytest.mark.parametrize("persisted", [False, True])
-    def test_a_task_ends(self, client, table, expected, persisted):
-        ds = table.persist() if persisted else table
-        found = client.submit(lambda: analyse(ds), pure=False).result(PATIENCE)
+    def test_a_task_ends(self, client, table, expected):
+        found = client.submit(lambda: analyse(table), pure=False).result(PATIENCE)
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+    def test_a_task_reads_a_table_that_the_cluster_holds(self, client, table):
+        held = table.persist()
+        depth = client.submit(lambda: held.tmi.summary()["depth"].values).result(PATIENCE)
+        np.testing.assert_array_equal(depth, COUNTS.sum(axis=1))
 
     def test_a_grid_search_ends(self, client):
         def search(backend):
@@ -86,7 +89,7 @@ class TestWithOneWorkerThread:
                 return grid.set_params(refit=False).fit(COUNTS).cv_results_["mean_test_score"]
 
         found = ThreadPoolExecutor(1).submit(search, "dask").result(PATIENCE)
-        with dask.config.set(scheduler="threads"):
+        with dask.config.set(scheduler=dask.threaded.get):
             np.testing.assert_allclose(found, search("sequential"), rtol=1e-4)
 
     @forks

@@ -208,7 +208,7 @@ def _forget_threads() -> None:
     dask.threaded.default_pool = None
     dask.threaded.pools.clear()
     if on_cluster():
-        dask.config.set(scheduler="threads")
+        dask.config.set(scheduler=dask.threaded.get)
     if "sklearn.cluster" in sys.modules:  # GNU OpenMP's pool cannot be renewed, only left unused
         threadpool_limits(1, "openmp")
 

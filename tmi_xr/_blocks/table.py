@@ -142,7 +142,7 @@ def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
 
 
 def _read_alone(rows: da.Array) -> Rows:
-    return _compact(rows.compute(scheduler="synchronous"))
+    return _compact(rows.compute(scheduler=dask.get))
 
 
 def _cut(chunk: Rows, rows: slice) -> Rows:
