@@ -1,9 +1,11 @@
 """False alarms of the tests of groups where nothing differs but the depth.
 
-python -m tests.benchmarks.depth [RUNS [FOLD [DESIGN [TEST ...]]]]
+python -m tests.benchmarks.depth level [RUNS [FOLD [DESIGN [TEST ...]]]]
+python -m tests.benchmarks.depth power [RUNS]
 
 Each study draws 60 samples of one table, and thins half of them FOLD times. An alarm is p ≤ 0.05,
-or for `differential` any q < 0.05. DESIGN is "groups", "trend", "paired" or "shares".
+or for `differential` any q < 0.05. DESIGN is "groups", "trend", "shares", "paired", or "mixed", in
+which each subject has three samples and a few samples switch groups.
 """
 
 import sys
@@ -19,6 +21,7 @@ from tests.benchmarks.common import DATA
 from tests.benchmarks.differential import site_tables
 
 N_SAMPLES = 60
+REPEATED = ("paired", "mixed")
 
 
 def planted(noise, rng, n=400, d=300):
@@ -38,18 +41,22 @@ def tables():
 
 
 def null_study(counts, rng, fold=10, design="groups"):
-    counts, by = rng.permutation(counts)[:N_SAMPLES].astype(int), np.arange(N_SAMPLES) % 2
+    counts, each = rng.permutation(counts)[:N_SAMPLES].astype(int), np.arange(N_SAMPLES)
+    by, subject = each % 2, each // (3 if design == "mixed" else 2)
     if design == "trend":
         by = rng.random(N_SAMPLES)
     elif design == "paired":  # the two samples of a subject are halves of one
         half = rng.binomial(counts[::2], 0.5)
         counts[::2], counts[1::2] = half, counts[::2] - half
+    elif design == "mixed":  # a subject's samples share three quarters of their source
+        by = subject % 2 ^ (rng.random(N_SAMPLES) < 0.08)
+        counts = rng.binomial(counts[subject], 0.3) + rng.binomial(rng.permutation(counts), 0.1)
     counts = rng.binomial(counts, float(fold) ** -by[:, None])
     counts = counts[:, (counts > 0).sum(axis=0) >= 5]
     values = counts / counts.sum(axis=1, keepdims=True) if design == "shares" else counts
-    coords = {"by": by if design == "trend" else by == 1, "subject": np.arange(N_SAMPLES) // 2}
     table = tmi_xr.from_table(sparse.csr_array(values))
-    return table.assign_coords({name: ("sample", v) for name, v in coords.items()})
+    by = by if design == "trend" else by == 1
+    return table.assign_coords(by=("sample", by), subject=("sample", subject))
 
 
 def p_value(source, **options):
@@ -74,7 +81,7 @@ TESTS = {
 
 def outcome(test, table, design):
     try:
-        alarm = TESTS[test](table, groups="subject" if design == "paired" else None) <= 0.05
+        alarm = TESTS[test](table, groups="subject" if design in REPEATED else None) <= 0.05
     except tmi_xr.InputError as error:
         if "depths go with" not in str(error):
             raise
@@ -82,7 +89,7 @@ def outcome(test, table, design):
     return "alarm" if alarm else "quiet"
 
 
-def main(runs="100", fold="10", design="groups", *tests):
+def level(runs="100", fold="10", design="groups", *tests):
     warnings.simplefilter("ignore", tmi_xr.ConvergenceWarning)
     print(
         f"Of {runs} null studies ({design}, {fold}-fold), the alarms, and in brackets the refusals"
@@ -95,5 +102,22 @@ def main(runs="100", fold="10", design="groups", *tests):
         print(f"{name:24}", *cells, sep="  ", flush=True)
 
 
+def power(runs="20"):
+    """A tenth of the states are thinned fourfold in the shallow half, of up to 160 samples."""
+    print(f"True discoveries a study, of {runs}: as it is, and rarefied to the shallowest sample")
+    for name, whole in tables():
+        rng, found = np.random.default_rng(0), []
+        for _ in range(int(runs)):
+            counts = rng.permutation(whole)[:160].astype(int)
+            by, changed = np.arange(len(counts)) % 2 == 1, rng.random(counts.shape[1]) < 0.1
+            counts = rng.binomial(counts, np.where(by[:, None], np.where(changed, 0.025, 0.1), 1))
+            table = tmi_xr.from_table(sparse.csr_array(counts)).assign_coords(by=("sample", by))
+            both = table, table.tmi.rarefy(int(counts.sum(axis=1).min()))
+            found.append(
+                [(t.tmi.differential("by")["q_value"][changed] < 0.05).sum() for t in both]
+            )
+        print(f"{name:24}", np.mean(found, axis=0).round(1), flush=True)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    {"level": level, "power": power}[sys.argv[1]](*sys.argv[2:])

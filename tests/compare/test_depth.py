@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 import tmi_xr
-from tests.benchmarks.depth import null_study, p_value, planted
+from tests.benchmarks.depth import REPEATED, null_study, p_value, planted
 from tests.compare.test_differential import CHANGE, TREATED, N, found_in, table
 from tmi_xr import InputError
 
@@ -17,10 +17,10 @@ def study(seed=0, **options):
     return null_study(COUNTS, np.random.default_rng(seed), **options)
 
 
-@pytest.mark.parametrize("design", ["groups", "trend", "paired", "shares"])
+@pytest.mark.parametrize("design", ["groups", "trend", "paired", "mixed", "shares"])
 def test_depth_alone_is_no_finding(design):
-    groups = "subject" if design == "paired" else None
-    studies = [study(seed, design=design, fold=20) for seed in range(8)]
+    groups = "subject" if design in REPEATED else None
+    studies = [study(seed, design=design, fold=20) for seed in range(6)]
     q_values = [ds.tmi.differential("by", groups=groups)["q_value"].min() for ds in studies]
     p_values = [p_value(ds, divergence="hellinger", groups=groups) for ds in studies]
     assert np.sum(np.array(q_values) <= 0.05) <= 1

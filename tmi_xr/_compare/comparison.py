@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -84,16 +85,20 @@ class Comparison:
         inside = replace(plain, strata=groups, compares="inside groups")
         return [inside, Design(*between, "between groups")]
 
+    @cached_property
+    def _unweighted(self) -> list[Design]:
+        return self.designs()
+
     def parts(self, weights: Array | None = None) -> list[Design]:
         """Return the designs in which `by` varies, and some noise is left to judge it by."""
-        plain = self.designs()
+        plain = self._unweighted
         pairs = zip(plain, plain if weights is None else self.designs(weights), strict=True)
         return [own for d, own in pairs if d.tested_freedom and d.residual_freedom > 0]
 
     def checked_parts(self) -> list[Design]:
         if parts := self.parts():
             return parts
-        if not any(design.tested_freedom for design in self.designs()):
+        if not any(design.tested_freedom for design in self._unweighted):
             raise InputError(
                 f"{self.by.name!r} is fully explained by {self.others}, so no test can tell their "
                 "effects apart. Leave out the covariate that goes with it."

@@ -41,9 +41,8 @@ class Thinning(NamedTuple):
         counts = sparse.csr_array(rows, dtype=np.float64, copy=True)
         counts.sort_indices()
         counts.eliminate_zeros()
-        for own, unit, depth, seed in zip(
-            np.split(counts.data, counts.indptr[1:-1]), *self, strict=True
-        ):
+        views = np.split(counts.data, counts.indptr[1:-1])
+        for own, unit, depth, seed in zip(views, *self, strict=True):
             own[:] = np.rint(own / unit)
             if depth < own.sum():
                 rng = np.random.default_rng(seed)

@@ -143,12 +143,16 @@ class Contrast:
         self._freedom = np.clip(1 / np.sum(leverage**2) - 1, 1, design.residual_freedom)
 
     def part(self, samples: Array, depths: Array) -> Part:
-        """Return the part for these samples, among which are all of their groups' others."""
+        """Return the part for these samples, which must make up whole groups."""
         merge = self._design.merge[:, samples]
         own = np.flatnonzero(np.diff(merge.indptr))
-        rows = (self._columns, self._design.weights, self._a, self._sandwiched)
+        x, weights, a, sandwiched = (
+            v[own] for v in (self._columns, self._design.weights, self._a, self._sandwiched)
+        )
         clusters = np.unique(self._clusters[own], return_inverse=True)[1]
-        return Part(depths[samples], merge[own], *(v[own] for v in rows), clusters, self._absorbed)  # type: ignore
+        return Part(
+            depths[samples], merge[own], x, weights, a, sandwiched, clusters, self._absorbed
+        )
 
     def estimate(self, sums: Sums, half_count: Array) -> Array:
         """Return each state's log change from the typical state's, its error, and their freedom."""
@@ -176,15 +180,14 @@ def combined(estimates: Array) -> Array:
     All states weigh the two alike, lest an error that is small by chance should win.
     """
     changes, errors, freedom = np.moveaxis(estimates, 1, 0)
-    tested = np.isfinite(errors)
-    common = tested[tested.any(axis=1)].all(axis=0)
-    usual = np.median(np.where(tested, errors, 1)[:, common], axis=1) if common.any() else 1
-    weights = tested / np.reshape(usual, (-1, 1)) ** 2
+    usual = np.ma.median(np.ma.masked_invalid(errors), axis=1).filled(np.inf)
     with np.errstate(invalid="ignore"):
+        weights = np.isfinite(errors) / usual[:, None] ** 2
         weights /= weights.sum(axis=0)
         squares = (weights * errors) ** 2
         change, variance = np.nansum(weights * changes, axis=0), np.nansum(squares, axis=0)
         freedom = variance**2 / np.nansum(squares**2 / freedom, axis=0)
         p_value = 2 * stdtr(freedom, -np.abs(change) / np.sqrt(variance))
     # A part that weighs little must not alone speak for a state that the other finds too rare.
-    return np.where(tested[np.argmin(usual)], [change, np.sqrt(variance), p_value], np.nan)
+    tested = np.isfinite(errors[np.argmin(usual)])
+    return np.where(tested, [change, np.sqrt(variance), p_value], np.nan)

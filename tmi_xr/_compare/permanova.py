@@ -10,7 +10,7 @@ from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sweep import map_here
 from tmi_xr._compare.comparison import Comparison, Coord, as_comparison, of_table
 from tmi_xr._compare.depth import refuse_uneven_depths, thinned_table
-from tmi_xr._compare.pseudo_f import Permuted, signed_square
+from tmi_xr._compare.pseudo_f import Permuted, pseudo_f
 from tmi_xr._embed.distances import KINDS, mds, square_dim
 from tmi_xr._embed.inputs import DEPTH
 from tmi_xr._embed.methods import iskl
@@ -42,52 +42,40 @@ def permanova(
     one_of("divergence", divergence, ("model", *KINDS))
     if divergence == "model" and pseudocount:
         raise InputError("A model has no zeros. Leave out pseudocount=, or choose a divergence=.")
-    unfitted, attrs = 0.0, {}
     if kind_of(obj) == "data" and not square_dim(obj):
         samples, comparison = of_table(obj, by, covariates, groups)
         _check(comparison, samples.points)
-        source, attrs["counts_kept"] = thinned_table(
-            samples.take(comparison.rows), comparison, seed
+        table, kept = thinned_table(samples.take(comparison.rows), comparison, seed)
+        source = (
+            _model_of(table, samples.survey.whole, progress) if divergence == "model" else table
         )
-        if divergence == "model":
-            source = _model_of(source, samples.survey.whole, progress)
-            unfitted = 2 * source["kl"].sum().item()  # near zero, sKL is twice KL
-        modes, variation = _modes(source, divergence, pseudocount), "data"
+        modes = _modes(source, divergence, pseudocount)
+        unfitted = 2 * float(np.sum(source.get("kl", 0)))  # near zero, sKL is twice KL
+        attrs = {"variation": "data", "counts_kept": kept}
     else:
         modes = _modes(obj, divergence, pseudocount)
         dim = str(modes["embedding"].dims[0])
         holder = as_model(obj).with_one_sample_dim().dataset if kind_of(obj) == "model" else modes
         comparison = as_comparison(holder, dim, by, covariates, groups)
         _check(comparison, holder)
-        modes = modes.isel({dim: comparison.rows})
+        modes, unfitted = modes.isel({dim: comparison.rows}), 0.0
         if DEPTH in modes and modes[DEPTH].notnull().all():
             refuse_uneven_depths(modes[DEPTH].values, comparison)
-        variation = "fitted" if is_fitted(modes) else "data"
+        attrs = {"variation": "fitted" if is_fitted(modes) else "data"}
 
     points, signs = np.asarray(modes["embedding"], np.float64), modes["signature"].values
-    total = signed_square(points - points.mean(axis=0), signs)
-    if total <= 1e-20 * np.vdot(points, points):
-        raise InputError(
-            "The squared distances between these samples add up to zero or less, so there is "
-            "nothing to explain. Check that the samples differ."
-        )
-    design = comparison.of_samples()
-    plain = Permuted(points, signs, design)
-    share, parts = plain.observed, [Permuted(points, signs, part) for part in comparison.parts()]
-    odds = share / (1 - share) if share < 1 else np.inf
-    tested = signed_square(design.tested_sums(points), signs)
+    statistic, tested, total = pseudo_f(points, signs, comparison.of_samples())
+    parts = [Permuted(points, signs, part) for part in comparison.parts()]
+    whose = "fitted" if attrs["variation"] == "fitted" else "data's"
     found = {
-        "statistic": (odds * design.residual_freedom / design.tested_freedom, "pseudo-F"),
-        "r_squared": (
-            np.clip(tested, 0, total) / (total + unfitted),
-            f"share of the {variation} variation".replace("data", "data's"),
-        ),
+        "statistic": (statistic, "pseudo-F"),
+        "r_squared": (tested / (total + unfitted), f"share of the {whose} variation"),
         "p_value": (_p_value(parts, permutations, seed, progress), "p-value"),
     }
-    facts = {"permutations": permutations, "divergence": divergence, "variation": variation}
+    attrs |= {"permutations": permutations, "divergence": divergence}
     return xr.Dataset(
         {name: ((), value, {"long_name": text}) for name, (value, text) in found.items()},
-        attrs={"test": "permanova", **comparison.attrs, **facts, **attrs},
+        attrs={"test": "permanova", **comparison.attrs, **attrs},
     )
 
 
@@ -105,7 +93,7 @@ def _modes(obj: xr.Dataset | xr.DataArray, divergence: str, pseudocount: float) 
         if kind_of(obj) == "embedding":
             return with_all_modes(obj)
     elif kind_of(obj) == "model" and divergence in ("model", "skl") and not pseudocount:
-        return exact_modes(obj)
+        return iskl(obj.reset_coords(drop=True), None)  # its metadata might clash with the modes'
     n_points = obj.sizes.get(f"{square_dim(obj)}_i") or obj.sizes.get("sample", _MOST_PAIRED)
     if n_points > _MOST_PAIRED:
         raise InputError(
@@ -114,11 +102,6 @@ def _modes(obj: xr.Dataset | xr.DataArray, divergence: str, pseudocount: float) 
         )
     options = replace(Options.of(pseudocount), quiet=True)
     return mds(obj, n_points, None if square_dim(obj) else divergence, options)
-
-
-def exact_modes(model: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    """Return the 2K modes that hold every symmetrised KL of a model, without its metadata."""
-    return iskl(model.reset_coords(drop=True), None)
 
 
 def _check(comparison: Comparison, holder: xr.Dataset) -> None:
@@ -155,6 +138,5 @@ def _p_value(parts: list[Permuted], permutations: int, seed: int, progress: bool
             bar.update(length)
             return int(np.sum(drawn >= least))
 
-        return (sum(map_here(count_as_large, range(0, permutations, size))) + 1) / (
-            permutations + 1
-        )
+        count = sum(map_here(count_as_large, range(0, permutations, size)))
+    return (count + 1) / (permutations + 1)

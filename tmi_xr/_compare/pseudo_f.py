@@ -8,6 +8,24 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array
 from tmi_xr._compare.least_squares import Design
+from tmi_xr._errors import InputError
+
+
+def pseudo_f(points: Array, signs: Array, design: Design) -> tuple[float, float, float]:
+    """Return F, and the tested and total sums of squares.
+
+    Distances that are not Euclidean can give a negative sum of squares, which counts as 0.
+    """
+    total = signed_square(design.centred(points), signs)
+    if total <= 1e-20 * np.vdot(points, points):
+        raise InputError(
+            "The squared distances between these samples add up to zero or less, so there is "
+            "nothing to explain. Check that the samples differ."
+        )
+    tested = np.clip(signed_square(design.tested_sums(points), signs), 0, total)
+    left = signed_square(design.residuals(points), signs)
+    odds = tested / (left - tested) if left > tested else np.inf if tested else 0.0
+    return odds * design.residual_freedom / design.tested_freedom, float(tested), float(total)
 
 
 class Permuted:
@@ -37,7 +55,6 @@ class Permuted:
         adding = sparse.csr_array((*moved, np.append(0, ends)), (len(ends), len(self._points)))
         sums = (adding @ self._points).reshape(count, -1, len(self._signs))
         known, tested = (signed_square(basis.T @ sums, self._signs) for basis in self._bases)
-        # Distances that are not Euclidean can give a negative sum of squares, which counts as 0.
         tested = np.maximum(tested, 0)
         return tested / np.where(tested, np.maximum(self.total - known, tested), 1)
 
