@@ -138,6 +138,13 @@ def test_coords_come_along_and_are_stored(model, tmp_path):
     xr.testing.assert_equal(tmi_xr.read(tmp_path / "topics.zarr"), found)
 
 
+def test_coords_with_the_results_own_names_get_a_prefix(model):
+    own = {"share": ("state", np.arange(50)), "prevalence": ("state", np.arange(50))}
+    found = model.assign_coords(own).tmi.topics(2).isel(sample=0).tmi.transform(TABLE)
+    assert found["state_share"].dims == found["state_prevalence"].dims == found["state"].dims
+    assert found["share"].shape == (300, 2)
+
+
 def test_bad_input_is_named(model):
     for call, message in [
         (lambda: TABLE.tmi.topics(3), "Call fit first"),

@@ -1,12 +1,15 @@
 """`TMI`, a scikit-learn transformer."""
 
 import warnings
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tmi_xr._arrays import Array, Rows
@@ -15,9 +18,10 @@ from tmi_xr._model import FAMILIES
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._tables.from_table import from_table
 
-_PLACING_SHARE = 0.8  # of the counts, in `score`
+_PLACING_SHARE = 0.8  # of the counts, in `score`: the share that `select` trains on
 
 
+@dataclass(eq=False, repr=False)
 class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turn rows of counts into λ, in a scikit-learn `Pipeline` or `GridSearchCV`.
 
@@ -47,44 +51,30 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     __module__ = "tmi_xr"  # so that a pickle does not name a private module
 
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        family: str = "gibbs",
-        weights: str = "total",
-        ridge: float | str = "auto",
-        pseudocount: float = 0,
-        baseline: bool = False,
-        dispersion: float | str = 0,
-        method: str = "auto",
-        tol: float | None = None,
-        max_iter: int = 1000,
-        random_state: int | np.random.RandomState | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.family = family
-        self.weights = weights
-        self.ridge = ridge
-        self.pseudocount = pseudocount
-        self.baseline = baseline
-        self.dispersion = dispersion
-        self.method = method
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_components: int = 10
+    _: KW_ONLY
+    family: str = "gibbs"
+    weights: str = "total"
+    ridge: float | str = "auto"
+    pseudocount: float = 0
+    baseline: bool = False
+    dispersion: float | str = 0
+    method: str = "auto"
+    tol: float | None = None
+    max_iter: int = 1000
+    random_state: int | np.random.RandomState | None = 0
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike | sparse.sparray, y: object = None) -> Self:
         """Fit the model to the rows of `X`. `y` is ignored."""
         self._fit(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: ArrayLike | sparse.sparray, y: object = None) -> Array:
         """Fit the model, and return the λ that the fit gave each row."""
         n_rows = self._fit(X)
         return self._coordinates(self.model_, n_rows)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: ArrayLike | sparse.sparray) -> Array:
         """Return λ for each row, with Y held fixed."""
         check_is_fitted(self)
         rows = self._checked(X, reset=False)
@@ -92,7 +82,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         placed = self._placed(table) if table else self.model_.isel(sample=[])
         return self._coordinates(placed, rows.shape[0])
 
-    def inverse_transform(self, X: Any) -> Array:
+    def inverse_transform(self, X: ArrayLike | sparse.sparray) -> Array:
         """Return q for each row of λ: shares in the Gibbs family, and rates in the Poisson."""
         check_is_fitted(self)
         points = check_array(X)
@@ -104,7 +94,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         at = xr.DataArray(points[:, : self.model_.sizes["component"]], dims=("row", "component"))
         return self.model_.tmi.reconstruct(at=at).values
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: ArrayLike | sparse.sparray, y: object = None) -> float:
         """Return the mean ln q of held-out counts, which is −ln(perplexity). Higher is better.
 
         Each row is placed by a random 80% of its counts and scored on the rest, so that more
@@ -118,12 +108,12 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             parts = scored.tmi.split(_PLACING_SHARE, rng=self._seed())
             filled = np.all([part.tmi.summary()["depth"] > 0 for part in parts], axis=0)
             placing, scored = (part.isel(sample=filled) for part in parts)
-        if not scored or not scored.sizes["sample"]:
+        if not placing or not placing.sizes["sample"]:
             raise InputError("These rows have too few counts to be scored. Pass more of them.")
         found = self._placed(placing).tmi.score(scored, refit=False)
         return -float(np.log(found["perplexity"]))
 
-    def _fit(self, X: Any) -> int:
+    def _fit(self, X: ArrayLike | sparse.sparray) -> int:
         options = self.get_params()
         wanted = whole_number("n_components", options.pop("n_components"))
         family = FAMILIES[one_of("family", self.family, FAMILIES)]
@@ -138,10 +128,10 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_iter_ = self.model_.attrs["n_iter"]
         return rows.shape[0]
 
-    def _checked(self, X: Any, **options: Any) -> Rows:
+    def _checked(self, X: ArrayLike | sparse.sparray, **options: int) -> Rows:
         return validate_data(self, X, accept_sparse="csr", ensure_non_negative=True, **options)
 
-    def _table(self, rows: Rows) -> Any:
+    def _table(self, rows: Rows) -> xr.Dataset | None:
         """Return the rows that hold something, labelled by position, or None."""
         if not len(filled := np.flatnonzero(rows.sum(axis=1))):
             return None
@@ -155,15 +145,13 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return self.model_.tmi.transform(table)
 
     def _coordinates(self, placed: xr.Dataset, n_rows: int) -> Array:
-        result, mean = (
-            np.zeros((n_rows, self._n_features_out)),
-            self.model_["intensive"].mean("sample"),
-        )
+        result = np.zeros((n_rows, self._n_features_out))
+        mean = self.model_["intensive"].mean("sample")
         result[:, : len(mean)] = mean
         result[placed["sample"].values, : len(mean)] = placed["intensive"].values
         return result
 
-    def _seed(self) -> Any:
+    def _seed(self) -> int | None:
         given = self.random_state
         return given.randint(2**31 - 1) if isinstance(given, np.random.RandomState) else given
 
@@ -171,7 +159,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags

@@ -74,7 +74,9 @@ def nearest(
     result["divergence"] = (dims, divergence, {"long_name": "symmetrised KL in nats"})
     if isinstance(query, xr.Dataset) and "unexplained" in query.data_vars:
         result["unexplained"] = query["unexplained"].variable.compute().set_dims(dims[0])
-    theirs = {f"neighbor_{name}": c for name, c in coords_at(points, dim, dims, places).items()}
+    theirs: dict[Hashable, xr.Variable] = {
+        f"neighbor_{name}": c for name, c in coords_at(points, dim, dims, places).items()
+    }
     return with_coords(with_coords(result, theirs, "neighbor"), metadata, dims[0])
 
 

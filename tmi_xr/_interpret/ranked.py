@@ -1,7 +1,6 @@
 """Results that list labels by rank, with the coords that those labels have."""
 
-from collections.abc import Collection, Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -16,20 +15,18 @@ def ranks(count: int) -> Array:
 
 def coords_at(
     source: xr.DataArray, dim: str, dims: tuple[str, ...], places: Array
-) -> dict[Any, Any]:
+) -> dict[Hashable, xr.Variable]:
     """Return the coords along `dim`, but for its labels, at an array of positions over `dims`."""
     coords = coords_over(source, dim).items()
-    return {
-        name: (dims, coord.values[places], coord.attrs) for name, coord in coords if name != dim
-    }
+    return {name: xr.Variable(dims, c.values[places], c.attrs) for name, c in coords if name != dim}
 
 
-def with_coords(result: xr.Dataset, coords: Mapping[Any, Any], prefix: str) -> xr.Dataset:
-    """Add a user's coords. One whose name is taken gets the prefix."""
+def with_coords(
+    result: xr.Dataset, coords: Mapping[Hashable, xr.Variable], prefix: str, *reserved: str
+) -> xr.Dataset:
+    """Add a user's coords. One whose name is taken, or `reserved`, gets the prefix."""
     for name, coord in coords.items():
-        result = result.assign_coords({_free(name, prefix, result.variables): coord})
+        while name in result.variables or name in reserved:
+            name = f"{prefix}_{name}"
+        result = result.assign_coords({name: coord})
     return result
-
-
-def _free(name: Hashable, prefix: str, taken: Collection[Hashable]) -> Hashable:
-    return _free(f"{prefix}_{name}", prefix, taken) if name in taken else name

@@ -14,8 +14,8 @@ from tmi_xr._model import Manifold
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import Model, as_model
 
-_MOST_CELLS = 2**28  # over which q is averaged; past it, samples are drawn
-_FEWEST_DRAWN = 10_000
+_MOST_CELLS = 2**28  # over which q is averaged, in a second or two; past it, samples are drawn
+_FEWEST_DRAWN = 10_000  # which give a mean to 1% of their spread
 _DIMS = ("component", "end", "rank")
 
 

@@ -25,7 +25,7 @@ from tmi_xr._schema.names import coords_over
 _MOST_TOPICS = 1_000  # since a sample's shares cost their square
 _MOST_CLUSTERED, _SAMPLES_A_TOPIC = 20_000, 50  # k-means sees the larger number, in seconds
 _SHARES_A_TASK = 2**14  # about a second's work
-_DIMS = ("topic", "rank")
+_DIMS, _ADDED_LATER = ("topic", "rank"), ("share", "prevalence", "coherence")
 
 
 def topics(
@@ -75,6 +75,7 @@ def transform_topics(
             "These topics lack the model that places new samples: they are a part of a result, or "
             "from release 0.1. Find them again with model.tmi.topics(n_topics)."
         )
+    found = found.drop_vars([name for name, coord in found.coords.items() if not coord.ndim])
     own = found[[name for name in found if str(name).startswith("tmi_")]]
     names = {name: str(name).removeprefix("tmi_") for name in {*own.variables, *own.dims}}
     model = own.rename(names | {"topic": "sample"})
@@ -95,7 +96,9 @@ def _listed(model: Model, members: list[Array], n_states: int) -> xr.Dataset:
         "mean": (_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
     }
     listed = xr.Dataset(variables, {"topic": np.arange(len(top)), "rank": ranks(top.shape[1])})
-    return with_coords(listed, coords_at(model.extensive, "state", _DIMS, top), "state")
+    return with_coords(
+        listed, coords_at(model.extensive, "state", _DIMS, top), "state", *_ADDED_LATER
+    )
 
 
 def _placing(model: Model, centres: Array, affine: Array) -> xr.Dataset:
@@ -120,7 +123,7 @@ def _with_shares(found: xr.Dataset, points: xr.DataArray, progress: bool | None)
         share=((dim, "topic"), share, {"long_name": "share of the topic"}),
         prevalence=("topic", share.mean(axis=0), {"long_name": "mean share"}),
     )
-    return with_coords(found, metadata, dim)
+    return with_coords(found, metadata, dim, *_ADDED_LATER)
 
 
 def _coherence(data: Samples, labels: Array) -> Array:

@@ -34,7 +34,7 @@ def new_batch(model: Model, data: TableOrTexts, min_df: float | None) -> xr.Data
         min_df = (Counting.of(model.extensive) or Counting()).min_df
     if (fewest := np.inf if min_df is None else fewest_texts(min_df, len(table))) > 1:
         table = without_rare_states(model, table, min_prevalence=fewest)
-    old, new = model.dataset.get_index("sample"), table.indexes["sample"]
+    old, new = model.intensive.indexes.get("sample", pd.Index([])), table.indexes["sample"]
     if are_positions(table) and new.astype(str).isin(old.astype(str)).any():
         last = int(pd.to_numeric(old, errors="coerce").max())
         table = table.assign_coords(sample=new + last + (new.min() == 0))

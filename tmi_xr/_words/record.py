@@ -24,7 +24,7 @@ class Counting:
 
     @property
     def attrs(self) -> dict[str, str]:
-        return {"tmi_words": json.dumps(asdict(self), default=sorted, ensure_ascii=False)}
+        return {"tmi_words": json.dumps(asdict(self), default=sorted)}
 
 
 def check_counted_alike(
