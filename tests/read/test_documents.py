@@ -54,11 +54,29 @@ def test_records_are_never_counted_as_plain_text(tmp_path, kind, options):
         tmi_xr.read(path, **options)
 
 
+def test_a_csv_file_of_sentences_is_plain_text(tmp_path):
+    path = text_file(tmp_path, "moon, moon orbit\ngoal\ngoal orbit\n", "t.csv")
+    assert tmi_xr.read(path, format="texts")["observed"].sum("state").values.tolist() == [3, 1, 2]
+
+
 def test_documents_without_ids_are_numbered(tmp_path):
     text = '{"name": "x", "body": "moon moon orbit"}\n\n{"name": "x"}\n{"body": "goal orbit"}\n'
     ds = tmi_xr.read(text_file(tmp_path, text), text="body", min_df=2)
     assert_table(ds, [[1], [0], [1]], [1, 2, 3], ["orbit"])
     assert ds["name"].values[:2].tolist() == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("body\nmoon moon orbit\ngoal orbit\ngoal goal moon\n", {"text": "body"}),
+        ("3\n3\n6\n1 2 2\n1 3 1\n2 1 1\n2 3 1\n3 1 2\n3 2 1\n", {}),
+    ],
+)
+def test_numbered_documents_can_be_added_to_a_model(tmp_path, text, options):
+    ds = tmi_xr.read(text_file(tmp_path, text), **options)
+    model = ds.tmi.fit(1, baseline=False, dispersion=0, ridge=1)
+    assert model.tmi.update(ds)["sample"].values.tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_cell_may_be_a_book(tmp_path):

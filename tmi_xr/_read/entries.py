@@ -15,7 +15,7 @@ from tmi_xr._read.formats.stream import Labels, Options, Piece, Pieces, check_sh
 from tmi_xr._read.inputs import Inputs
 from tmi_xr._schema.single_cell import with_suffixes
 
-BLOCK_ENTRIES = 2**21  # 32 MB: what `ingest` sorts and writes at a time
+BLOCK_ENTRIES = 2**20  # 16 MB: what `ingest` sorts and writes at a time
 _LARGEST_EXACT = 2**53  # of the whole numbers in a float
 _ENTRY = np.dtype([("sample", np.int32), ("state", np.int32), ("value", np.float64)])
 

@@ -39,10 +39,8 @@ class Join:
         if isinstance(given, Annotations):
             self._table = given.cells
         elif isinstance(given, pd.DataFrame):
-            index = given.index.to_flat_index()
-            self._table = given.set_axis(index.rename(index.name or "")).reset_index(
-                allow_duplicates=True
-            )
+            index = given.index.to_flat_index().rename(given.index.name or "")
+            self._table = given.set_axis(index).reset_index(allow_duplicates=True)
         else:
             raise InputError(
                 f"{self._what} must be a path or a DataFrame, not {type(given).__name__}."
@@ -55,12 +53,10 @@ class Join:
         ids = _keys(table.iloc[:, best])
         if not (used := ids.isin(keys)).any():
             raise self._no_match(ids, keys, across)
-        # The first column is kept if it is a file's and has a name, and is not the ids.
-        first = 0 if self._file and table.columns[0] else 1
-        frame, ids = (
-            table.iloc[used, [at for at in range(first, table.shape[1]) if at != best]],
-            ids[used],
-        )
+        # A frame's index, and a first column without a name, are no metadata.
+        start = 0 if self._file and table.columns[0] else 1
+        others = [at for at in range(start, table.shape[1]) if at != best]
+        frame, ids = table.iloc[used, others], ids[used]
         if repeated := set(frame.columns[frame.columns.duplicated()]) - {""}:
             raise InputError(
                 f"{self._origin}: these columns are repeated: {name_some(repeated)}. Rename them."
@@ -82,10 +78,11 @@ class Join:
     def _id_column(self, keys: pd.Index) -> int:
         """Of the index, the first column and those named as ids, find the one that fits best."""
         names, first = list(map(str, self._table.columns)), self._table.iloc[:, 0]
+        leading = 1 if self._file else 2  # a frame's index stands before its first column
         matches = {
             at: keys.isin(_keys(self._table.iloc[:, at])).sum()
             for at, name in enumerate(names)
-            if at <= (not self._file) or is_id_name(name)
+            if at < leading or is_id_name(name)
         }
         # The row numbers of R and pandas can match by accident: from 0, they are one row off.
         if len(matches) > 1 and not names[0] and all(str(cell).isdecimal() for cell in first):
@@ -134,6 +131,8 @@ def label_coords(labels: Labels, joins: dict[str, Join]) -> xr.Dataset:
     ds = xr.Dataset(coords={dim: _index(frame.index, dim) for dim, frame in frames.items()})
     for dim, frame in zip(frames, labels, strict=True):
         ds[dim].attrs.update(frame.attrs)  # such as how the words were counted
+    if isinstance(labels.samples.index, pd.RangeIndex):
+        ds["sample"].attrs["tmi_positions"] = 1  # the file only counts its samples
     return joined(_with_columns(ds, frames), joins)
 
 

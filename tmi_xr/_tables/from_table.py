@@ -17,7 +17,7 @@ from tmi_xr._schema.data import as_data, with_labels
 from tmi_xr._schema.long_form import LongForm, three_columns
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer, with_suffixes
 
-Labels = Iterable[Hashable] | Mapping[Any, Any] | None
+Labels = Iterable[Hashable] | Mapping[int, Hashable] | Mapping[Hashable, int] | None
 
 _DIMS = ("sample", "state")
 

@@ -22,12 +22,8 @@ _JSON = re.compile(r'\s*\[?\s*\{\s*(?:"|$)')
 
 def read_plain_texts(source: InputFile, options: Options) -> Stream:
     """Refuse a file of records, whose keys and metadata would be counted as words."""
-    if not source.is_folder():
-        tabular = re.search(r"\.(?:csv|tsv|parquet)(?:\.gz)?$", source.name, re.IGNORECASE)
-        if tabular or _is_json(source):
-            first = next(_frames(source, []), pd.DataFrame())
-            if len(first.columns) > 1 or _is_json(source):
-                raise _no_column(source, first)
+    if not source.is_folder() and (is_parquet(source) or _is_json(source) or _is_table(source)):
+        raise _no_column(source, next(_frames(source, []), pd.DataFrame()))
     return read_texts(source, options)
 
 
@@ -66,6 +62,15 @@ def _no_column(source: InputFile, frame: pd.DataFrame) -> InputError:
 
 def _is_json(source: InputFile) -> bool:
     return not is_parquet(source) and bool(_JSON.match(next(source.chunks(), (0, ""))[1]))
+
+
+def _is_table(source: InputFile) -> bool:
+    """Tell a CSV or TSV file with several columns from one that is a list of sentences."""
+    if not source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        return False
+    sheet = open_sheet(source, metadata_header)
+    widths = {len(cells) for cells in [sheet.header, *sheet.head]}
+    return sheet.delimiter != " " and len(widths) == 1 < len(sheet.header)
 
 
 def _frames(source: InputFile, names: list[str]) -> Iterator[pd.DataFrame]:

@@ -151,9 +151,8 @@ def read_bracken(source: InputFile, options: Options) -> Stream:
             sheet.header_line,
         )
     label, *texts = map(names.index, BRACKEN)
-    labels = yield from table(
-        sheet._replace(header=names), Layout([*samples], label, texts), "columns"
-    )
+    layout = Layout(list(samples), label, texts)
+    labels = yield from table(sheet._replace(header=names), layout, "columns")
     found = labels.states.reindex(columns=BRACKEN[1:]).astype(object)
     ranks = zip(map(_RANK_OF_CODE.get, found["taxonomy_lvl"]), found.index, strict=True)
     lineages = [_prefixed(rank, name) if rank else "" for rank, name in ranks]
