@@ -21,7 +21,7 @@ row, column = np.divmod(np.arange(784), 28)
 data = tmi_xr.from_table(pixels[chosen]).assign_coords(
     digit=("sample", digit[chosen]), row=("state", row), column=("state", column)
 )
-model = data.tmi.fit(2, weights="equal", ridge=0.01)
+model = data.tmi.fit(2, weights="equal", baseline=False, dispersion=0, ridge=0.01)
 
 # Any mix of the components fits as well. Take the energies of a typical nine and a typical six.
 typical = model["intensive"].groupby("digit").mean().sel(digit=[9, 6])

@@ -25,7 +25,8 @@ energies = xr.DataArray(
 fields = np.random.default_rng(0).uniform(-1, 1, (50, 2))  # H and J
 truth = tmi_xr.make_model(fields, energies)
 
-model = truth.tmi.reconstruct().tmi.fit(2, ridge=0).tmi.align(energies)
+distributions = truth.tmi.reconstruct()
+model = distributions.tmi.fit(2, baseline=False, dispersion=0, ridge=0).tmi.align(energies)
 angle = subspace_angles(model["extensive"].values.T, energies.values.T).max()
 print(f"Largest angle between the fitted and the true energies: {angle:.1e} radians")
 

@@ -52,7 +52,8 @@ def exact(n_samples=10_000):
 
 
 def hmp():
-    model = tmi_xr.read(DATA / "corpora" / "hmp.biom").tmi.fit(N_COMPONENTS, progress=False)
+    table = tmi_xr.read(DATA / "corpora" / "hmp.biom")
+    model = table.tmi.fit(N_COMPONENTS, baseline=False, dispersion=0, ridge=3, progress=False)
     count = model.sizes["sample"] // 3
     slow, expected = timed(model.tmi.inpca)
     fast, found = timed(lambda: model.tmi.inpca(landmarks=count))

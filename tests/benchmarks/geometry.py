@@ -18,12 +18,12 @@ from tests.reference import geometry as literal
 
 
 def digits_model(n_components, digits=range(10)):
-    """Fit 500 MNIST digits with the default settings."""
+    """Fit the paper's model to 500 MNIST digits."""
     pixels, digit = mnist_data()
     chosen = np.random.default_rng(0).choice(np.flatnonzero(np.isin(digit, digits)), 500, False)
     row, col = np.divmod(np.arange(784), 28)
     data = tmi_xr.from_table(pixels[chosen]).assign_coords(row=("state", row), col=("state", col))
-    return data.tmi.fit(n_components)
+    return data.tmi.fit(n_components, baseline=False, dispersion=0, ridge=3)
 
 
 def fisher(n_samples=100_000):
@@ -74,7 +74,7 @@ def against_appendix_c(model, weights, dynamics):
 
 def hmp(max_iter=1000):
     data = tmi_xr.read(DATA / "corpora" / "hmp.biom")
-    model = data.tmi.fit(10, max_iter=max_iter)
+    model = data.tmi.fit(10, baseline=False, dispersion=0, ridge=3, max_iter=max_iter)
     tree = DATA / "corpora" / "greengenes97.nwk.gz"
     building, graph = timed(lambda: tmi_xr.state_graph(model, tree=tree))
     seconds, metric = timed(lambda: model.tmi.metric(dynamics=tmi_xr.Dynamics(graph=graph)))

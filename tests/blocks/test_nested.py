@@ -15,6 +15,7 @@ from sklearn.model_selection import GridSearchCV
 import tmi_xr
 
 COUNTS = np.random.default_rng(0).poisson(3, (30, 8))
+SETTINGS = {"baseline": False, "dispersion": 0, "ridge": 3, "tol": 1e-2}
 PATIENCE = 120  # seconds, for a machine that has to compile the kernels first
 pytestmark = [
     # Dask's own sockets and threads outlive a cluster by a moment.
@@ -28,7 +29,7 @@ def analyse(ds):
         ds.tmi.save(f"{folder}/table.zarr")
         stored = tmi_xr.read(f"{folder}/table.zarr").values()
         total = sum(float(variable.sum()) for variable in stored)
-    model = ds.tmi.fit(2, tol=1e-2)
+    model = ds.tmi.fit(2, **SETTINGS)
     q = model.tmi.reconstruct().values
     shares = model.tmi.topics(2)["share"].values
     return np.concatenate([[total], q.ravel(), shares.ravel()])
@@ -85,7 +86,9 @@ class TestWithOneWorkerThread:
     def test_a_grid_search_ends(self, client):
         def search(backend):
             with joblib.parallel_config(backend):
-                grid = GridSearchCV(tmi_xr.TMI(tol=1e-2), {"n_components": [1, 2]}, cv=2, n_jobs=2)
+                grid = GridSearchCV(
+                    tmi_xr.TMI(**SETTINGS), {"n_components": [1, 2]}, cv=2, n_jobs=2
+                )
                 return grid.set_params(refit=False).fit(COUNTS).cv_results_["mean_test_score"]
 
         found = ThreadPoolExecutor(1).submit(search, "dask").result(PATIENCE)

@@ -179,7 +179,8 @@ def test_joined_stores_are_fitted_and_saved_sparse(tmp_path):
     joined.tmi.save(tmp_path / "joined.zarr")
     assert view_of(tmi_xr.read(tmp_path / "joined.zarr")) is not None
     xr.testing.assert_equal(tmi_xr.read(tmp_path / "joined.zarr"), joined.compute())
-    fits = [table.tmi.fit(2)["intensive"] for table in (joined, joined.compute())]
+    settings = {"baseline": False, "dispersion": 0, "ridge": 3}
+    fits = [table.tmi.fit(2, **settings)["intensive"] for table in (joined, joined.compute())]
     xr.testing.assert_allclose(*fits, atol=1e-6)
 
 

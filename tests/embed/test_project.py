@@ -92,7 +92,7 @@ def test_new_points_land_by_the_formula():
 
 def test_data_go_through_the_reference_model():
     data = sparse_counts(20)
-    fitted = data.tmi.fit(2, progress=False)
+    fitted = data.tmi.fit(2, baseline=False, dispersion=0, ridge=3)
     embedding = fitted.tmi.iskl()
     expected = embedding.tmi.project(fitted.tmi.transform(data[:4]), fitted)
     assert_same_place(embedding.tmi.project(data[:4], fitted), expected)

@@ -26,7 +26,7 @@ def random_model(k=3, shape=(3, 4), n=6, family="gibbs", seed=0, scale=0.7):
 def fitted_with_baseline(family="gibbs"):
     counts = np.random.default_rng(0).poisson(200 * q_of(random_model(n=30)))
     data = tmi_xr.from_table(counts)
-    return data, data.tmi.fit(2, family=family, baseline=True)
+    return data, data.tmi.fit(2, family=family, baseline=True, dispersion=0, ridge=3)
 
 
 def q_of(model):
