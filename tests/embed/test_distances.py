@@ -75,7 +75,6 @@ def test_hellinger_has_no_time_like_mode():
     assert (positive().tmi.inpca(99, replicas=1)["signature"] == 1).all()
 
 
-@pytest.mark.usefixtures("blocks")
 @pytest.mark.parametrize("kind", KINDS[:3])
 @pytest.mark.parametrize("n", [14, 150])
 def test_pseudocount_on_sparse_and_dense_rows_alike(kind, n):
@@ -83,7 +82,7 @@ def test_pseudocount_on_sparse_and_dense_rows_alike(kind, n):
     counts[:2] += 1
     expected = squared_distances(distributions(counts, 0.5), kind)
     tables = [tmi_xr.from_table(sparse.csr_array(counts)), labelled(counts)]
-    with dask.config.set({"tmi.block-cells": 3000} if n > 14 else {}):
+    with dask.config.set({"tmi.block-cells": 20 * n}):
         for table in tables:
             close(intervals(table.tmi.mds(999, divergence=kind, pseudocount=0.5)), expected)
             close(table.tmi.divergence(kind, pseudocount=0.5), expected)

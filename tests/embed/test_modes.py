@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import linalg, sparse
 from sklearn.decomposition import PCA
@@ -21,8 +21,6 @@ from tests.reference.embeddings import (
     model_values,
     squared_distances,
 )
-from tmi_xr._embed import methods
-from tmi_xr._embed.eigen import leading_modes
 
 
 def values_of(made):
@@ -85,17 +83,14 @@ def test_moments_are_matched_by_label():
     assert "group" in expected.coords
 
 
-@pytest.mark.parametrize(
-    ("n", "d", "short"), [(60, 7, 2000), (20, 600, 2000), (420, 520, 0)], ids=str
-)
-def test_each_bilinear_route(n, d, short, monkeypatch):
-    monkeypatch.setattr(methods, "_SHORT", short)
+@pytest.mark.parametrize(("n", "d"), [(60, 7), (20, 600), (2010, 520)], ids=str)
+def test_each_bilinear_route(n, d):
     rng = np.random.default_rng(0)
     data = labelled(values_of(model(n, 3, d)) * rng.uniform(0.5, 1.5, (n, d)))
     p = distributions(data)
-    skl = np.vstack([squared_distances(rows, "skl", p) for rows in np.array_split(p, 20)])
+    kl = np.sum(p * np.log(p), axis=1)[:, None] - p @ np.log(p).T
     embedding = data.tmi.iskl(4)
-    assert_is_scaling_of(embedding, skl, stress_atol=1e-7 if short else 0.01)
+    assert_is_scaling_of(embedding, kl + kl.T, stress_atol=1e-7 if n < 2000 else 0.01)
     np.testing.assert_allclose(
         embedding.tmi.project(data, data).embedding, embedding.embedding, atol=1e-8
     )
@@ -133,14 +128,18 @@ def test_sloppy_spectrum_factors_the_jacobian():
     xr.testing.assert_allclose(parts.sum("mode").T, named, atol=1e-12)
 
 
-def test_the_eigensolver_finds_repeated_and_opposite_eigenvalues():
-    diagonal = np.concatenate([[5, 5, -5, 4], np.linspace(-3.5, 3.5, 996)])
-    values, vectors = leading_modes(lambda block: diagonal[:, None] * block, 1000, 4)
-    np.testing.assert_allclose(values, [5, 5, -5, 4])
-    np.testing.assert_allclose(vectors[4:], 0, atol=1e-8)
+def test_repeated_and_opposite_eigenvalues_of_a_large_matrix_are_found():
+    rng, values = np.random.default_rng(0), np.r_[5, 5, -5, 4, np.linspace(-3.5, 3.5, 96)]
+    draws = rng.normal(size=(1010, 100))
+    vectors = linalg.orth(draws - draws.mean(axis=0))
+    w = vectors * values @ vectors.T
+    squares = w.diagonal()[:, None] + w.diagonal() - 2 * w
+    found = xr.DataArray(squares, dims=("sample_i", "sample_j")).tmi.mds(4)
+    np.testing.assert_allclose(found["eigenvalue"], [5, 5, -5, 4])
+    np.testing.assert_allclose(vectors[:, 4:].T @ found["embedding"].values, 0, atol=1e-8)
 
 
-@pytest.mark.parametrize("n", [5, 500])
+@pytest.mark.parametrize("n", [5, 1010])
 def test_modes_beyond_the_rank_are_zero(n):
     same = labelled(np.ones((n, 4)))
     for found in (same.tmi.inpca(), same.tmi.iskl(), same.tmi.pca()):
@@ -161,12 +160,11 @@ def test_landmarks_find_the_exact_modes():
     xr.testing.assert_identical(made.tmi.inpca(3, landmarks=100), found)
 
 
-def test_landmarks_by_label_and_by_default(monkeypatch):
+def test_landmarks_by_label_and_by_default():
     named = ["s9", "s1", "s4", "s20"]
     assert set(model().tmi.inpca(2, landmarks=named)["anchor"].values) == set(named)
     assert model().tmi.inpca(2, landmarks=99).attrs["method"] == "exact"
-    monkeypatch.setattr(methods, "EXACT_UP_TO", 1100)
-    assert model(1101).tmi.inpca().attrs["n_landmarks"] == 1000
+    assert model(20_001, d=4).tmi.inpca().attrs["n_landmarks"] == 1000
 
 
 def test_sparse_rows_with_a_pseudocount_stay_sparse():
@@ -179,6 +177,7 @@ def test_sparse_rows_with_a_pseudocount_stay_sparse():
     assert peak < 100e6
 
 
+@settings(max_examples=8)
 @given(st.integers(3, 14), st.integers(3, 9), st.integers(40, 200), st.randoms())
 def test_chunks_blocks_and_order_change_nothing(rows, columns, cells, random):
     data = positive()

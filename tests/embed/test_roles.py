@@ -6,6 +6,7 @@ import xarray as xr
 from scipy.special import softmax
 
 import tmi_xr
+from tests.reference.embeddings import distributions, intervals, squared_distances
 from tmi_xr import InputError
 from tmi_xr._cli import main
 
@@ -121,18 +122,8 @@ def test_the_command_takes_the_dims_and_checks_labels_first(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("kind", ["skl", "euclidean"])
-@pytest.mark.parametrize("n_samples", [6, 90])  # by all pairs, and by the features
-def test_small_pieces_give_the_same_embedding(kind, n_samples, monkeypatch):
-    values = np.random.default_rng(0).gamma(2, size=(n_samples, 40))
-    table = xr.DataArray(values, dims=("sample", "state"))
-    expected = table.tmi.mds(2, divergence=kind)["embedding"]
-    for name, value in {
-        "_embed.divergences._SLAB": 7,
-        "_embed.divergences._CACHE_CELLS": 1,
-        "_embed.pairwise._SMALL_CELLS": 1,
-        "_embed.factored._DENSE_CELLS": 100,
-        "_embed.methods._NARROW": 1,
-        "_embed.methods._SHORT": 50,
-    }.items():
-        monkeypatch.setattr(f"tmi_xr.{name}", value)
-    np.testing.assert_allclose(table.tmi.mds(2, divergence=kind)["embedding"], expected, atol=1e-9)
+def test_rows_so_long_that_they_are_summed_in_pieces(kind):
+    values = np.random.default_rng(0).gamma(2, size=(5, 40_000))
+    found = xr.DataArray(values, dims=("sample", "state")).tmi.mds(4, divergence=kind)
+    expected = squared_distances(distributions(values) if kind == "skl" else values, kind)
+    np.testing.assert_allclose(intervals(found), expected, rtol=1e-9, atol=1e-9)

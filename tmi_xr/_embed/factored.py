@@ -9,7 +9,7 @@ from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._embed import eigen, scaling
-from tmi_xr._embed.divergences import Divergence
+from tmi_xr._embed.divergences import Divergence, quadratic_form
 from tmi_xr._embed.scaling import Modes
 from tmi_xr._errors import InputError
 from tmi_xr._model import Manifold
@@ -17,7 +17,7 @@ from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.model import Model
 
 _DENSE_CELLS = 2**19  # in a block of dense rows, whose features are several times its size
-_PROBES = 32  # they estimate ‖W‖² and the trace to a percent or two
+_PROBES = 32  # they estimate the explained stress to about 0.01
 
 
 def need_memory(n_floats: float, what: str, fix: str) -> None:
@@ -58,12 +58,12 @@ def iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Mo
         return result - result.mean(axis=0)
 
     values, vectors = eigen.leading_modes(w_times, len(samples), n_modes)
-    # All of ‖W‖² would cost N² or d². Random probes estimate the rest of it, and of the trace.
+    # All of ‖W‖² would cost N² or d², so random probes estimate the rest of it.
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(samples), _PROBES))
-    probes -= vectors @ (vectors.T @ probes)
-    images = w_times(probes)
-    rest, inertia = np.sum(images**2) / _PROBES, values.sum() + np.vdot(probes, images) / _PROBES
-    del probes, images
+    rest = np.sum(w_times(probes - vectors @ (vectors.T @ probes)) ** 2) / _PROBES
+    del probes
+    mean = transposed_times(samples, divergence, np.full((len(samples), 1), 1 / len(samples)))
+    inertia = sum(compute(samples.tasks(_blocks(samples), _trace, divergence, shared(mean.T))))
     if divergence.metric:
         inertia += eigen.estimated_negative_sum(w_times, len(samples))
     spectrum = eigen.Spectrum(values, vectors, rest, inertia)
@@ -95,6 +95,11 @@ def _times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) 
 
 def _transposed(rows: Rows, reading: Reading, divergence: Divergence, vectors: Array) -> Array:
     return (vectors.T @ divergence.features(rows, reading)).T
+
+
+def _trace(rows: Rows, reading: Reading, divergence: Divergence, mean: Array) -> float:
+    features = divergence.features(rows, reading)
+    return quadratic_form(mean, features, halves=divergence.kind == "skl").sum()
 
 
 def _triangle(rows: Rows, reading: Reading, divergence: Divergence) -> Array:
