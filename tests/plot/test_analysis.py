@@ -19,7 +19,7 @@ def study():
         site=("sample", ["gut", "skin", "nose"] * 20),
         genus=("state", ["Blautia"] * 29 + [""]),
     )
-    return table, table.tmi.fit(2, baseline=True)
+    return table, table.tmi.fit(2, baseline=True, dispersion=0, ridge=3)
 
 
 def parts(plot, kind):
@@ -37,8 +37,9 @@ def test_loss(study):
 
 
 def test_the_k_curve_marks_the_best(study):
-    result = study[0].tmi.select([1, 2, 3], baseline=True)
-    dots, best = parts(result.tmi.plot.perplexity(), hv.Scatter)
+    result = study[0].tmi.select([1, 2, 3], holdout="counts", baseline=True, dispersion=0, ridge=3)
+    plot = result.tmi.plot.perplexity()
+    (dots,), (best,) = parts(plot, hv.Points), parts(plot, hv.Scatter)
     np.testing.assert_array_equal(dots["perplexity"], result["perplexity"])
     assert best["n_components"].tolist() == [2]
     with pytest.raises(InputError, match="select"):
@@ -86,7 +87,7 @@ def test_lambda_over_time_has_a_sorted_line_for_each_subject(study):
     lines = parts(model.tmi.plot.over_time("day", by="subject", components=[1]), hv.Curve)
     for subject, line in enumerate(lines):
         expected = model["intensive"].values[subject::2, 1][::-1]
-        np.testing.assert_array_equal(line["lambda_1"][:-1], expected)
+        np.testing.assert_array_equal(line["lambda_1"], expected)
     assert len(lines) == 2
     with pytest.raises(InputError, match="numbers or dates"):
         model.tmi.plot.over_time("site")
@@ -125,7 +126,7 @@ def test_figures_for_a_paper_keep_their_labels(study):
     assert {str(sample), "10"} <= in_matplotlib(lambda: plot.observed_vs_fitted(table, sample))
     assert "λ 1" in in_matplotlib(lambda: plot.over_time("day", by="subject"))
     assert "objective" in in_matplotlib(plot.loss)
-    chosen = table.tmi.select([2, 5], holdout="cells", baseline=True, tol=1e-3)
+    chosen = table.tmi.select([2, 5], holdout="cells", baseline=True, dispersion=0, tol=1e-3)
     assert "best K" in in_matplotlib(chosen.tmi.plot.perplexity)
 
 

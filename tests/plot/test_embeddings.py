@@ -14,8 +14,6 @@ from scipy import stats
 
 from tests.embed.tables import model, positive
 from tmi_xr import InputError
-from tmi_xr._plot import style
-from tmi_xr._plot.colors import coloring
 
 ODD = ["<b>bold</b>", "$$x^2$$", "{a} @b", None, "&amp;"]
 ODD_NAME = "a/b {c} <i>"
@@ -77,8 +75,19 @@ def test_numbers_and_dates_get_a_colour_bar(embedding):
 
 
 def test_a_dataarray_of_colours_is_matched_by_label(embedding):
-    found = coloring(embedding, embedding["depth"][::-1])
-    np.testing.assert_array_equal(found.values, embedding["depth"])
+    [points] = drawn(render(embedding.tmi.plot.embedding(color=embedding["depth"][::-1])), Scatter)
+    np.testing.assert_array_equal(points["color"], embedding["depth"])
+
+
+def test_close_numbers_are_not_merged_into_one_shape(embedding):
+    days = embedding.assign_coords(day=("sample", 20110101.0 + np.arange(25) % 2))
+    assert legend_of(render(days.tmi.plot.embedding(marker="day"))) == ["20110101", "20110102"]
+
+
+def test_a_value_that_names_a_colour_and_a_shape_gets_both_entries(embedding):
+    halves = embedding.assign_coords(half=("sample", np.arange(25) % 2))
+    figure = render(halves.tmi.plot.embedding(color="group", marker="half", ellipses=True))
+    assert legend_of(figure) == ["0", "1", "2", " ", "half", "0", "1"]
 
 
 def test_users_text_is_inert(embedding):
@@ -92,13 +101,12 @@ def test_users_text_is_inert(embedding):
     scene = hv.render(
         embedding.tmi.plot.embedding(color=ODD_NAME, modes=(0, 1, 2)), backend="plotly"
     )
-    texts = [text for trace in scene["data"] for text in (trace["name"], *trace["hovertext"])]
+    texts = [
+        text for trace in scene["data"] for text in (trace["name"], *trace["hovertext"]) if text
+    ]
     texts.append(scene["layout"]["legend"]["title"]["text"])
-    assert len(texts) == 5 + 25 + 1
+    assert len(texts) == 2 * 5 + 25 + 1
     assert not re.search(r"</?[bi]>|\$|&amp;", " ".join(texts))
-
-    titled = style.styled(hv.Curve([1, 2]), title=style.title("{a} }"))
-    assert render(titled).title.text == "{a} }"
 
 
 def test_trajectories_join_each_group_in_order(embedding):
@@ -108,8 +116,7 @@ def test_trajectories_join_each_group_in_order(embedding):
 
 
 def test_markers_and_ellipses(embedding):
-    style.ready("matplotlib")
-    style.ready("plotly")
+    hv.extension("bokeh", "matplotlib", "plotly")
     plot = embedding.tmi.plot.embedding(color="group", marker="body-site", ellipses=True)
     figure, sites = render(plot), ["day 2", "day 10", "(missing)"]
     assert legend_of(figure) == ["0", "1", "2", " ", "body-site", *sites]
@@ -141,7 +148,8 @@ def test_new_points_share_one_legend_and_take_no_old_colour(as_image, monkeypatc
     [legend] = figure.legend
     shades = [item.renderers[0].glyph.fill_color for item in legend.items]
     assert legend_of(figure) == ["b", "c", "a", "new points"]
-    assert shades[:2] == list(coloring(modes, "site").palette.values())
+    alone = render(modes.tmi.plot.embedding(color="site")).legend[0]
+    assert shades[:2] == [item.renderers[0].glyph.fill_color for item in alone.items]
     assert len(set(shades)) == 4
     [points] = [data for data in drawn(figure, Scatter) if "rim" in data]
     np.testing.assert_array_equal(points["mode_1"][points["rim"] > 0], placed["embedding"][:, 1])
@@ -158,12 +166,13 @@ def test_three_modes(embedding):
     scene = figure["layout"]["scene"]
     scales = [np.ptp(scene[f"{n}axis"]["range"]) / scene["aspectratio"][n] for n in "xyz"]
     np.testing.assert_allclose(scales, scales[0])
-    assert len(drawn(render(plot), Scatter)[0]["across"]) == 25
+    assert [len(d["across"]) for d in drawn(render(plot), Scatter) if "across" in d] == [25]
 
 
 def test_a_model_shows_its_lambda():
     figure = render(model().tmi.plot.embedding(color="group", modes=(2, 0)))
-    np.testing.assert_array_equal(drawn(figure, Scatter)[0]["lambda_2"], model().intensive[:, 2])
+    [points] = [data for data in drawn(figure, Scatter) if "color" in data]
+    np.testing.assert_array_equal(points["lambda_2"], model().intensive[:, 2])
     assert figure.xaxis.axis_label == "λ 2"
     for few in (model(k=1), model().isel(sample=0)):
         assert drawn(render(few.tmi.plot.embedding(color="group")), Scatter)
@@ -173,11 +182,10 @@ def test_a_model_shows_its_lambda():
 def test_pairs_and_spectrum(embedding):
     assert len(drawn(render(embedding.tmi.plot.pairs(4, color="depth")), Scatter)) == 6
     shown = drawn(render(embedding.tmi.plot.spectrum()), Scatter)
-    [sizes] = [data for data in shown if "kind" in data]
+    stress, sizes = sorted([d for d in shown if "mode" in d], key=lambda d: "size" in d)
     np.testing.assert_array_equal(sizes["size"], abs(embedding["eigenvalue"]))
-    assert ["time" in kind for kind in sizes["kind"]] == (embedding.signature < 0).values.tolist()
-    for data in shown:
-        np.testing.assert_array_equal(data["stress"], embedding["explained_stress"])
+    assert ["time" in kind for kind in sizes["color"]] == (embedding.signature < 0).values.tolist()
+    np.testing.assert_array_equal(stress["stress"], embedding["explained_stress"])
 
 
 def test_many_points_are_rasterised(embedding, monkeypatch):

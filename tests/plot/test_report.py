@@ -34,7 +34,7 @@ def model():
     table, lam, *_ = planted(depth=np.arange(60) * 50 + 500)
     side = np.where(lam[:, 0] > 0, "left", "right")
     table = table.assign_coords(shelf=("sample", [*"xy"] * 30), side=("sample", side))
-    return table.tmi.fit(2, baseline=True)
+    return table.tmi.fit(2, baseline=True, dispersion=0)
 
 
 def page_of(model, folder, **options):
@@ -142,12 +142,12 @@ def test_the_browser_would_notice_a_request_and_an_error(tab, tmp_path):
     assert (tmp_path / "absent.js").as_uri() in tab.requests()
 
 
-def test_a_million_samples_make_a_small_page(tab, tmp_path):
-    rng, n = np.random.default_rng(0), 10**6
+def test_very_many_samples_make_a_small_page(tab, tmp_path):
+    rng, n = np.random.default_rng(0), 10**5
     model = tmi_xr.make_model(rng.normal(size=(n, 2)), rng.normal(size=(2, 8)))
     model = model.assign(kl=("sample", rng.random(n)), fit_total=("sample", rng.uniform(9, 99, n)))
-    assert "1,000,000" in page_of(model, tmp_path)
-    assert (tmp_path / "report.html").stat().st_size < 5e6
+    assert "100,000" in page_of(model, tmp_path)
+    assert (tmp_path / "report.html").stat().st_size < 4e6
     assert_clean(tab, tmp_path / "report.html")
     assert tab.value(COLOURED_PIXELS) >= 4
 

@@ -1,13 +1,16 @@
 """Showing results to others: tables, ordinations and the report."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._store import location_of
+from tmi_xr._store import StorageOptions, location_of
+
+if TYPE_CHECKING:
+    from tmi_xr._plot.style import Plot
 
 
 class PresentingMethods(Methods):
@@ -17,7 +20,7 @@ class PresentingMethods(Methods):
         *,
         format: str = "tsv",
         overwrite: bool = False,
-        storage_options: Mapping[str, Any] | None = None,
+        storage_options: StorageOptions = None,
         progress: bool | None = None,
     ) -> list[str]:
         """Write this result or table as flat files, for a spreadsheet or R. Return their paths.
@@ -54,7 +57,7 @@ class PresentingMethods(Methods):
         label: str | None = None,
         title: str | None = None,
         overwrite: bool = False,
-        storage_options: dict[str, Any] | None = None,
+        storage_options: StorageOptions = None,
         progress: bool | None = None,
     ) -> None:
         """Write one HTML page about this model, which works offline and needs no data.
@@ -94,13 +97,13 @@ class PresentingPlots(Methods):
         self,
         *,
         color: str | xr.DataArray | None = None,
-        modes: Sequence[Any] | None = None,
+        modes: Sequence[Hashable] | None = None,
         hover: str | Sequence[str] | None = None,
         trajectory: bool | str | None = None,
         marker: str | xr.DataArray | None = None,
         ellipses: bool = False,
         new: xr.Dataset | None = None,
-    ) -> Any:
+    ) -> "Plot":
         """Draw an embedding at equal aspect, with time-like axes in red. Of a model, draw its λ.
 
         An axis shows its eigenvalue's share of the sum of the positive ones, as in PCoA.
@@ -129,8 +132,7 @@ class PresentingPlots(Methods):
         """
         from tmi_xr._plot.embedding import embedding
 
-        marks: dict[str, Any] = {"color": color, "marker": marker, "hover": hover}
-        return embedding(self._obj, modes, new, trajectory=trajectory, ellipses=ellipses, **marks)
+        return embedding(self._obj, color, modes, hover, trajectory, marker, ellipses, new)
 
     def pairs(
         self,
@@ -139,13 +141,13 @@ class PresentingPlots(Methods):
         color: str | xr.DataArray | None = None,
         hover: str | Sequence[str] | None = None,
         trajectory: bool | str | None = None,
-    ) -> Any:
+    ) -> "Plot":
         """Draw each pair of the first `n_modes` modes, all to one scale. See `embedding`."""
         from tmi_xr._plot.embedding import pairs
 
-        return pairs(self._obj, n_modes, color=color, hover=hover, trajectory=trajectory)
+        return pairs(self._obj, n_modes, color, hover, trajectory)
 
-    def spectrum(self, *, log: bool = True) -> Any:
+    def spectrum(self, *, log: bool = True) -> "Plot":
         """Draw each mode's `|eigenvalue|` with its sign, beside the explained stress.
 
         With `log`, the eigenvalues' axis is logarithmic, and modes that are zero are not on it.

@@ -1,29 +1,30 @@
-"""Points in a plane at equal aspect, with their trajectories and ellipses."""
+"""What a scatter shows, whichever back end draws it: its axes, and how each point looks."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import holoviews as hv
 import numpy as np
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._plot import points, style
-from tmi_xr._plot.colors import Coloring
-from tmi_xr._plot.ellipses import ellipses
-from tmi_xr._plot.key import legend_of
-from tmi_xr._plot.marks import Marks
-from tmi_xr._plot.points import scatter
+from tmi_xr._plot import text
+from tmi_xr._plot.colors import Coloring, categories
+from tmi_xr._plot.style import GREY
 
-THINNEST = 0.4  # the shortest side of a plot, as a share of the longest
-_INCHES = 6  # of a square figure for print
+RIM, NEW, CLEAR, _SLATE = "black", "new points", "#ffffff00", "#707070"
+_NEW_SIZE, _SMALLEST_NEW = 1.3, 7  # a multiple of the others', and pixels, at which a rim shows
 
 
 class Axis(NamedTuple):
-    name: str
+    name: str  # a plain identifier, by which plots share an axis
     label: str
     values: Array
     time_like: bool = False
+
+    @property
+    def dim(self) -> hv.Dimension:
+        return text.dimension(self.name, self.label)
 
     @property
     def span(self) -> float:
@@ -34,131 +35,104 @@ class Axis(NamedTuple):
         return middle - span / 2, middle + span / 2
 
 
+class Shape(NamedTuple):
+    bokeh: str
+    matplotlib: str
+    plotly: str
+    plotly_3d: str  # which has few
+    scale: float = 1  # makes it look as large as a circle
+
+
+_SHAPES = (
+    Shape("circle", "o", "circle", "circle"),
+    Shape("triangle", "^", "triangle-up", "diamond", 1.3),
+    Shape("square", "s", "square", "square"),
+    Shape("diamond", "d", "diamond-tall", "x", 1.4),
+    Shape("plus", "P", "cross", "cross", 1.2),
+    Shape("inverted_triangle", "v", "triangle-down", "circle-open", 1.3),
+    Shape("star", "*", "star", "diamond-open", 1.4),
+    Shape("hex", "H", "hexagon2", "square-open"),
+)
+
+
+class Marks(NamedTuple):
+    """The shapes of points, and the rim of new ones."""
+
+    new: Array  # whether each point is
+    places: Array  # of each point's shape in `_SHAPES`
+    name: str = ""  # of the coord that gives the shapes
+    categories: Sequence[str] = ()  # in the order of their shapes
+
+    def symbols(self, backend: str) -> Array:
+        return np.array([getattr(shape, backend) for shape in _SHAPES], object)[self.places]
+
+    def sizes(self, size: float) -> Array:
+        scales = np.array([shape.scale for shape in _SHAPES])[self.places]
+        return scales * np.where(self.new, max(_NEW_SIZE * size, _SMALLEST_NEW), size)
+
+
+def marks_of(name: str, raw: Array, new: Array) -> Marks:
+    """Give each category in `raw` a shape."""
+    values, ordered = categories(raw, int(np.sum(~new)))
+    if len(ordered) > len(_SHAPES):
+        raise InputError(
+            f"marker= has {len(_SHAPES)} shapes, and {name!r} has {len(ordered):,} values. Show it "
+            "with color= or hover=, or merge some values."
+        )
+    return Marks(
+        new, np.argmax(values[:, None] == np.array(ordered, object), axis=1), name, ordered
+    )
+
+
+class Entry(NamedTuple):
+    """A line of a legend."""
+
+    label: str
+    shade: str = CLEAR  # as a heading is
+    shape: Shape = _SHAPES[0]
+    rim: str = CLEAR
+
+
 class Cloud(NamedTuple):
-    """All about the points but where they lie."""
+    """All about some points but where they lie."""
 
-    color: Coloring | None
-    hover: dict[str, Array]
-    lines: list[Array]  # the positions along each trajectory
+    color: Coloring | None = None
+    hover: Mapping[str, Array] = {}  # by heading
     marks: Marks | None = None
-    ellipses: bool = False
+    lines: Sequence[Array] = ()  # the positions along each trajectory
+    has_key: bool = True  # whether to show the legend or colour bar
 
-    def take(self, rows: Array) -> "Cloud":
-        """Return some of the points, without lines."""
-        hover = {heading: values[rows] for heading, values in self.hover.items()}
-        color, marks = (part and part.take(rows) for part in (self.color, self.marks))
-        return Cloud(color, hover, [], marks)  # type: ignore[arg-type]
-
-    def strokes(self, *axes: Axis) -> dict[str, Array]:
-        """Return the trajectories of each colour as one line, with NaN where the pen lifts."""
-        places = np.column_stack([axis.values for axis in axes])
-        pieces: dict[str, list[Array]] = {}
+    def strokes(self, *axes: Axis, plain: str = GREY) -> dict[str, list[Array]]:
+        """Return the trajectories of each colour as one line, with NaN between them."""
+        joined: dict[str, list[int]] = {}
         for rows in self.lines:
-            shade = style.GREY
+            shade = plain
             if self.color and self.color.palette and len(set(self.color.values[rows])) == 1:
                 shade = self.color.palette[self.color.values[rows[0]]]
-            pieces.setdefault(shade, []).extend([places[rows], np.full((1, len(axes)), np.nan)])
-        return {shade: np.vstack(parts[:-1]) for shade, parts in pieces.items()}
+            joined.setdefault(shade, []).extend([-1, *rows])
+        *others, last = axes
+        return {
+            shade: [
+                *(a.values[rows] for a in others),
+                np.where(rows < 0, np.nan, last.values[rows]),
+            ]
+            for shade, rows in ((shade, np.array(rows[1:])) for shade, rows in joined.items())
+        }
 
-
-def visible_spans(*axes: Axis) -> list[float]:
-    longest = max(axis.span for axis in axes) or 1.0
-    return [max(axis.span, THINNEST * longest) for axis in axes]
-
-
-def plane(
-    x: Axis,
-    y: Axis,
-    cloud: Cloud,
-    spans: Any = None,
-    pixels: int = style.FRAME,
-    key: bool = True,
-    **options: Any,
-) -> Any:
-    """Draw the cloud. `key` says whether to show the legend or colour bar."""
-    rings = ellipses(x.values, y.values, cloud.color, cloud.marks) if cloud.ellipses else []
-    across, up = (
-        axis._replace(values=np.concatenate([axis.values, *(ring[:, i] for _, ring in rings)]))
-        for i, axis in enumerate((x, y))
-    )
-    spans = np.array(spans if spans and all(spans) else visible_spans(across, up))
-    unit = spans.max() / pixels
-    width, height = np.rint(spans / unit).astype(int).tolist()
-    if key and (entries := legend_of(cloud.color, cloud.marks)[1]):
-        height = max(height, style.LEGEND_LINE * (len(entries) + 4))
-    frame = {
-        "frame_width": width,
-        "frame_height": height,
-        "xlim": across.limits(width * unit),
-        "ylim": up.limits(height * unit),
-        "data_aspect": 1,
-        "hooks": [partial(_mark_time_like, x.time_like, y.time_like)],
-        **options,
-    }
-    layers = _layers(x, y, cloud, frame, key)
-    limits = {name: frame[name] for name in ("xlim", "ylim")}
-    paper = {"data_aspect": 1, "fig_inches": _INCHES * max(1, width / height) ** 0.5, **limits}
-    for part in (part for layer in layers for part in layer.traverse(specs=[hv.Element])):
-        style.styled(part, "plotly", **limits, **_plotly(width, height))
-        style.styled(part, "matplotlib", **paper)
-        style.add_hook(part, "matplotlib", partial(_mark_in_matplotlib, x.time_like, y.time_like))
-    axes = [style.dimension(axis.name, axis.label) for axis in (x, y)]
-    lines = []
-    for shade, stroke in [*cloud.strokes(x, y).items(), *rings]:
-        lines.append(hv.Curve(stroke, *axes))
-        for backend in ("bokeh", "plotly", "matplotlib"):
-            style.styled(lines[-1], backend, color=shade, show_legend=False)
-        style.styled(lines[-1], "matplotlib", linewidth=1)
-    if len(lines + layers) == 1:
-        return layers[0]
-    legend = {"show_legend": key, "legend_position": "right"}
-    overlay = style.styled(hv.Overlay(lines + layers).collate(), **frame | legend)
-    style.styled(overlay, "plotly", **limits, **_plotly(width, height))
-    return style.styled(overlay, "matplotlib", show_legend=False, **paper)
-
-
-def _layers(x: Axis, y: Axis, cloud: Cloud, frame: dict[str, Any], key: bool) -> list[Any]:
-    """Return the points. If they become an image, the new ones stay points on top of it."""
-
-    def layer(rows: Any, own: Cloud, key: bool) -> Any:
-        hidden = {} if key else {"show_legend": False, "colorbar": False}
-        return scatter(
-            x.values[rows],
-            y.values[rows],
-            labels=(x.label, y.label),
-            names=(x.name, y.name),
-            color=own.color,
-            marks=own.marks,
-            hover=own.hover,
-            **frame | hidden,
-        )
-
-    if cloud.marks is None or not points.is_raster(len(x.values)):
-        return [layer(slice(None), cloud, key)]
-    new = cloud.marks.new
-    if cloud.marks.shapes or points.is_raster(new.sum()):
-        raise InputError(
-            f"Past {points.RASTERISE_ABOVE:,} points a plot is an image, which has no shapes or "
-            "rims. Leave out marker=, or thin the points with .isel(sample=slice(None, None, 10))."
-        )
-    return [
-        layer(~new, cloud.take(~new)._replace(marks=None), False),
-        layer(new, cloud.take(new), key),
-    ]
-
-
-def _plotly(width: int, height: int) -> dict[str, Any]:
-    """Plotly sizes the whole figure, so the margins are fixed and added."""
-    return {"margins": (70, 60, 200, 30), "width": width + 270, "height": height + 90}
-
-
-def _mark_time_like(x: bool, y: bool, plot: Any, element: Any) -> None:
-    for marked, axis in ((x, plot.state.xaxis), (y, plot.state.yaxis)):
-        if marked:
-            axis.axis_label_text_color = axis.axis_line_color = style.RED
-
-
-def _mark_in_matplotlib(x: bool, y: bool, plot: Any, element: Any) -> None:
-    for marked, axis in ((x, plot.handles["axis"].xaxis), (y, plot.handles["axis"].yaxis)):
-        if marked:
-            axis.label.set_color(style.RED)
+    def legend(self) -> tuple[str | None, list[Entry]]:
+        """Return the title and the entries of one legend for colours, shapes and new points."""
+        color, marks, title, entries = self.color, self.marks, None, []
+        shapes = dict(zip(marks.categories, _SHAPES, strict=False)) if marks else {}
+        if color and color.has_legend:
+            both = shapes if marks and marks.name == color.name else {}
+            title = text.inert(color.name) or None
+            entries = [Entry(n, s, both.pop(n, _SHAPES[0])) for n, s in color.palette.items()]
+        if marks and shapes:
+            entries += [Entry(" "), Entry(text.inert(marks.name))] if title else []
+            taken = {entry.label for entry in entries}  # an overlay merges entries of one label
+            entries += [Entry(n + text.JOINER * (n in taken), _SLATE, s) for n, s in shapes.items()]
+            title = title or text.inert(marks.name)
+        if marks and marks.new.any():
+            shade = color.palette.get(NEW, "white") if color else "white"
+            entries = [*(each for each in entries if each.label != NEW), Entry(NEW, shade, rim=RIM)]
+        return title, entries if self.has_key else []

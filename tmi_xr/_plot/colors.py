@@ -1,9 +1,9 @@
-"""Colours and hover texts from a coord."""
+"""Colours from a coord."""
 
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import colorcet
 import numpy as np
@@ -11,64 +11,52 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._arrays import Array
-from tmi_xr._plot.style import (
-    CMAP,
-    GREY,
-    MISSING,
-    as_text,
-    inert,
-)
+from tmi_xr._plot.style import CMAP, GREY
+from tmi_xr._plot.text import MISSING, as_text, inert
 from tmi_xr._schema.along import values_along
 
-PALETTE: list[str] = colorcet.b_glasbey_category10
-_LONGEST_LEGEND = 24
-_FEW_INTEGERS = 12  # up to this many distinct integers are categories
+Coord: TypeAlias = str | xr.DataArray  # a coord's name, or values to match by label
+_LONGEST_LEGEND = 24  # entries, which fit beside a plot
+_FEW_INTEGERS = 12  # up to this many distinct integers are categories, such as months
 
 
-@dataclass(frozen=True)
-class Coloring:
+class Coloring(NamedTuple):
     """Colours for some points: by category if there is a `palette`, else along a colour bar."""
 
     name: str
     raw: Array  # as given
     values: Array  # inert category names, or floats with NaN for gaps
-    palette: dict[str, str] = field(default_factory=dict)  # in the legend's order
-    ticks: list[tuple[float, str]] = field(default_factory=list)  # for dates
-    limits: tuple[float, float] | None = None  # of the colour bar, if not those of the values
+    palette: Mapping[str, str] = {}  # in the legend's order
+    limits: tuple[float, float] = (0, 1)  # of the colour bar
+    ticks: Mapping[float, str] = {}  # on a bar of dates
 
     @property
     def has_legend(self) -> bool:
         return 0 < len(self.palette) <= _LONGEST_LEGEND
 
-    def take(self, rows: Any) -> "Coloring":
+    def take(self, rows: Array | slice) -> "Coloring":
         """Return the colours that these points have among all."""
-        limits = None if self.palette else (np.nanmin(self.values), np.nanmax(self.values))
-        return replace(
-            self, raw=self.raw[rows], values=self.values[rows], limits=self.limits or limits
-        )
+        return self._replace(raw=self.raw[rows], values=self.values[rows])
 
-    def options(self) -> dict[str, Any]:
+    def options(self, has_key: bool) -> dict[str, object]:
         """Return the Bokeh options of an element that holds `values` in a column "color"."""
         if self.palette:
-            legend = {"show_legend": self.has_legend, "legend_position": "right"}
+            legend = {"show_legend": has_key and self.has_legend, "legend_position": "right"}
             return {"color": "color", "cmap": self.palette, **legend}
-        bar = {"colorbar": True, "clabel": inert(self.name), "cticks": self.ticks or None}
-        bar |= {"clim": self.limits} if self.limits else {}
+        bar = {"colorbar": has_key, "clabel": inert(self.name), "clim": self.limits}
+        bar["cticks"] = list(self.ticks.items()) or None
         return {"color": "color", "cmap": CMAP, "clipping_colors": {"NaN": GREY}, **bar}
 
 
-def hover_values(obj: xr.Dataset, hover: Any, dim: str) -> dict[str, Array]:
-    """Return the labels along `dim`, and what `hover=` asks for."""
-    asked = [] if hover is None else hover if isinstance(hover, list | tuple) else [hover]
-    found = [obj[dim], *(values_along(obj, what, dim, "hover") for what in asked)]
-    return {str(values.name): values.values for values in found}
+def listed(hover: Coord | Sequence[Coord] | None) -> Sequence[Coord]:
+    return [] if hover is None else [hover] if isinstance(hover, str | xr.DataArray) else hover
 
 
-def coloring(obj: xr.Dataset | xr.DataArray, color: Any, dim: str = "sample") -> Coloring | None:
-    """Return the colours that `color=` asks for: None, a name along `dim`, or a DataArray."""
+def coloring(ds: xr.Dataset, color: Coord | None, dim: str) -> Coloring | None:
+    """Return the colours that `color=` asks for."""
     if color is None:
         return None
-    array = values_along(obj, color, dim, "color")
+    array = values_along(ds, color, dim, "color")
     return colors_of("color" if array.name is None else str(array.name), array.values)
 
 
@@ -81,14 +69,15 @@ def colors_of(name: str, raw: Array, n_first: int | None = None) -> Coloring:
         if series.max() - series.min() >= pd.Timedelta(days=4):
             marks = marks.dt.ceil("D").clip(upper=series.max())
         days, at = ((s - series.min()) / pd.Timedelta(days=1) for s in (series, marks))
-        ticks = list(zip(at, marks.dt.round("s").astype(str), strict=True))
-        return Coloring(name, raw, days.to_numpy(float), ticks=ticks)
+        ticks = dict(zip(at, marks.dt.round("s").astype(str), strict=True))
+        return Coloring(name, raw, days.to_numpy(float), limits=(0, days.max()), ticks=ticks)
     if kind == "f" or (kind in "iu" and series[:n_first].nunique() > _FEW_INTEGERS):
         numbers = series.to_numpy(float)
-        if np.isfinite(numbers).any():
-            return Coloring(name, raw, np.where(np.isfinite(numbers), numbers, np.nan))
+        if (finite := np.isfinite(numbers)).any():
+            limits = numbers[finite].min(), numbers[finite].max()
+            return Coloring(name, raw, np.where(finite, numbers, np.nan), limits=limits)
     values, ordered = categories(raw, n_first)
-    shades = zip(ordered, cycle(PALETTE))
+    shades = zip(ordered, cycle(colorcet.b_glasbey_category10))
     return Coloring(name, raw, values, {n: GREY if n == MISSING else shade for n, shade in shades})
 
 
@@ -102,6 +91,6 @@ def categories(raw: Array, n_first: int | None = None) -> tuple[Array, list[str]
     )
 
 
-def _natural_order(text: str) -> list[Any]:
+def _natural_order(text: str) -> list[tuple[int, str] | str]:
     """Put "day 2" before "day 10"."""
     return [(len(part), part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]

@@ -1,8 +1,5 @@
 """One panel for each component: its top states, or its λ over time."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import holoviews as hv
 import numpy as np
 import pandas as pd
@@ -11,22 +8,16 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
-from tmi_xr._plot import style
-from tmi_xr._plot.colors import Coloring, coloring, values_along
-from tmi_xr._plot.paper import printable
-from tmi_xr._plot.points import RASTERISE_ABOVE, scatter
-from tmi_xr._plot.states import (
-    component_name,
-    component_places,
-    labelled_points,
-    shortened,
-    state_names,
-)
+from tmi_xr._plot import style, text
+from tmi_xr._plot.cloud import Axis, Cloud
+from tmi_xr._plot.colors import Coord, colors_of
+from tmi_xr._plot.points import curves, is_raster, scatter
+from tmi_xr._plot.states import Labels, component_name, component_places, points_of, state_names
+from tmi_xr._schema.along import values_along
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
 
-_BAR, _LETTER = 15, 5.8  # pixels
-_STRIP = {"frame_width": 640, "frame_height": 130, "padding": (0.02, 0.1)}
+_TICK_LETTER = 5.8  # pixels that a letter of a tick's label takes
 
 
 def both_ends(score: Array, n: int) -> Array:
@@ -36,7 +27,7 @@ def both_ends(score: Array, n: int) -> Array:
 
 
 def top_states(
-    obj: xr.Dataset | xr.DataArray, n: int, components: Sequence[Any] | None, label: str | None
+    obj: xr.Dataset | xr.DataArray, n: int, components: Labels, label: str | None
 ) -> hv.Layout:
     n, model = whole_number("n", n), as_model(obj)
     places, found = component_places(model, components), loadings(model)
@@ -49,25 +40,18 @@ def top_states(
     return bar_layout(panels, 3)
 
 
-def bars(names: Array, score: Array, measure: str, title: str) -> hv.Rectangles:
+def bars(
+    names: Array, score: Array, measure: str, title: str, rising: str = style.RED
+) -> hv.Rectangles:
     """Return one panel of named bars, from the top down."""
     at = -np.arange(len(names))
-    frame = pd.DataFrame(
-        {
-            "left": np.minimum(score, 0),
-            "bottom": at - 0.38,
-            "right": np.maximum(score, 0),
-            "top": at + 0.38,
-            "name": names,
-            "score": score,
-            "shade": np.where(score > 0, style.RED, style.BLUE),
-        }
-    )
-    axes = [style.dimension("left", measure), "bottom", "right", "top"]
-    ticks = [(int(y), style.inert(shortened(name))) for y, name in zip(at, names, strict=True)]
+    corners = np.minimum(score, 0), at - 0.38, np.maximum(score, 0), at + 0.38
+    shades = np.where(score > 0, rising, style.BLUE)
+    axes = [text.dimension("left", measure), "bottom", "right", "top"]
+    ticks = [(int(y), text.inert(text.shortened(name))) for y, name in zip(at, names, strict=True)]
     return style.styled(
-        hv.Rectangles(frame, axes, ["name", "score", "shade"]),
-        title=style.title(title),
+        hv.Rectangles((*corners, names, score, shades), axes, ["name", "score", "shade"]),
+        title=text.title(title),
         fill_color="shade",
         line_alpha=0,
         yticks=ticks or None,
@@ -76,35 +60,34 @@ def bars(names: Array, score: Array, measure: str, title: str) -> hv.Rectangles:
         xticks=4,
         padding=0.05,
         frame_width=190,
-        frame_height=_BAR * max(4, len(names)),
+        frame_height=style.LINE * max(4, len(names)),
         shared_axes=False,
         axiswise=True,
-        tools=[style.hover_tool({"name": "state", "score": "score"})],
+        tools=[text.hover_tool({"name": "state", "score": "score"})],
     )
 
 
 def bar_layout(panels: list[hv.Rectangles], columns: int) -> hv.Layout:
-    longest = max((len(shortened(name)) for each in panels for name in each["name"]), default=0)
+    longest = max((len(text.shortened(n)) for each in panels for n in each["name"]), default=0)
 
-    def same_margins(plot: Any, element: Any) -> None:
+    def same_margins(plot: style.Drawn, element: style.Plot) -> None:
         """If Bokeh lines the frames up itself, it cuts off those with shorter names."""
-        plot.state.update(frame_align=False, min_border_left=round(20 + _LETTER * longest))
+        plot.state.update(frame_align=False, min_border_left=round(20 + _TICK_LETTER * longest))
 
-    for panel in panels:
-        style.add_hook(panel, "bokeh", same_margins)
-    columns = columns if longest <= 20 else min(columns, 3)
-    layout = style.styled(hv.Layout(panels).cols(columns), shared_axes=False)
+    panels = [style.styled_for("bokeh", panel, hooks=[same_margins]) for panel in panels]
     # In Matplotlib the names stand in the gaps, which take their room from the panels.
-    gap, columns = 0.15 + longest / 28, min(columns, len(panels))
-    return printable(layout, fig_inches=3.2 * (1 + gap - gap / columns), hspace=gap, vspace=0.4)
+    gap, columns = 0.15 + longest / 28, min(columns if longest <= 20 else 3, len(panels))
+    inches = 3.2 * (1 + gap - gap / columns)
+    layout = style.layout(panels, columns, fig_inches=inches, hspace=gap, vspace=0.4)
+    return style.styled_for("bokeh", layout, shared_axes=False)
 
 
 def over_time(
-    obj: xr.Dataset | xr.DataArray, time: Any, by: Any, components: Sequence[Any] | None
+    obj: xr.Dataset | xr.DataArray, time: Coord, by: Coord | None, components: Labels
 ) -> hv.Layout:
     model = as_model(obj)
-    points, dim, holder = labelled_points(model)
-    given = values_along(holder, time, dim, "time")
+    points = points_of(model)
+    given = values_along(points.ds, time, points.dim, "time")
     if given.dtype.kind not in "iufmM" or given.isnull().all():
         raise InputError(
             f"time= must hold numbers or dates, and {given.name!r} holds {given.dtype} or nothing. "
@@ -115,47 +98,31 @@ def over_time(
         name, times = f"{name} (days)", times / np.timedelta64(1, "D")
     rows = np.flatnonzero(~pd.isna(times))
     rows = rows[np.argsort(times[rows], kind="stable")]
-    groups = None if by is None else values_along(holder, by, dim, "by")
-    if groups is not None:  # a number names a group here, and is no quantity
-        groups = groups.copy(data=style.as_text(groups.values))
-    color = coloring(holder, groups, dim)
-    color, times, hover = color and color.take(rows), times[rows], {dim: holder[dim].values[rows]}
-    many = len(rows) > RASTERISE_ABOVE
+    color, lines, many = None, [np.arange(len(rows))], is_raster(len(rows))
+    if by is not None:
+        groups = values_along(points.ds, by, points.dim, "by")
+        # A number names a group here, and is no quantity.
+        color = colors_of(str(groups.name or "by"), text.as_text(groups.values)).take(rows)
+        members = pd.Series(color.values).groupby(color.values).indices
+        lines = [own for group, own in members.items() if group != text.MISSING]
+    times, hover = times[rows], {points.dim: points.labels[points.dim][rows]}
     if many and times.dtype.kind == "M":  # an image has no axis of dates
         name = f"{name} (days from {np.datetime_as_string(times[0], 's')})"
         times = (times - times[0]) / np.timedelta64(1, "D")
 
-    panels: list[Any] = []
-    for place in component_places(model, components):
-        values = points[rows, place]
-        labels, names = (name, component_name(model, place)), ("time", f"lambda_{place}")
-        strip: dict[str, Any] = {**_STRIP, "show_legend": not panels}
-        if color and color.has_legend and not panels:
-            strip["frame_height"] = max(130, style.LEGEND_LINE * (len(color.palette) + 3))
-        small = {} if many else {"size": 4 if len(rows) < 3000 else 2}
-        panel = scatter(
-            times, values, labels=labels, names=names, color=color, hover=hover, **strip | small
+    panels: list[style.Plot] = []
+    for axis in map(points.axis, component_places(model, components)):
+        axes = Axis("time", name, times), axis._replace(values=axis.values[rows])
+        cloud = Cloud(color, hover, lines=[] if many else lines, has_key=not panels)
+        height = max(130, style.LINE * (len(cloud.legend()[1]) + 3))
+        strip = {"frame_width": 640, "frame_height": height, "padding": (0.02, 0.1)}
+        # Lines of more colours than a legend can name would hide the points.
+        drawn = cloud if color and color.has_legend else cloud._replace(color=None)
+        strokes = drawn.strokes(*axes, plain=style.GREY if color else style.BLUE).items()
+        dots = scatter(axes, cloud, size=4 if len(rows) < 3000 else 2, **strip)
+        panels.append(
+            style.overlay([*curves(axes, strokes, 1), dots], show_legend=not panels, **strip)
         )
-        if not many:
-            axes = [style.dimension(*pair) for pair in zip(names, labels, strict=True)]
-            lines = _lines(times, values, color, axes)
-            panel = style.styled(hv.Overlay([*lines, panel]), legend_position="right", **strip)
-        panels.append(panel)
-    return printable(hv.Layout(panels).cols(1), fig_inches=8, aspect_weight=1, vspace=0.5)
-
-
-def _lines(times: Array, values: Array, color: Coloring | None, axes: list[Any]) -> list[Any]:
-    """Return one curve for each colour, with a gap where it passes from group to group."""
-    if color is None:
-        return [style.styled(hv.Curve((times, values), *axes), color=style.BLUE, line_width=1)]
-    strokes: dict[str, list[Array]] = {}
-    for name, rows in pd.Series(color.values).groupby(color.values).indices.items():
-        if name != style.MISSING:
-            shade = color.palette[name] if color.has_legend else style.GREY
-            strokes.setdefault(shade, []).append(np.append(rows, -1))
-    lines = []
-    for shade, parts in strokes.items():
-        rows = np.concatenate(parts)
-        curve = hv.Curve((times[rows], np.where(rows < 0, np.nan, values[rows])), *axes)
-        lines.append(style.styled(curve, color=shade, line_width=1, show_legend=False))
-    return lines
+        if times.dtype.kind == "M":  # Matplotlib writes each date in full
+            style.styled_for("matplotlib", panels[-1], xticks=4)
+    return style.layout(panels, 1, fig_inches=8, aspect_weight=1, vspace=0.5)

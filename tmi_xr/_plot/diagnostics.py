@@ -1,6 +1,6 @@
 """Pictures that judge a fit: its objective, the K curve, and one sample against the model."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import holoviews as hv
 import numpy as np
@@ -9,11 +9,11 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import place, samples_for
-from tmi_xr._plot import style
+from tmi_xr._plot import style, text
+from tmi_xr._plot.cloud import Axis, Cloud
 from tmi_xr._plot.colors import Coloring
-from tmi_xr._plot.paper import printable
-from tmi_xr._plot.points import scatter
-from tmi_xr._plot.states import shortened, state_names
+from tmi_xr._plot.points import curves, scatter
+from tmi_xr._plot.states import state_names
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model
 
@@ -27,16 +27,15 @@ def loss(obj: xr.Dataset | xr.DataArray) -> hv.Curve:
         raise InputError("This model has no 'loss' over 'iteration'. Draw the one that fit gave.")
     values = ds["loss"].values
     log = bool(values.size and 0 < 30 * values.min() < values.max())
-    axes = style.dimension("iteration", "pass"), style.dimension("loss", "objective")
-    curve = style.styled(
+    axes = text.dimension("iteration", "pass"), text.dimension("loss", "objective")
+    return style.styled(
         hv.Curve((ds["iteration"].values, values), *axes),
         color=style.BLUE,
         logy=log,
         **({"ylim": (values.min() / 2, values.max() * 2)} if log else {}),
-        tools=[style.hover_tool({"iteration": "pass", "loss": "objective"})],
+        tools=[text.hover_tool({"iteration": "pass", "loss": "objective"})],
         **_FRAME,
     )
-    return printable(curve)
 
 
 def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
@@ -44,32 +43,37 @@ def perplexity(obj: xr.Dataset | xr.DataArray) -> hv.Overlay:
         raise InputError("This draws what select gives: data.tmi.select([2, 5, 10]).tmi.plot...")
     name = "log_likelihood" if obj.attrs.get("holdout") == "cells" else "perplexity"
     sizes, values, words = obj["n_components"].values, obj[name].values, name.replace("_", "-")
-    axes = style.dimension("n_components", "K"), style.dimension(name, f"held-out {words}")
-    hover = style.hover_tool({"n_components": "K", name: words})
-    parts = [style.styled(hv.Curve((sizes, values), *axes), color=style.BLUE)]
+    axes = Axis("n_components", "K", sizes), Axis(name, f"held-out {words}", values)
+    x, y = (axis.dim for axis in axes)
+    parts = curves(axes, [(style.BLUE, (sizes, values))], 2)
     if f"{name}_error" in obj:
-        band = hv.Spread((sizes, values, obj[f"{name}_error"].values), axes[0], [axes[1], "e"])
+        band = hv.Spread((sizes, values, obj[f"{name}_error"].values), x, [y, "e"])
         parts.append(style.styled(band, fill_color=style.BLUE, fill_alpha=0.2, line_alpha=0))
     if f"null_{name}" in obj:
         level = sizes[[0, -1]], np.full(2, float(obj[f"null_{name}"]))
-        null = hv.Curve(level, *axes, label="mean profile")
+        null = hv.Curve(level, x, y, label="mean profile")
         parts.append(style.styled(null, color="grey", line_dash="dashed"))
-    dots = hv.Scatter((sizes, values), *axes)
-    parts.append(style.styled(dots, color=style.BLUE, size=7, tools=[hover]))
+    parts.append(scatter(axes, Cloud(hover={"K": sizes, words: values}), **_FRAME))
     if (best := sizes == obj.attrs.get("best_n_components")).any():
-        mark = hv.Scatter((sizes[best], values[best]), *axes, label="best K")
+        mark = hv.Scatter((sizes[best], values[best]), x, y, label="best K")
         parts.append(style.styled(mark, color=style.RED, size=15, fill_alpha=0, line_width=2))
     ticks = {"xticks": sizes.tolist()} if len(sizes) <= 15 else {}
-    return printable(style.styled(hv.Overlay(parts), legend_position="right", **_FRAME | ticks))
+    return style.overlay(parts, **_FRAME | ticks)
 
 
 def observed_vs_fitted(
-    obj: xr.Dataset | xr.DataArray, data: Any, sample: Any, label: str | None
+    obj: xr.Dataset | xr.DataArray,
+    data: xr.Dataset | xr.DataArray,
+    sample: Hashable | xr.DataArray,
+    label: str | None,
 ) -> hv.Overlay:
     model, data = as_model(obj).with_one_sample_dim(), as_data(data)
     if isinstance(sample, xr.DataArray) and not sample.ndim:  # such as model.kl.idxmax()
-        sample = sample.values[()]
-    if np.ndim(sample) or (row := data.indexes["sample"].get_indexer([sample])[0]) < 0:
+        sample = sample.values.ravel()[0]
+    if (
+        pd.api.types.is_list_like(sample)
+        or (row := data.indexes["sample"].get_indexer([sample])[0]) < 0
+    ):
         raise InputError(
             f"sample must be one label of the data, such as {name_some(data.indexes['sample'], 3)}"
             f", but it is {name_some([sample])}."
@@ -99,19 +103,16 @@ def observed_vs_fitted(
         "xlim": (min(x.min(), lowest) - 0.2, top),
         "ylim": (y.min() - 0.2, top),
         "xticks": decade_ticks(x.min(), top),
-        "yticks": [(lowest - 0.7, "0")] * bool(zero.any()) + decade_ticks(lowest - 0.3, top)
-        or None,
-        "show_legend": False,
+        "yticks": [(lowest - 0.7, "0")] * bool(zero.any()) + decade_ticks(lowest - 0.3, top),
     }
     hover = {"state": state_names(model, slice(None), label), "fitted": 10**fitted}
-    names = ("fitted", "observed")
-    points = scatter(x, y, labels=names, names=names, color=color, hover=hover, **frame)
-    diagonal = hv.Curve(([lowest - 0.3, top],) * 2, *names)
-    overlay = hv.Overlay([points, style.styled(diagonal, color="black", line_width=1)]).collate()
-    return printable(style.styled(overlay, title=style.title(shortened(str(sample), 50)), **frame))
+    axes = Axis("fitted", "fitted", x), Axis("observed", "observed", y)
+    diagonal = curves(axes, [("black", [np.array([lowest - 0.3, top])] * 2)], 1)
+    parts = [scatter(axes, Cloud(color, hover, has_key=False), **frame), *diagonal]
+    return style.overlay(parts, title=text.title(text.shortened(str(sample), 50)), **frame)
 
 
-def decade_ticks(low: float, high: float) -> Any:
+def decade_ticks(low: float, high: float) -> list[tuple[float, str]]:
     """Return ticks for an axis of log₁₀ values. An image cannot lie on a true log axis."""
     marks = (1,) if high - low > 2.5 else (1, 2, 5)
     powers = range(int(np.floor(low)), int(np.ceil(high)) + 1, 1 + int(high - low) // 9)

@@ -1,7 +1,6 @@
 """λ over the log volume element, with geodesics and straight lines (Figure 2c)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -12,26 +11,31 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.geodesic import geodesic
 from tmi_xr._geometry.metric import log_volume_element
-from tmi_xr._plot import style
-from tmi_xr._plot.colors import coloring
+from tmi_xr._plot import style, text
+from tmi_xr._plot.cloud import Axis, Cloud
+from tmi_xr._plot.colors import Coord, coloring
 from tmi_xr._plot.points import scatter
-from tmi_xr._plot.states import component_places, labelled_points
+from tmi_xr._plot.states import Labels, component_places, points_of
 from tmi_xr._schema.model import Model, as_model
 
-_CELLS = 80  # along each axis
-_MARGIN = 0.06
+_CELLS = 80  # along each axis: about five pixels each
+_STEPS = 65  # of a geodesic, which then looks smooth
 _VOLUME = "½ ln det g"
 
 
 def manifold(
-    model: Model, color: Any, geodesics: Any, components: Any, dynamics: Dynamics | None
-) -> Any:
-    style.ready()
+    model: Model,
+    color: Coord | None,
+    geodesics: object,
+    components: Labels,
+    dynamics: Dynamics | None,
+) -> hv.Overlay:
     shown = component_places(model, components, None).tolist()
     if components is not None and len(shown) != min(2, model.extensive.sizes["component"]):
         raise InputError(f"components= must name two components, not {name_some(components)}.")
     shown = shown[:2]
-    points, dim, holder = labelled_points(model)
+    samples = points_of(model)
+    points = np.column_stack([axis.values for axis in samples.axes.values()])
     paths = [_path(model, one, dynamics) for one in _listed(geodesics)]
 
     def volume(at: Array) -> Array:
@@ -42,40 +46,33 @@ def manifold(
     ticks = [_ticks(values) for values in np.vstack([points, *paths]).T[shown]]
     grid = np.tile(points.mean(axis=0), (*[_CELLS] * len(shown), 1))
     grid[..., shown] = np.stack(np.meshgrid(*ticks), axis=-1)
-    labels = [f"λ {label}" for label in model.extensive["component"].values[shown]]
-    names = [f"intensive_{place}" for place in shown]
-    flat = len(shown) == 2
+    axes, flat = [samples.axis(place) for place in shown], len(shown) == 2
     if not flat:
-        labels, names = [*labels, _VOLUME], [*names, "log_volume"]
-    axes = [style.dimension(name, label) for name, label in zip(names, labels, strict=True)]
+        axes.append(Axis("log_volume", _VOLUME, volume(points)))
+    dims = [axis.dim for axis in axes]
 
     def placed(at: Array) -> Array:
         """With one component, points sit on the curve of the volume element."""
         return at[:, shown] if flat else np.column_stack([at, volume(at)])
 
+    def lines(paths: list[Array], label: str, **look: str) -> hv.Path:
+        drawn = hv.Path(list(map(placed, paths)), dims, label=label)
+        return style.styled(drawn, line_width=2, show_legend=True, **look)
+
     if flat:
-        layers = [_heat_map(ticks, volume(grid), axes)]
+        layers = [_heat_map(ticks, volume(grid), dims)]
     else:
-        layers = [style.styled(hv.Curve(placed(grid), *axes), color=style.GREY)]
-    layers.append(
-        scatter(
-            *placed(points).T,
-            labels=labels,
-            names=names,
-            color=coloring(holder, color, dim),
-            hover={dim: holder[dim].values},
-        )
-    )
+        layers = [style.styled(hv.Curve(placed(grid), *dims), color=style.GREY)]
+    layers.append(scatter(axes, Cloud(coloring(samples.ds, color, samples.dim), samples.labels)))
     if paths and flat:
-        lines = [path[[0, -1]] for path in paths]
-        layers.append(_curves(map(placed, lines), axes, "straight line", style.RED, "dashed"))
+        ends = [path[[0, -1]] for path in paths]
+        layers.append(lines(ends, "straight line", color=style.RED, line_dash="dashed"))
     if paths:
-        layers.append(_curves(map(placed, paths), axes, "geodesic", "black", "solid"))
-    frame = {"frame_width": style.FRAME, "frame_height": style.FRAME}
-    return style.styled(hv.Overlay(layers).collate(), legend_position="right", **frame)
+        layers.append(lines(paths, "geodesic", color="black"))
+    return style.overlay(layers, frame_width=style.FRAME, frame_height=style.FRAME)
 
 
-def _listed(geodesics: Any) -> Sequence[Any]:
+def _listed(geodesics: object) -> Sequence[object]:
     if geodesics is None:
         return []
     if not isinstance(geodesics, list | tuple):
@@ -84,9 +81,9 @@ def _listed(geodesics: Any) -> Sequence[Any]:
     return [geodesics] if one_pair else geodesics
 
 
-def _path(model: Model, given: Any, dynamics: Dynamics | None) -> Array:
+def _path(model: Model, given: object, dynamics: Dynamics | None) -> Array:
     if isinstance(given, list | tuple) and len(given) == 2:
-        given = geodesic(model, given[0], given[1], dynamics, 65)
+        given = geodesic(model, given[0], given[1], dynamics, _STEPS)
     if not isinstance(given, xr.Dataset) or "step" not in given.dims:
         raise InputError("geodesics= takes (start, end) pairs, or paths from model.tmi.geodesic.")
     path = as_model(given)
@@ -100,29 +97,22 @@ def _path(model: Model, given: Any, dynamics: Dynamics | None) -> Array:
 
 
 def _ticks(values: Array) -> Array:
-    margin = _MARGIN * np.ptp(values) or 1.0
+    margin = 0.06 * np.ptp(values) or 1.0
     return np.linspace(values.min() - margin, values.max() + margin, _CELLS)
 
 
-def _heat_map(ticks: list[Array], values: Array, axes: list[Any]) -> Any:
-    image = hv.Image((*ticks, values), axes, style.dimension("log_volume", _VOLUME))
+def _heat_map(ticks: list[Array], values: Array, dims: list[hv.Dimension]) -> hv.Image:
+    image = hv.Image((*ticks, values), dims, text.dimension("log_volume", _VOLUME))
     # Far corners fall away without limit, and would take up the whole scale.
     limits = (np.nan, np.nan)
     if np.isfinite(values).any():
         limits = tuple(np.nanquantile(values, [0.05, 1]))
-    look = {"cmap": "gray", "alpha": 0.7, "clim": limits}
-    style.styled(image, colorbar=True, clabel=_VOLUME, **look)
-    return style.styled(image, "matplotlib", hooks=[_bar_below], **look)
+    style.styled(image, cmap="gray", alpha=0.7, clim=limits, colorbar=True, clabel=_VOLUME)
+    return style.styled_for("matplotlib", image, hooks=[_bar_below])
 
 
-def _bar_below(plot: Any, element: Any) -> None:
+def _bar_below(plot: style.Drawn, element: style.Plot) -> None:
     """In Matplotlib the right side is taken by the key to the points' colours."""
     axes = plot.handles["axis"]
     slot = axes.inset_axes([0.1, -0.24, 0.8, 0.04])
     axes.figure.colorbar(plot.handles["artist"], cax=slot, location="bottom", label=_VOLUME)
-
-
-def _curves(paths: Any, axes: list[Any], label: str, color: str, dash: str) -> Any:
-    curves = hv.Path(list(paths), axes, label=label)
-    style.styled(curves, "matplotlib", color=color, linestyle=dash, show_legend=True)
-    return style.styled(curves, color=color, line_dash=dash, line_width=2.5, show_legend=True)

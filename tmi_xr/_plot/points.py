@@ -1,32 +1,21 @@
-"""A scatter for every back end."""
+"""A scatter for every back end. Very many points in a plane become an image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import holoviews as hv
 import numpy as np
 import pandas as pd
+from bokeh.colors import RGB
 
 from tmi_xr._arrays import Array
-from tmi_xr._plot.colors import Coloring
-from tmi_xr._plot.key import CLEAR, key_in_bokeh, key_in_matplotlib, legend_of
-from tmi_xr._plot.marks import RIM, Marks
-from tmi_xr._plot.raster import raster
-from tmi_xr._plot.style import (
-    BLUE,
-    CMAP,
-    FRAME,
-    GREY,
-    as_text,
-    dimension,
-    hover_tool,
-    inert,
-    ready,
-    styled,
-)
+from tmi_xr._plot import hooks, style, text
+from tmi_xr._plot.cloud import RIM, Axis, Cloud
+from tmi_xr._plot.style import Plot, styled, styled_for
 
-RASTERISE_ABOVE = 50_000
+RASTERISE_ABOVE = 50_000  # points, past which a page is slow and they hide each other
+_FAINTEST = 0.45  # opacity of a pixel that holds one point, which must still show
 
 
 def is_raster(n_points: int) -> bool:
@@ -34,153 +23,87 @@ def is_raster(n_points: int) -> bool:
 
 
 def scatter(
-    *coordinates: Array,
-    labels: Sequence[Any],
-    color: Coloring | None = None,
-    marks: Any = None,
-    hover: Mapping[str, Any] | None = None,
-    names: Sequence[str] = ("x", "y", "z"),
-    element: Any = None,
-    **options: Any,
-) -> Any:
-    """Draw points at x, y, or at x, y, z for Plotly. Very many in a plane become a raster.
-
-    `labels` are the axes' texts and `names` their plain names, by which plots share axes. `marks`
-    are the points' `Marks`, and `hover` maps a heading to a value for each point. `options` are
-    Bokeh plot options, and `element` makes the HoloViews element.
-    """
-    axes = [dimension(name, label) for name, label in zip(names, labels, strict=False)]
-    options = {"frame_width": FRAME, "frame_height": FRAME, **options}
-    n_points, flat = len(coordinates[0]), len(coordinates) == 2
-    ready("bokeh" if flat else "plotly")
-    if flat and is_raster(n_points):
-        return raster(*coordinates, axes=axes, color=color, options=options)
-
-    shown = {**(hover or {}), **({color.name: color.raw} if color else {})}
-    headings = {f"hover_{i}": heading for i, heading in enumerate(shown)}
-    columns = {name: as_text(shown[heading]) for name, heading in headings.items()}
-    texts = {heading: columns[name] for name, heading in headings.items()}
+    axes: Sequence[Axis], cloud: Cloud, element: Callable[..., Plot] = hv.Points, /, **options: Any
+) -> Plot:
+    """Draw points along two axes, or along three as `element`. `options` are Bokeh's."""
+    options = {"frame_width": style.FRAME, "frame_height": style.FRAME, **options}
+    n_points, color, marks = len(axes[0].values), cloud.color, cloud.marks
+    if len(axes) == 2 and is_raster(n_points):
+        return _raster(axes, cloud, options)
+    if color and color.name:
+        cloud = cloud._replace(hover={**cloud.hover, color.name: color.raw})
+    headings = {f"hover_{i}": heading for i, heading in enumerate(cloud.hover)}
+    columns = {name: text.as_text(cloud.hover[heading]) for name, heading in headings.items()}
+    size = float(np.clip(60 / max(n_points, 1) ** (1 / 3), 2.5, 8))
+    look = {"color": style.BLUE, "size": size, "fill_alpha": 0.8, "line_alpha": 0}
     if color:
         columns["color"] = color.values
-    size = float(np.clip(60 / max(n_points, 1) ** (1 / 3), 2.5, 8))
+        look |= color.options(cloud.has_key)
     if marks:
         columns |= {"symbol": marks.symbols("bokeh"), "size": marks.sizes(size)}
         columns["rim"] = marks.new.astype(float)
-    frame = pd.DataFrame({a.name: c for a, c in zip(axes, coordinates, strict=True)} | columns)
-    element = element or (hv.Points if flat else hv.Scatter3D)
-    points = element(frame, axes, list(columns))
-    key = (color, marks) if options.get("show_legend", True) else (None, None)
-    paint = color.options() if color else {"color": BLUE}
-    if flat:
-        hooks = [partial(key_in_bokeh, *key), *options.pop("hooks", [])]
-        tools = [hover_tool(headings)] if headings else []
-        look = {"size": size, "alpha": 0.8, "line_alpha": 0, "tools": tools, "hooks": hooks}
-        if marks:
-            look |= {"marker": "symbol", "size": "size", "line_alpha": "rim", "line_color": RIM}
-            look["fill_alpha"] = look.pop("alpha")
-        styled(points, **look | paint | options)
-    styled(points, "plotly", hooks=[partial(_plotly_points, color, marks, texts, size)])
-    basic = {key: paint[key] for key in ("color", "cmap", "clim") if key in paint}
+        look |= {"marker": "symbol", "size": "size", "line_alpha": "rim", "line_color": RIM}
+    frame = pd.DataFrame({axis.name: axis.values for axis in axes} | columns)
+    points = element(frame, [axis.dim for axis in axes], list(columns))
+    styled(points, tools=[text.hover_tool(headings)], **look | options)
+    styled_for("bokeh", points, hooks=[partial(hooks.bokeh_legend, cloud)])
+    styled_for(
+        "plotly", points, color=style.BLUE, hooks=[partial(hooks.plotly_points, cloud, size)]
+    )
     if color and color.palette:  # plain colours, or HoloViews adds a legend of its own
-        basic = {"color": hv.dim("color").categorize(color.palette)}
-    hooks = [
-        partial(_matplotlib_marks, marks, size),
-        _matplotlib_gaps,
-        partial(key_in_matplotlib, *key),
-    ]
-    return styled(points, "matplotlib", s=size**2 / 2, show_legend=False, hooks=hooks, **basic)
+        styled_for("matplotlib", points, color=hv.dim("color").categorize(color.palette), cmap=None)
+    own = [partial(hooks.matplotlib_points, cloud, size), partial(hooks.matplotlib_key, cloud)]
+    return styled_for("matplotlib", points, alpha=None, show_legend=False, hooks=own)
 
 
-def _matplotlib_marks(marks: Marks | None, size: float, plot: Any, element: Any) -> None:
-    """HoloViews gives all of Matplotlib's points one shape."""
-    if marks is None:
-        return
-    from matplotlib.markers import MarkerStyle
-
-    symbols = marks.symbols("matplotlib")
-    styles = {symbol: MarkerStyle(symbol) for symbol in set(symbols)}
-    paths = {symbol: s.get_path().transformed(s.get_transform()) for symbol, s in styles.items()}
-    points = plot.handles["artist"]
-    points.set_paths([paths[symbol] for symbol in symbols])
-    points.set(sizes=marks.sizes(size) ** 2 / 2, edgecolor=RIM, linewidth=marks.new * 1.0)
-    if points.axes.name == "3d":  # it sorts the points by depth, and would leave the shapes behind
-        points.get_paths = lambda: [paths[s] for s in symbols[points._z_markers_idx]]
+def curves(
+    axes: Sequence[Axis], lines: Iterable[tuple[str, Iterable[Array]]], line_width: float
+) -> list[Plot]:
+    """Draw lines, each given by its shade and its coordinates."""
+    x, y = (axis.dim for axis in axes)
+    look = {"line_width": line_width, "show_legend": False}
+    return [styled(hv.Curve(tuple(line), x, y), color=shade, **look) for shade, line in lines]
 
 
-def _matplotlib_gaps(plot: Any, element: Any) -> None:
-    """Matplotlib hides a point whose colour is NaN."""
-    points = plot.handles["artist"]
-    if points.axes.name != "3d" and np.ma.is_masked(points.get_array()):
-        points.set(offsets=element.array([0, 1]), cmap=points.cmap.with_extremes(bad=GREY))
+def _raster(axes: Sequence[Axis], cloud: Cloud, options: dict[str, Any]) -> Plot:
+    """Draw each pixel's count, mean value or mean colour."""
+    (x, y), color, dims = axes, cloud.color, [axis.dim for axis in axes]
+    left, right = options.get("xlim") or x.limits(x.span or 2)
+    bottom, top = options.get("ylim") or y.limits(y.span or 2)
+    bounds = (left, bottom, right, top)
+    grid = (options["frame_height"], options["frame_width"]), ((bottom, top), (left, right))
 
+    def sums(weights: Array | None = None) -> Array:
+        return np.histogram2d(y.values, x.values, *grid, weights=weights)[0][::-1].astype("f4")
 
-def _plotly_points(
-    color: Coloring | None,
-    marks: Marks | None,
-    hover: Mapping[str, Array],
-    size: float,
-    plot: Any,
-    element: Any,
-) -> None:
-    """Add what HoloViews leaves out of Plotly's points: hover labels, shapes and a legend."""
-    trace = plot.state["data"][0]
-    trace.pop("uid", None)
-    lines = [
-        [_no_dollars(inert(f"{heading}: {text}")) for text in texts]
-        for heading, texts in hover.items()
-    ]
-    if lines:
-        joined = np.array(["<br>".join(parts) for parts in zip(*lines, strict=True)], dtype=object)
-        trace.update(hovertext=joined, hoverinfo="text")
-    backend, size = ("plotly_3d", size / 2) if "z" in trace else ("plotly", size)
-    columns = [key for key in ("x", "y", "z", "hovertext") if key in trace]
+    def means(values: Array, counts: Array) -> Array:
+        return sums(np.nan_to_num(values)) / np.where(counts > 0, counts, np.nan)
 
-    def part(rows: Array, shade: Any, rim: bool) -> dict[str, Any]:
-        marker: dict[str, Any] = {"size": size * (1.3 if rim else 1), "color": shade}
-        if marks:
-            marker |= {
-                "symbol": marks.symbols(backend)[rows],
-                "line": {"color": RIM, "width": +rim},
-            }
-        if color and not color.palette:
-            marker["coloraxis"] = "coloraxis"
-        own = {key: trace[key][rows] for key in columns}
-        return trace | own | {"marker": marker, "showlegend": False}
-
-    new = marks.new if marks else np.zeros(len(trace["x"]), bool)
-    layers = [(rows, rim) for rows, rim in ((~new, False), (new, True)) if rows.any()]
-    if color and color.palette:
-        listed = color.has_legend and not marks
-        traces = [
-            part(rows, shade, rim)
-            | {"name": _no_dollars(name), "legendgroup": name, "showlegend": listed}
-            for layer, rim in layers
-            for name, shade in color.palette.items()
-            if (rows := layer & (color.values == name)).any()
-        ]
-    else:
-        traces = [part(rows, color.values[rows] if color else BLUE, rim) for rows, rim in layers]
-    title, entries = legend_of(color, marks)
-    for entry in entries if marks else []:
-        look = {"symbol": getattr(entry.shape, backend), "color": _rgba(entry.shade)}
-        look["line"] = {"color": _rgba(entry.rim), "width": 1}
-        named = {"name": _no_dollars(entry.label), "legendgroup": entry.label, "showlegend": True}
-        traces.append(trace | {key: [None] for key in columns} | {"marker": look} | named)
-    plot.state["data"][:] = traces or [trace]
-    layout = plot.state["layout"]
-    layout["legend"] = {"title": {"text": _no_dollars(title or "")}, "itemsizing": "constant"}
+    key = [partial(hooks.matplotlib_key, cloud)]
     if color and not color.palette:
-        bar: dict[str, Any] = {"title": {"text": _no_dollars(inert(color.name))}}
-        if color.ticks:
-            bar["tickvals"], bar["ticktext"] = map(list, zip(*color.ticks, strict=True))
-        layout["coloraxis"] = {"colorscale": CMAP, "colorbar": bar}
-        layout["legend"]["orientation"] = "h"  # under the plot, clear of the bar
+        pixels = means(color.values, sums(np.isfinite(color.values)))
+        image = hv.Image(pixels, dims, text.dimension("color", color.name), bounds=bounds)
+        bar = color.options(cloud.has_key) | {"clipping_colors": {"NaN": "transparent"}}
+        return styled_for("matplotlib", styled(image, tools=["hover"], **bar | options), hooks=key)
+    counts = sums()
+    if color is None:
+        image = hv.Image(np.where(counts > 0, counts, np.nan), dims, "points", bounds=bounds)
+        styled(image, cmap=style.CMAP, cnorm="eq_hist", colorbar=cloud.has_key, **options)
+        return styled_for("matplotlib", image, cnorm="log")
 
-
-def _rgba(shade: str) -> str:
-    return "rgba(0,0,0,0)" if shade == CLEAR else shade
-
-
-def _no_dollars(text: str) -> str:
-    """Plotly reads any two dollar signs as TeX, whatever lies between them."""
-    return text.replace("$", "&#36;")
+    # Mean channels cost the same however many categories there are.
+    names = pd.Index(color.palette)
+    parsed = map(RGB.from_hex_string, color.palette.values())
+    shades = np.array([(shade.r, shade.g, shade.b) for shade in parsed]) / 255
+    channels = [np.nan_to_num(means(c, counts)) for c in shades[names.get_indexer(color.values)].T]
+    density = np.log(np.maximum(counts, 1)) / np.log(max(counts.max(), 2))
+    opacity = (counts > 0) * (_FAINTEST + (1 - _FAINTEST) * density)
+    rgba = np.rint(255 * np.dstack([*channels, opacity])).astype(np.uint8)
+    image = styled(hv.RGB(rgba, dims, list("RGBA"), bounds=bounds), **options)
+    if not cloud.legend()[1]:
+        return image
+    # An image has no legend, so unseen points carry it.
+    unseen = styled(hv.Points([(np.nan, np.nan)], dims), show_legend=False)
+    styled_for("bokeh", unseen, apply_ranges=False, hooks=[partial(hooks.bokeh_legend, cloud)])
+    styled_for("matplotlib", unseen, apply_ranges=False, hooks=key)
+    return style.overlay([image, unseen], **options)

@@ -8,6 +8,7 @@ from typing import Any
 
 import holoviews as hv
 from bokeh.embed import components
+from bokeh.model import Model
 from bokeh.models import Toolbar
 from bokeh.resources import Resources
 
@@ -16,10 +17,10 @@ from tmi_xr._plot import style
 from tmi_xr._store import Location
 from tmi_xr._store.outputs import write_file
 
-_PRINTED, _DOTS_AN_INCH = (".pdf", ".svg", ".png"), 300
+_PRINTED, _DOTS_AN_INCH = (".pdf", ".svg", ".png"), 300  # as journals ask
 
 
-def embedded(figures: dict[str, Any]) -> dict[str, Any]:
+def embedded(figures: dict[str, Model]) -> dict[str, Any]:
     """Return Bokeh's `library`, the `script` that draws these figures, and the `plots`' places."""
     for part in (part for figure in figures.values() for part in figure.references()):
         if isinstance(part, Toolbar):  # its logo is a link, and the wheel should scroll
@@ -30,7 +31,7 @@ def embedded(figures: dict[str, Any]) -> dict[str, Any]:
     return {"library": library, "script": script, "plots": places}
 
 
-def save_plot(draw: Callable[[], Any], target: Location, overwrite: bool) -> None:
+def save_plot(draw: Callable[[], style.Plot], target: Location, overwrite: bool) -> None:
     """Call `draw` once the back end that the file's suffix needs is loaded."""
     if (suffix := PurePosixPath(target.address).suffix.lower()) not in (*_PRINTED, ".html"):
         raise InputError(f"A plot's file must end in .pdf, .svg, .png or .html, unlike {target}.")

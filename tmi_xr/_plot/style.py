@@ -1,26 +1,29 @@
-"""What all plots share: back ends, and users' text made inert. This imports HoloViews."""
+"""Styling a plot once, in Bokeh's terms, for every back end that is loaded."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import holoviews as hv
-import numpy as np
-import pandas as pd
-import xarray as xr
-from bokeh.models import HoverTool
-
-from tmi_xr._arrays import Array
+from holoviews.plotting.plot import DimensionedPlot
 
 Plot: TypeAlias = hv.core.Dimensioned  # an element, an overlay or a layout
-Coord: TypeAlias = str | xr.DataArray  # a coord's name, or values to match by label
+Drawn: TypeAlias = DimensionedPlot  # a back end's figure in the making, as a hook gets it
 
-FRAME = 420  # pixels along a plot's longer side
-BLUE, RED, GREY = "#1f77b4", "#d62728", "#b0b0b0"
-LEGEND_LINE = 16  # pixels
-CMAP = "viridis"
-MISSING = "(missing)"
-_JOINER = "\u2060"  # has no width
+FRAME = 420  # pixels along a plot's longer side, so that two fit side by side
+LINE = 16  # pixels that a line of a legend, or a label, takes
+BLUE, RED, GREY, CMAP = "#1f77b4", "#d62728", "#b0b0b0", "viridis"
+_PIXELS_PER_INCH = 80  # at which Matplotlib's text is as large as Bokeh's
+_PLOTLY_MARGINS = (70, 60, 200, 30)  # left, bottom, right and top, for the labels and a legend
+_SHARED = "title ylabel xticks yticks xlim ylim zlim logy padding show_grid show_legend axiswise"
+_PLOTLY_NAMES = {name: name for name in f"{_SHARED} cmap clim color invert_yaxis".split()}
+_MATPLOTLIB_NAMES = _PLOTLY_NAMES | {
+    **{name: name for name in ("data_aspect", "symmetric", "alpha")},
+    "text_color": "color",
+    "text_align": "horizontalalignment",
+    "line_width": "linewidth",
+    "line_dash": "linestyle",
+    "fill_color": "facecolor",
+}
 
 
 def ready(backend: str = "bokeh") -> None:
@@ -33,62 +36,58 @@ def ready(backend: str = "bokeh") -> None:
         hv.extension(*needed, logo=False)
 
 
-def styled(element: Any, backend: str = "bokeh", /, **options: Any) -> Any:
-    """Set one back end's options. Those of a back end other than Bokeh apply if it is loaded."""
+def styled_for(backend: str, plot: Plot, **options: Any) -> Plot:
+    """Set those of one back end's options that the plot has, if it is loaded. Hooks add up."""
+    if backend not in hv.Store.renderers or type(plot) not in hv.Store.registry[backend]:
+        return plot
+    hooks = plot.opts.get("plot", backend=backend).kwargs.get("hooks", [])
+    options["hooks"] = [*dict.fromkeys([*hooks, *options.get("hooks", [])])]
+    groups = hv.Store.options(backend)[type(plot).__name__].groups.values()
+    known = {name for group in groups for name in group.allowed_keywords.values}
+    return plot.opts(backend=backend, **{k: v for k, v in options.items() if k in known})
+
+
+def styled(plot: Plot, **options: Any) -> Plot:
+    """Set Bokeh's options, and what they come to in Matplotlib and Plotly."""
     ready()
-    if backend not in hv.Store.renderers:
-        return element
-    if backend == "bokeh" and "frame_width" in options:
+    matplotlib, plotly = (
+        {names[name]: value for name, value in options.items() if name in names}
+        for names in (_MATPLOTLIB_NAMES, _PLOTLY_NAMES)
+    )
+    if "frame_width" in options:
+        width, height = options["frame_width"], options["frame_height"]
         options["hooks"] = [*options.get("hooks", []), _size_by_frame]
-    return element.opts(backend=backend, **options)
+        matplotlib["fig_inches"] = max(width, height) / _PIXELS_PER_INCH
+        matplotlib |= {} if "data_aspect" in options else {"aspect": width / height}
+        left, bottom, right, top = plotly["margins"] = _PLOTLY_MARGINS
+        plotly |= {"width": left + width + right, "height": bottom + height + top}
+    if options.get("line_alpha") == 0:
+        matplotlib["linewidth"] = 0
+    if not isinstance(size := options.get("size", ""), str):  # as a column's name is
+        matplotlib["s"] = size**2 / 2
+    if "fill_alpha" in options:
+        matplotlib["alpha"] = options["fill_alpha"] or 0.3  # it has one alpha for rim and fill
+    styled_for("matplotlib", plot, hooks=[no_tex], **matplotlib)
+    styled_for("plotly", plot, **plotly)
+    return styled_for("bokeh", plot, **options)
 
 
-def add_hook(element: Any, backend: str, hook: Any) -> None:
-    if backend in hv.Store.renderers:
-        hooks = element.opts.get("plot", backend=backend).kwargs.get("hooks", [])
-        styled(element, backend, hooks=[*hooks, hook])
+def overlay(parts: Iterable[Plot], **options: Any) -> Plot:
+    return styled(hv.Overlay(list(parts)).collate(), legend_position="right", **options)
 
 
-def _size_by_frame(plot: Any, element: Any) -> None:
+def layout(panels: list[Plot], columns: int, **spacing: Any) -> hv.Layout:
+    """`spacing` has Matplotlib's options."""
+    return styled_for("matplotlib", hv.Layout(panels).cols(columns), sublabel_format="", **spacing)
+
+
+def _size_by_frame(plot: Drawn, element: Plot) -> None:
     """HoloViews asks for a fixed size without giving one, about which Bokeh logs a warning."""
     if plot.state.sizing_mode == "fixed" and None in (plot.state.width, plot.state.height):
         plot.state.sizing_mode = None
 
 
-def inert(text: Any) -> str:
-    """Return text that looks the same, and that no back end reads as HTML or TeX."""
-    return re.sub(r"<(?=[\w/!?])|&(?=#?\w+;)|\\(?=[(\[])|\$(?=\$)", rf"\g<0>{_JOINER}", str(text))
-
-
-def title(text: Any) -> str:
-    """Return inert text for the `title` option, which HoloViews passes through `str.format`."""
-    return inert(text).replace("{", "{{").replace("}", "}}")
-
-
-def dimension(name: str, label: Any) -> hv.Dimension:
-    """Return a dimension. `name` is ours, and a plain identifier; `label` may be the user's."""
-    return hv.Dimension(name, label=inert(label) or name)
-
-
-def hover_tool(columns: Mapping[str, Any]) -> HoverTool:
-    """Return a hover, for `tools=[...]`, that shows each plain column name under its label."""
-    return HoverTool(tooltips=[(str(label), f"@{{{name}}}") for name, label in columns.items()])
-
-
-def as_text(values: Any) -> Array:
-    """Return labels of any type as strings, with gaps marked."""
-    series = pd.Series(np.asarray(values))
-    text = series.astype(str)
-    if series.dtype.kind == "f":
-        # Six digits read best, but must not merge values, or round a date such as 20110101.
-        short = series.map("{:.6g}".format)
-        suffices = short[series.notna()].nunique() == series.nunique() and series.abs().max() < 1e5
-        text = short if suffices else text.str.removesuffix(".0")
-    # Zarr stores a missing string as "".
-    return np.where(series.isna() | (text == ""), MISSING, text.to_numpy(dtype=object))
-
-
-def no_tex_in_matplotlib(plot: Any, element: Any) -> None:
+def no_tex(plot: Drawn, element: Plot) -> None:
     """Keep Matplotlib from reading dollar signs as TeX."""
     for text in plot.handles["fig"].findobj(lambda artist: hasattr(artist, "set_parse_math")):
         if text.get_text().count("$") > 1 and "mathdefault" not in text.get_text():

@@ -10,11 +10,12 @@ from tmi_xr._embed import methods
 from tmi_xr._errors import InputError
 from tmi_xr._interpret.top_states import loadings
 from tmi_xr._interpret.topics import topics
-from tmi_xr._plot import style
+from tmi_xr._plot.cloud import Axis, Cloud
 from tmi_xr._plot.components import both_ends
 from tmi_xr._plot.diagnostics import decade_ticks
 from tmi_xr._plot.points import scatter
-from tmi_xr._plot.states import component_name, shortened, state_names
+from tmi_xr._plot.states import component_name, state_names
+from tmi_xr._plot.text import as_text, shortened
 from tmi_xr._report.settings import number
 from tmi_xr._schema.model import Model
 
@@ -120,22 +121,16 @@ def depth_check(
         "tracks": bool(sure and abs(rho[worst]) > _DEPTH_CORRELATION),
         "range": f"{number(depths.min())} to {number(depths.max())}",
     }
-    against = {f"mode {worst}": points[:, worst]}
+    against = [Axis("worst_mode", f"mode {worst}", points[:, worst])]
     if "kl" in model.dataset:
-        against["KL, nats"] = model.dataset["kl"].values[rows]
-    panels = [
-        scatter(
-            depth,
-            values,
-            labels=("depth", name),
-            names=("depth", f"against_{i}"),
-            hover={"sample": modes["sample"].values},
-            frame_width=320,
-            frame_height=260,
-            xticks=decade_ticks(depth.min(), depth.max()),
-        )
-        for i, (name, values) in enumerate(against.items())
-    ]
+        against.append(Axis("kl", "KL, nats", model.dataset["kl"].values[rows]))
+    x, cloud = Axis("depth", "depth", depth), Cloud(hover={"sample": modes["sample"].values})
+    frame = {
+        "frame_width": 320,
+        "frame_height": 260,
+        "xticks": decade_ticks(depth.min(), depth.max()),
+    }
+    panels = [scatter([x, y], cloud, **frame) for y in against]
     return found, hv.Layout(panels)
 
 
@@ -156,9 +151,9 @@ def worst_fitted(model: Model, color: xr.DataArray | None) -> list[dict[str, obj
 
 
 def _sample_table(model: Model, rows: Array, color: xr.DataArray | None) -> dict[str, object]:
-    texts = [("Sample", style.as_text(model.dataset["sample"].values[rows]))]
+    texts = [("Sample", as_text(model.dataset["sample"].values[rows]))]
     if color is not None:
-        texts.append((str(color.name or "color"), style.as_text(color.values[rows])))
+        texts.append((str(color.name or "color"), as_text(color.values[rows])))
     numbers = [("KL, nats", map(number, model.dataset["kl"].values[rows]))]
     if (depths := model.depths) is not None:
         numbers.insert(0, ("Depth", map(number, depths[rows])))

@@ -10,7 +10,7 @@ from bokeh.palettes import Viridis256
 from tmi_xr._arrays import Array
 from tmi_xr._compare.permanova import permanova
 from tmi_xr._errors import InputError
-from tmi_xr._plot import style
+from tmi_xr._plot import style, text
 from tmi_xr._plot.colors import Coloring, colors_of
 from tmi_xr._report.findings import drawn_at_random
 
@@ -26,8 +26,8 @@ def tested_option(
     colors = colors_of(str(by.name or "color"), by.values[rows])
     by = by.isel(tested).rename(colors.name)
     if colors.palette:  # numbered classes are tested as they are drawn
-        texts = style.as_text(by.values)
-        by = xr.DataArray(np.where(texts == style.MISSING, "", texts), dims="sample", name=by.name)
+        texts = text.as_text(by.values)
+        by = xr.DataArray(np.where(texts == text.MISSING, "", texts), dims="sample", name=by.name)
     shown = option(colors.take(slice(len(drawn))))
     groups = None if groups is None else groups.isel(tested)
     with warnings.catch_warnings(record=True) as caught:
@@ -51,12 +51,12 @@ def option(colors: Coloring) -> dict[str, object]:
         texts, shades = list(colors.palette), list(colors.palette.values())
         key: dict[str, object] = {"legend": list(colors.palette.items()) * colors.has_legend}
     else:
-        low, high = colors.limits or (0, 1)
-        codes, found = pd.factorize(style.as_text(colors.raw))
+        low, high = colors.limits
+        codes, found = pd.factorize(text.as_text(colors.raw))
         places = (colors.values[np.unique(codes, return_index=True)[1]] - low) / (high - low or 1)
         texts = found.tolist()
         shades = [style.GREY if np.isnan(at) else Viridis256[round(255 * at)] for at in places]
-        ends = [text for _, text in colors.ticks] or style.as_text([low, high])
+        ends = list(colors.ticks.values()) or text.as_text([low, high])
         key = {"bar": ", ".join(Viridis256[::15]), "ends": (ends[0], ends[-1])}
     paint = {"codes": codes.tolist(), "texts": texts, "shades": shades}
     return {"name": colors.name, "paint": paint, **key}

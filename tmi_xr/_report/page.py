@@ -11,12 +11,12 @@ from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError
-from tmi_xr._plot.colors import colors_of
+from tmi_xr._plot.colors import Coord, colors_of
 from tmi_xr._plot.diagnostics import loss
 from tmi_xr._plot.embedding import embedding, spectrum
 from tmi_xr._plot.saving import embedded
 from tmi_xr._plot.states import state_names
-from tmi_xr._plot.style import Coord, Plot
+from tmi_xr._plot.style import Plot
 from tmi_xr._report import findings
 from tmi_xr._report.menu import MOST_TESTED, option, tested_option
 from tmi_xr._report.settings import settings
@@ -25,7 +25,6 @@ from tmi_xr._schema.model import Model, as_model
 from tmi_xr._store import Location
 from tmi_xr._store.outputs import Kind, check_file, write_file
 
-_FRAME = (740, 540)  # pixels that the page has beside the menu
 _REPORT = Kind("a report", b'<meta name="generator" content="tmi_xr')
 
 
@@ -107,7 +106,7 @@ def _add_embedding(
     page["n_tested"] = MOST_TESTED * (len(model.intensive) > MOST_TESTED)
     page["groups"] = None if groups is None else groups.name
     page["depth"], plots["depth"] = findings.depth_check(model, modes, rows)
-    plots["embedding"] = embedding(modes.isel(sample=drawn), None, frame=_FRAME)
+    plots["embedding"] = embedding(modes.isel(sample=drawn))
     plots["spectrum"] = spectrum(modes, log=True)
 
 
