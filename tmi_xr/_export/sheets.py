@@ -1,8 +1,8 @@
 """Any result as a few flat tables, in which no dim is crossed with one that it does not meet."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,15 +20,16 @@ from tmi_xr._schema.values import values_of
 
 _LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
 _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these
-_MACHINERY = ("ridge_factor", "projection", "projection_shift", "anchor", DISTANCES, "tmi_other")
-_TOLD_BY = {
+# What only the package itself reads.
+_INTERNAL = ("ridge_factor", "projection", "projection_shift", "anchor", DISTANCES, "tmi_other")
+_KIND_BY_VARIABLE = {
     "neighbor": "nearest",
     "topic": "topics",
     "end": "top_states",
     "n_components": "selection",
 }
-_PIECE_ROWS, _PIECE_CELLS = 2**16, 2**22
-_MOST_ROWS = 10**8  # of a table that crosses dims
+_PIECE_ROWS, _PIECE_CELLS = 2**16, 2**22  # tens of MB in memory at once
+_MOST_ROWS = 10**8  # of a table that crosses dims, which is then some GB of text
 
 
 class Sheet(NamedTuple):
@@ -46,14 +47,16 @@ def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
         ds = ds.assign(proportion_explained=("mode", shares(ds)), variation=("mode", variation))
     stacked = [dim for dim in ds.dims if isinstance(ds.indexes.get(dim), pd.MultiIndex)]
     placing = [name for name in ds.variables if kind == "topics" and str(name).startswith("tmi_")]
-    ds = ds.reset_index(stacked).drop_vars([*_MACHINERY, *placing], errors="ignore")
+    ds = ds.reset_index(stacked).drop_vars([*_INTERNAL, *placing], errors="ignore")
     tables = [name for name in ds if set(ds[name].dims) == {"sample", "state"}]
     found = [_non_zeros(ds[name], f"{kind}_{_file_word(name)}") for name in tables]
     ds = ds.drop_vars(tables)
     for dims, names in _groups(ds).items():
         words = [f"{_file_word(dim).removesuffix('s')}s" for dim in dims]
         found.append(_listed(ds, dims, names, "_".join([kind, *words])))
-    facts = {str(name): v.values[()] for name, v in ds.variables.items() if not v.ndim}
+    facts: dict[str, object] = {
+        str(name): v.values[()] for name, v in ds.variables.items() if not v.ndim
+    }
     facts |= {str(name): _cell(value) for name, value in obj.attrs.items() if name not in facts}
     if facts:
         line = pd.DataFrame([facts])
@@ -68,39 +71,39 @@ def _kind(ds: xr.Dataset) -> str:
         return ds.attrs["test"]
     if kind_of(ds) != "data":
         return kind_of(ds)
-    told = (kind for name, kind in _TOLD_BY.items() if name in ds.variables)
+    marked = (kind for name, kind in _KIND_BY_VARIABLE.items() if name in ds.variables)
     is_table = any(set(values.dims) == {"sample", "state"} for values in ds.values())
-    return "data" if is_table else next(told, "result")
+    return "data" if is_table else next(marked, "result")
 
 
-def _file_word(name: Any) -> str:
+def _file_word(name: Hashable) -> str:
     return "".join(letter if letter.isalnum() else "_" for letter in str(name))
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     return value if np.isscalar(value) else str(value)
 
 
-def _spread_dim(dims: tuple[Any, ...]) -> Any:
+def _spread_dim(dims: tuple[Hashable, ...]) -> Hashable:
     spread = [dim for dim in dims if dim in _SPREAD]
     return spread[0] if len(dims) == 2 and spread and set(dims) & set(_LINES) else None
 
 
-def _groups(ds: xr.Dataset) -> dict[tuple[Any, ...], list[Any]]:
+def _groups(ds: xr.Dataset) -> dict[tuple[Hashable, ...], list[Hashable]]:
     """Return the dims of each table's lines, and its variables. Coords go wherever they fit."""
     along = {
         name: tuple(dim for dim in ds[name].dims if dim != _spread_dim(ds[name].dims))
         for name in (*ds.data_vars, *ds.coords)
         if ds[name].ndim and name not in ds.indexes
     }
-    groups: dict[tuple[Any, ...], list[Any]] = {}
+    groups: dict[tuple[Hashable, ...], list[Hashable]] = {}
     for dims in sorted(along.values(), key=len, reverse=True):
         if not any(set(dims) <= set(wider) for wider in groups):
             groups[dims] = [name for name, own in along.items() if set(own) <= set(dims)]
     return groups
 
 
-def _listed(ds: xr.Dataset, dims: tuple[Any, ...], names: list[Any], title: str) -> Sheet:
+def _listed(ds: xr.Dataset, dims: tuple[Hashable, ...], names: list[Hashable], title: str) -> Sheet:
     sizes = {dim: ds.sizes[dim] for dim in dims}
     if len(dims) > 1 and math.prod(sizes.values()) > _MOST_ROWS:
         raise InputError(
@@ -109,7 +112,7 @@ def _listed(ds: xr.Dataset, dims: tuple[Any, ...], names: list[Any], title: str)
         )
 
     def pieces() -> Iterator[pd.DataFrame]:
-        columns: dict[str, Any] = {}
+        columns: dict[str, object] = {}
         for name in (*dims, *names):
             for heading, variable in _columns(ds, name, dims):
                 while heading in columns:
@@ -122,7 +125,9 @@ def _listed(ds: xr.Dataset, dims: tuple[Any, ...], names: list[Any], title: str)
     return Sheet(title, len(starts), pieces)
 
 
-def _columns(ds: xr.Dataset, name: Any, dims: tuple[Any, ...]) -> list[tuple[str, xr.Variable]]:
+def _columns(
+    ds: xr.Dataset, name: Hashable, dims: tuple[Hashable, ...]
+) -> list[tuple[str, xr.Variable]]:
     variable = ds[name].variable.to_base_variable().compute()
     if variable.dtype.kind not in "biuf":
         plain = storable(pd.Series(variable.values.ravel()))

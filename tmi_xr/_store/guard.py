@@ -84,11 +84,11 @@ class GuardedStore(WrapperStore[Store]):
             self._check(key, value, await self._store.get(proof, prototype))
         return value
 
-    def get_sync(self, key: str, *, prototype: Any = None, byte_range: Any = None) -> Buffer | None:
+    def get_sync(self, key: str, **options: object) -> Buffer | None:
         get = self._store.get_sync  # type: ignore[attr-defined]  # newer Zarr has it, and uses it
-        value = get(key, prototype=prototype, byte_range=byte_range)
+        value = get(key, **options)
         if proof := self._proof_key(key, value):
-            self._check(key, value, get(proof, prototype=prototype))
+            self._check(key, value, get(proof))
         return value
 
     def _proof_key(self, key: str, value: Buffer | None) -> str | None:
