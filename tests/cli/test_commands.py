@@ -38,7 +38,8 @@ def test_a_whole_study(tmi, table):
     assert tmi("ingest TABLE --metadata samples.tsv -o data.zarr")[0] == 0
     assert re.search(r"30 samples × 12 states\ntotal +150,000\n", tmi("info data.zarr")[1])
 
-    _, out, err = tmi("select data.zarr -k 1-2,3 4 --covariates batch age -o k.zarr")
+    flags = "--covariates batch age --holdout counts --dispersion 0 --ridge 3"
+    _, out, err = tmi(f"select data.zarr -k 1-2,3 4 {flags} -o k.zarr")
     printed = pd.read_csv(io.StringIO(out), sep="\t", index_col=0)
     np.testing.assert_allclose(printed["perplexity"], tmi_xr.read("k.zarr")["perplexity"], 1e-5)
     assert printed.index.tolist() == [1, 2, 3, 4]
@@ -83,8 +84,8 @@ def test_a_warning_is_one_line_that_names_flags(tmi):
     ("line", "status", "message"),
     [
         ("", 2, "COMMAND"),
-        ("fit TABLE -o new", 2, "-k"),
-        ("fit TABLE -k two -o new", 2, "whole number"),
+        ("fit TABLE -k 2", 2, "-o"),
+        ("fit TABLE -k two -o new", 2, "'two'"),
         ("fit TABLE -k 2 -o new --workers 2 --scheduler x", 2, "not allowed"),
         ("select TABLE -k 5-2", 2, "'5-2'"),
         ("fit absent.biom -k 2 -o new", 1, "absent.biom"),
@@ -161,10 +162,9 @@ def test_help_imports_no_library(flags, pytestconfig):
 def test_update_adds_a_table_to_a_stored_model(tmi, table):
     table.isel(sample=slice(20), state=slice(-2)).tmi.save("old.zarr")
     table.isel(sample=slice(20, None)).tmi.save("new.zarr")
-    assert tmi("fit old.zarr -k 2 --method sampled --tol 1e-3 -o model.zarr")[0] == 0
+    assert tmi("fit old.zarr -k 2 --tol 1e-3 -o model.zarr")[0] == 0
     assert tmi("update model.zarr new.zarr --tol 1e-3 -o larger.zarr")[0] == 0
     first, larger = tmi_xr.read("model.zarr"), tmi_xr.read("larger.zarr")
-    assert (first.method, larger.method) == ("sampled", "exact")
     xr.testing.assert_allclose(larger, first.tmi.update(tmi_xr.read("new.zarr"), tol=1e-3))
     status, _, err = tmi("update model.zarr old.zarr -o again.zarr")
     assert (status, "has these samples already" in err[-1]) == (1, True)

@@ -15,31 +15,23 @@ from distributed import LocalCluster
 import tmi_xr
 from tests.assess.planted import planted
 
-# Each of these has Ctrl-C come at one of its worst moments, which a busy machine hits by chance.
-UNWINDS_SLOWLY = """
-release = distributed.Future.release
+# Ctrl-C at its worst moments, which a busy machine hits by chance: it lands in a finaliser, which
+# drops it, and the unwinding is then so slow that Dask's own thread notices.
+WORST_MOMENTS = """
+import gc, os, signal, sys, threading, time, distributed, _tmi_cli
+release, finalise = distributed.Future.release, distributed.Future.__del__
 def slowly(self):
     release(self)
     if sys.exc_info()[0] is KeyboardInterrupt:
         time.sleep(0.1)
         gc.collect()
-distributed.Future.release = slowly
-gather = distributed.Client.gather
-def interrupted(self, *args, **options):
-    if os.path.exists("kept"):
-        threading.Timer(0.005, os.kill, [os.getpid(), signal.SIGINT]).start()
-        distributed.Client.gather = gather
-    return gather(self, *args, **options)
-distributed.Client.gather = interrupted
-"""
-IN_A_FINALISER = """
-finalise = distributed.Future.__del__
 def interrupted(self):
     if os.path.exists("kept") and threading.current_thread() is threading.main_thread():
         distributed.Future.__del__ = finalise
         signal.raise_signal(signal.SIGINT)
     finalise(self)
-distributed.Future.__del__ = interrupted
+distributed.Future.release, distributed.Future.__del__ = slowly, interrupted
+sys.exit(_tmi_cli.main())
 """
 LONG_FIT = "fit long.zarr -k 10 --ridge 0 --checkpoint kept -o model.zarr"
 RESUMES = ["tmi: interrupted. The same command resumes from the checkpoint."]
@@ -64,10 +56,8 @@ def messages(err):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
-@pytest.mark.parametrize("moment", [UNWINDS_SLOWLY, IN_A_FINALISER], ids=["gather", "finaliser"])
-def test_ctrl_c_is_quiet_at_the_worst_moments(tmi, moment):
-    imports = "import gc, os, signal, sys, threading, time, distributed, tmi_xr._cli"
-    with start(1, ["-c", f"{imports}{moment}sys.exit(tmi_xr._cli.main())"]) as process:
+def test_ctrl_c_is_quiet_at_the_worst_moments(tmi):
+    with start(1, ["-c", WORST_MOMENTS]) as process:
         try:
             _, err = process.communicate(timeout=150)
         finally:

@@ -13,7 +13,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import counts, dense
 from tmi_xr import InputError
-from tmi_xr._store import check_writable, open_store
+from tmi_xr._store import check_writable
 
 VALUES = counts()
 SPARSE = tmi_xr.from_table(sparse.csr_array(VALUES))
@@ -24,7 +24,7 @@ def test_a_store_at_a_url_is_the_same_as_one_in_a_folder(bucket, tmp_path):
     url, options = f"{bucket.url}/a [1].zarr", {"storage_options": bucket.options}
     bucket.files.pipe_file(f"{bucket.url}/a 1.zarr/zarr.json", b"a neighbour")
     SPARSE.tmi.save(url, **options)
-    on_a_worker = pickle.loads(pickle.dumps(open_store(url, **options)))
+    on_a_worker = pickle.loads(pickle.dumps(tmi_xr.read(url, **options)))
     with pytest.raises(InputError, match="overwrite=True"):
         SPARSE.tmi.save(url, **options)
 
@@ -57,7 +57,7 @@ def test_a_writer_killed_after_any_request_leaves_a_whole_store(bucket, monkeypa
             return await call(self, method, *args, **kwargs)
         async with turn:
             answer = await call(self, method, *args, **kwargs)
-            seen.append(await asyncio.to_thread(open_store, url, **options))
+            seen.append(await asyncio.to_thread(tmi_xr.read, url, **options))
         return answer
 
     monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", then_look)
@@ -104,5 +104,5 @@ def test_other_objects_are_never_replaced(bucket):
 def test_errors_name_the_cause_and_no_credential(s3_options, url, more, message):
     options = s3_options | more
     with pytest.raises(InputError, match=message) as caught:
-        check_writable(url, overwrite=False, storage_options=options)
+        SPARSE.tmi.save(url, storage_options=options)
     assert "dummy" not in "".join(traceback.format_exception(caught.value))

@@ -18,7 +18,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import FORMS, SPARSE_FORMS, counts, dense, held_as, view_of
 from tmi_xr import InputError
-from tmi_xr._store import csr, is_store, open_store, write_sparse
+from tmi_xr._store import csr, write_sparse
 
 VALUES = counts()
 MODEL = tmi_xr.make_model(np.arange(6.0).reshape(3, 2), np.eye(2, 4))
@@ -26,7 +26,7 @@ MODEL = tmi_xr.make_model(np.arange(6.0).reshape(3, 2), np.eye(2, 4))
 
 def again(obj, path):
     obj.tmi.save(path, overwrite=True)
-    return open_store(path)
+    return tmi_xr.read(path)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -157,7 +157,7 @@ def streamed(tmp_path_factory):
     with small_chunks():
         coords = xr.Dataset(coords={"state": list("abcdefghij")})
         write_sparse(path, map(sparse.csr_array, blocks), lambda: coords, overwrite=False)
-    return view_of(open_store(path)), np.pad(values, [(0, 0), (0, 1)])
+    return view_of(tmi_xr.read(path)), np.pad(values, [(0, 0), (0, 1)])
 
 
 @given(rows=st.lists(st.integers(0, 59), max_size=70))
@@ -185,7 +185,7 @@ def test_workers_read_their_own_rows(tmp_path):
         for part, name in zip(ds.tmi.split(0.5), "ab", strict=True):
             part.tmi.save(tmp_path / name)
         (ds * 0).tmi.save(tmp_path / "zeros")
-        total = sum(open_store(tmp_path / name) for name in ("a", "b", "zeros"))
+        total = sum(tmi_xr.read(tmp_path / name) for name in ("a", "b", "zeros"))
         np.testing.assert_array_equal(dense(total), values)
 
 
@@ -193,10 +193,9 @@ def test_workers_read_their_own_rows(tmp_path):
 def test_urls(table, tmp_path):
     tmi_xr.from_table(table(VALUES)).tmi.save(f"file://{tmp_path}/a")
     url, files = f"memory://{tmp_path.name}/a", fsspec.filesystem("memory")
-    assert not is_store(url)
     files.put(str(tmp_path / "a"), url, recursive=True)
     try:
-        np.testing.assert_array_equal(dense(open_store(url)), VALUES)
+        np.testing.assert_array_equal(dense(tmi_xr.read(url)), VALUES)
     finally:
         files.rm(url, recursive=True)
 
@@ -208,7 +207,7 @@ def test_plain_stores_keep_their_zeros(zarr_format, tmp_path):
     named = {"attributes": {"_ARRAY_DIMENSIONS": dims}, "dimension_names": dims}
     named.pop("dimension_names" if zarr_format == 2 else "attributes")
     root.create_array("n", data=VALUES, chunks=(1, 2), fill_value=0, **named)
-    opened = open_store(tmp_path / "a")
+    opened = tmi_xr.read(tmp_path / "a")
     assert opened["n"].chunks == ((1,) * 12, (2, 2, 2, 1))
     np.testing.assert_array_equal(dense(opened), VALUES)
 
@@ -222,7 +221,7 @@ def test_stores_without_labels_say_what_to_do(tmp_path):
         "": "not a",
     }.items():
         with pytest.raises(InputError, match=message):
-            open_store(tmp_path / path)
+            tmi_xr.read(tmp_path / path, format="zarr")
 
 
 @pytest.mark.parametrize("node", ["", "_tmi", "extensive"])
@@ -233,4 +232,4 @@ def test_a_newer_format_is_refused(node, tmp_path):
     metadata["attributes"]["tmi_format"] = 99
     file.write_text(json.dumps(metadata))
     with pytest.raises(InputError, match="upgrade"):
-        open_store(tmp_path / "a")
+        tmi_xr.read(tmp_path / "a")

@@ -20,7 +20,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import counts, dense
 from tmi_xr import InputError
-from tmi_xr._store import check_writable, folders, is_store, open_store, write_sparse
+from tmi_xr._store import folders, write_sparse
 
 VALUES = counts()
 KINDS = {
@@ -62,8 +62,7 @@ def test_a_killed_writer_leaves_a_whole_store(moment, tmp_path):
         time.sleep(0.03)
         writer.kill()
     assert writer.returncode == -9
-    assert is_store(path)
-    model = open_store(path)
+    model = tmi_xr.read(path)
     (number,) = {*model["intensive"].values.flat, *model["extensive"].values.flat}
     assert (number > 0) == (moment == "any")
     with pytest.raises(InputError, match="overwrite=True"):
@@ -93,7 +92,7 @@ def test_ctrl_c_at_every_rename(can_exchange, tmp_path, monkeypatch):
             expected = SPARSE
         else:
             expected = KINDS["model"]
-        xr.testing.assert_identical(open_store(tmp_path / "a"), expected)
+        xr.testing.assert_identical(tmi_xr.read(tmp_path / "a"), expected)
         assert os.listdir(tmp_path) == ["a"]
 
 
@@ -128,7 +127,7 @@ def test_chunks_that_never_arrive_do_not_replace_a_store(tmp_path, monkeypatch):
     monkeypatch.setattr(xr.Dataset, "to_zarr", partialmethod(xr.Dataset.to_zarr, compute=False))
     with pytest.raises(InputError, match="workers share"):
         KINDS["dense"].chunk().tmi.save(tmp_path / "a", overwrite=True)
-    xr.testing.assert_identical(open_store(tmp_path / "a"), SPARSE)
+    xr.testing.assert_identical(tmi_xr.read(tmp_path / "a"), SPARSE)
 
 
 def test_of_two_writers_the_later_wins_whole(tmp_path):
@@ -139,7 +138,7 @@ def test_of_two_writers_the_later_wins_whole(tmp_path):
 
     with pytest.raises(InputError, match="Another write"):
         write_sparse(tmp_path / "a", blocks(), xr.Dataset, overwrite=True)
-    xr.testing.assert_identical(open_store(tmp_path / "a"), SPARSE)
+    xr.testing.assert_identical(tmi_xr.read(tmp_path / "a"), SPARSE)
     assert os.listdir(tmp_path) == ["a"]
 
 
@@ -155,7 +154,7 @@ def test_only_our_own_stores_are_replaced(tmp_path):
         with pytest.raises(InputError, match="another path"):
             SPARSE.tmi.save(tmp_path / name, overwrite=True)
     with pytest.raises(InputError, match="overwrite=True"):
-        check_writable(tmp_path / "ours", overwrite=False)
+        SPARSE.tmi.save(tmp_path / "ours")
     with pytest.raises(InputError, match="only be read"):
         SPARSE.tmi.save("http://127.0.0.1:1/a")
     assert sorted(tmp_path.rglob("*")) == before
@@ -167,15 +166,15 @@ def test_empty_folders_new_folders_and_links(tmp_path):
     SPARSE.tmi.save(tmp_path / "empty")
     (tmp_path / "link").symlink_to(tmp_path / "empty")
     KINDS["model"].tmi.save(tmp_path / "link", overwrite=True)
-    assert "intensive" in open_store(tmp_path / "empty")
+    assert "intensive" in tmi_xr.read(tmp_path / "empty")
 
 
 @pytest.mark.parametrize("kind", ["sparse", "dense"])
 def test_the_store_being_read_is_replaced_and_old_readers_are_told(kind, tmp_path):
     KINDS[kind].tmi.save(tmp_path / "a")
-    old = open_store(tmp_path / "a")
+    old = tmi_xr.read(tmp_path / "a")
     old.isel(sample=slice(None, None, -1)).tmi.save(tmp_path / "a", overwrite=True)
-    np.testing.assert_array_equal(dense(open_store(tmp_path / "a")), VALUES[::-1])
+    np.testing.assert_array_equal(dense(tmi_xr.read(tmp_path / "a")), VALUES[::-1])
     with pytest.raises(InputError, match="replaced"):
         old.compute()
 
@@ -197,7 +196,7 @@ def test_harm_to_any_file_is_an_error(kind, harm, tmp_path):
         content = file.read_bytes()
         harm(file)
         with pytest.raises(InputError, match=r"damaged|not a Zarr store"):
-            open_store(tmp_path / "a").compute()
+            tmi_xr.read(tmp_path / "a", format="zarr").compute()
         file.write_bytes(content)
 
 
@@ -205,7 +204,7 @@ def test_a_sparse_store_without_its_table_is_an_error(tmp_path):
     SPARSE.tmi.save(tmp_path / "a")
     shutil.rmtree(tmp_path / "a" / "_tmi")
     with pytest.raises(InputError, match="damaged"):
-        open_store(tmp_path / "a")
+        tmi_xr.read(tmp_path / "a")
 
 
 @pytest.mark.parametrize(
@@ -223,7 +222,7 @@ def test_bad_indices_are_caught(array, at, value, message, tmp_path):
     SPARSE.tmi.save(tmp_path / "a")
     zarr.open_array(tmp_path / "a" / "_tmi" / "observed" / array)[at] = value
     with pytest.raises(InputError, match=message):
-        open_store(tmp_path / "a").tmi.summary()
+        tmi_xr.read(tmp_path / "a").tmi.summary()
 
 
 def methods_of(accessor):

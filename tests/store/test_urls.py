@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import traceback
+import zipfile
 from functools import partial
 
 import fsspec
@@ -19,7 +20,7 @@ from scipy import sparse
 import tmi_xr
 from tests.store.tables import counts, dense
 from tmi_xr import InputError
-from tmi_xr._store import is_store, location_of, objects, open_store, opening, write_sparse
+from tmi_xr._store import objects, opening, write_sparse
 
 SPARSE = tmi_xr.from_table(sparse.csr_array(counts()))
 OLD, NEW = (xr.Dataset({name: ("x", [n]), "both": ("x", [n])}) for n, name in enumerate("ab"))
@@ -61,11 +62,11 @@ def test_a_write_that_fails_at_any_step_loses_nothing(url, monkeypatch):
             try:
                 NEW.tmi.save(url, overwrite=True)
             except InputError:
-                found = open_store(url)
+                found = tmi_xr.read(url)
                 assert found.identical(OLD) or found.identical(NEW)
                 outcomes.add("raised")
             else:
-                xr.testing.assert_identical(open_store(url), NEW)
+                xr.testing.assert_identical(tmi_xr.read(url), NEW)
                 outcomes.add("left aside" if hidden_files(url) else "done")
     assert outcomes >= {"raised", "left aside"}
 
@@ -74,9 +75,8 @@ def test_a_store_that_was_left_aside_opens_when_downloaded(url, tmp_path, monkey
     with monkeypatch.context() as patch:
         patch.setattr(objects, "_move_into_place", lambda *args: None)
         SPARSE.tmi.save(url)
-    assert is_store(url)
     MEMORY.get(url, str(tmp_path / "a"), recursive=True)
-    xr.testing.assert_identical(open_store(tmp_path / "a"), SPARSE)
+    xr.testing.assert_identical(tmi_xr.read(tmp_path / "a"), SPARSE)
     with pytest.raises(InputError, match="overwrite=True"):
         NEW.tmi.save(url)
 
@@ -88,7 +88,7 @@ def test_of_two_writers_the_later_wins_whole(url):
 
     with pytest.raises(InputError, match="Another write"):
         write_sparse(url, blocks(), xr.Dataset, overwrite=True)
-    xr.testing.assert_identical(open_store(url), NEW)
+    xr.testing.assert_identical(tmi_xr.read(url), NEW)
     assert not hidden_files(url)
 
 
@@ -102,7 +102,7 @@ def test_a_writer_that_is_overtaken_after_its_commit_stops(url, monkeypatch):
 
     monkeypatch.setattr(objects.Objects, "copy", then_another)
     OLD.tmi.save(url)
-    xr.testing.assert_identical(open_store(url), NEW)
+    xr.testing.assert_identical(tmi_xr.read(url), NEW)
     assert not hidden_files(url)
 
 
@@ -116,7 +116,7 @@ def test_a_reader_that_meets_a_writer_opens_the_new_store(url, monkeypatch):
         return decode(*args)
 
     monkeypatch.setattr(opening, "decode", after_a_write)
-    xr.testing.assert_identical(open_store(url), NEW)
+    xr.testing.assert_identical(tmi_xr.read(url), NEW)
 
 
 class Remote(LocalFileSystem):
@@ -135,7 +135,7 @@ def test_a_file_system_with_folders(tmp_path):
     assert os.listdir(tmp_path / "flat [1]") == ["result_xs.tsv"]
     for table in OLD, SPARSE:
         table.tmi.save(f"remote://{tmp_path}/new/a", overwrite=True)
-    xr.testing.assert_identical(open_store(tmp_path / "new/a"), SPARSE)
+    xr.testing.assert_identical(tmi_xr.read(tmp_path / "new/a"), SPARSE)
     assert sorted(os.listdir(tmp_path / "new/a")) == ["_tmi", "sample", "state", "zarr.json"]
 
 
@@ -143,8 +143,8 @@ def test_a_file_url_is_unescaped(tmp_path):
     NEW.tmi.save((tmp_path / "a b é").as_uri())
     assert os.listdir(tmp_path) == ["a b é"]
     OLD.tmi.save(tmp_path / "c%20d")
-    xr.testing.assert_identical(open_store(f"file://localhost{tmp_path}/a%20b é"), NEW)
-    xr.testing.assert_identical(open_store(f"file://{tmp_path}/c%20d"), OLD)
+    xr.testing.assert_identical(tmi_xr.read(f"file://localhost{tmp_path}/a%20b é"), NEW)
+    xr.testing.assert_identical(tmi_xr.read(f"file://{tmp_path}/c%20d"), OLD)
 
 
 def test_a_missing_package_is_named(monkeypatch):
@@ -154,11 +154,14 @@ def test_a_missing_package_is_named(monkeypatch):
         NEW.tmi.save("s3://bucket/a", storage_options={"endpoint_url": "http://127.0.0.1:1"})
 
 
-def test_options_may_be_given_by_protocol():
-    options = {"s3": {"anon": True}}
-    assert location_of("s3://bucket/a", options).options == {"anon": True}
-    assert location_of("memory://a", options).options == {}
-    assert location_of("s3://bucket/a", options["s3"]).options == {"anon": True}
+def test_options_for_another_protocol_are_not_passed_on(tmp_path):
+    NEW.tmi.save(tmp_path / "a")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for path in (tmp_path / "a").rglob("*"):
+            archive.write(path, path.relative_to(tmp_path))
+    options = {"zip": {"fo": str(tmp_path / "all.zip")}, "s3": {"anon": True}}
+    xr.testing.assert_identical(tmi_xr.read("zip://a", storage_options=options), NEW)
+    xr.testing.assert_identical(tmi_xr.read(f"simplecache::zip://a::{tmp_path}/all.zip"), NEW)
 
 
 class Server(http.server.SimpleHTTPRequestHandler):
@@ -181,10 +184,10 @@ def test_a_web_server_is_read_and_no_error_quotes_a_credential(tmp_path, monkeyp
         root = f"http://me:hush-word@127.0.0.1:{server.server_port}"
         options = {"headers": {"X-Token": "hush-token"}}
         signed = f"{root}/b?signature=hush"
-        opened = open_store(f"{root}/a", options)
+        opened = tmi_xr.read(f"{root}/a", storage_options=options)
         np.testing.assert_array_equal(dense(opened), counts())
         with pytest.raises(InputError, match="not a Zarr store") as missing:
-            open_store(signed, options)
+            tmi_xr.read(signed, format="zarr", storage_options=options)
         monkeypatch.setattr(Server, "refusing", True)
         with pytest.raises(InputError, match="403") as refused:
             opened.compute()
