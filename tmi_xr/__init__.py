@@ -8,8 +8,7 @@ from tmi_xr._embed.sloppy import sloppy_spectrum
 from tmi_xr._errors import ConvergenceWarning, InputError
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.graph import state_graph
-from tmi_xr._read.ingest import ingest
-from tmi_xr._read.read import read
+from tmi_xr._read.read import ingest, read
 from tmi_xr._schema.factors import make_model
 from tmi_xr._tables.from_table import from_table
 from tmi_xr._words.texts import from_texts

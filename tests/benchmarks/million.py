@@ -44,7 +44,7 @@ def main(folder):
     warnings.simplefilter("ignore")
     if not (path := Path(folder) / "million.zarr").exists():
         coords = {"sample": np.arange(KINDS * COPIES), "state": np.arange(STATES)}
-        write_sparse(path, blocks(), lambda: xr.Dataset(coords=coords), overwrite=False)
+        write_sparse(path, blocks(), xr.Dataset(coords=coords), overwrite=False)
     table = tmi_xr.read(path)
     for method in "sampled", "exact":
         table.isel(sample=slice(600)).tmi.fit(SIZE, max_iter=2, method=method)

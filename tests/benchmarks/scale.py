@@ -57,7 +57,7 @@ def generate(path, n_samples, n_states, size, depth):
     coords = xr.Dataset(coords={"sample": np.arange(n_samples), "state": np.arange(n_states)})
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         blocks = pool.map(block, range(0, n_samples, rows))
-        write_sparse(path, blocks, lambda: coords, overwrite=False)
+        write_sparse(path, blocks, coords, overwrite=False)
 
 
 def apart(function, *args):

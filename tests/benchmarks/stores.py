@@ -50,9 +50,10 @@ def rows_of(ds):
 def main(n_samples, folder):
     print(f"{n_samples:,} × {N_STATES:,}, {DEPTH} counts a sample; {machine()}")
     store, other = folder / "table.zarr", folder / "other.zarr"
-    states = xr.Dataset(coords={"kind": ("state", np.arange(N_STATES) % 500)})
-    write_sparse(store, generated(1), lambda: states, overwrite=False)  # imports Zarr
-    write = partial(write_sparse, store, generated(n_samples), lambda: states, overwrite=True)
+    states = xr.Dataset(coords={"sample": np.arange(n_samples), "state": np.arange(N_STATES)})
+    states.coords["kind"] = states["state"] % 500
+    write_sparse(store, generated(1), states.isel(sample=[0]), overwrite=False)  # imports Zarr
+    write = partial(write_sparse, store, generated(n_samples), states, overwrite=True)
     report("generate and write", write)
     ds = report("open", lambda: tmi_xr.read(store))
     order = np.random.default_rng(0).permutation(n_samples)

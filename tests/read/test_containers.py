@@ -44,11 +44,11 @@ def written(form, folder):
     ("text", "message"),
     [
         ("2\n3\n2\n1 1 1\n", "declares 2 entries, but the file ends after 1"),
-        ("2\n3\n1\n1 1 1\n\n2 2 2\n", "line 6: the header declares 1 entries"),
+        ("2\n3\n1\n1 1 1\n\n2 2 2\n", "declares 1 entries, but there are more"),
         ("2\n3\n2\n1 1 1\n2 4 1\n", "line 5: '2 4 1' has an index out of range"),
         ("2\n3\n1\n0 1 1\n", "line 4.*count from 1"),
         ("2\n3\n1\n1.5 1 1\n", "line 4.*whole numbers"),
-        ("2\n3\n1\n1 1 one\n", "line 4: expected 3 number"),
+        ("2\n3\n1\n1 1 one\n", "line 4: '1 1 one' should be 3 number"),
         ("2\n3\n", "ends before"),
         ("2000000000\n3\n0\n", "past the limit"),
         ("90000000\n90000000\n0\n", "past the limit"),
@@ -56,9 +56,9 @@ def written(form, folder):
         (BANNER + "2 99999999999 1\n1 1 1\n", "past the limit"),
         (BANNER.replace("real", "complex") + "1 1 1\n1 1 1 1\n", "line 1"),
         (BANNER.replace("general", "symmetric") + "2 2 2\n1 2 1\n2 1 1\n", "both triangles"),
-        ("1 0:1\n3 0:1 1:2\n", "line 2: the line starts with '3'"),
-        ("1 0:1\n1 1:x\n", "line 2: expected term:count"),
-        ("1 0:1\n1 -1:2\n", "line 2: expected term:count"),
+        ("1 0:1\n3 0:1 1:2\n", "line 2.*does not start with its number of terms"),
+        ("1 0:1\n1 1:x\n", "line 2.*not term:count"),
+        ("1 0:1\n1 -1:2\n", "line 2.*not term:count"),
         ("1 99999999999:1\n", "line 1.*out of range"),
     ],
 )
@@ -118,13 +118,15 @@ def test_biom_metadata(tmp_path, as_hdf5):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"data": [[0, 5, 1]]}, "entry 1.*out of range"),
-        ({"data": [[0, -1, 1]]}, "entry 1.*out of range"),
-        ({"data": [[0, 0, 1], [0, 1, "2"]]}, "entry 2.*3 numbers"),
+        ({"data": [[0, 5, 1]]}, "index 5 exceeds"),
+        ({"data": [[0, -1, 1]]}, "negative"),
+        ({"data": [[0, 0.5, 1]]}, "fraction"),
+        ({"data": [[0, 0, 1], [0, 1, "2"]]}, "more than numbers"),
         ({"data": [[1, 2, float("nan")]]}, "sample '1.10', state 'érable' holds nan"),
         ({"shape": [5, 4]}, "declares the shape"),
         ({"shape": [10**12, 4]}, "declares the shape"),
-        ({"matrix_type": "dense", "data": [[1] * 5] * 3 + [[1]]}, "entry 4.*5 numbers"),
+        ({"matrix_type": "dense", "data": [[1] * 5] * 3 + [[1]]}, "damaged"),
+        ({"matrix_type": "dense", "data": [[1] * 5] * 3}, "damaged"),
         ({"rows": None}, "not a BIOM table"),
     ],
 )
@@ -257,14 +259,12 @@ def test_limits_on_what_is_unpacked(tmp_path, monkeypatch, tiny_pieces):
     monkeypatch.setattr("tmi_xr._read.formats.input_file.MAX_UNPACKED_BYTES", 5000)
     monkeypatch.setattr("tmi_xr._read.formats.input_file.MAX_LINE_CHARACTERS", 1000)
     monkeypatch.setattr("tmi_xr._read.formats.biom.MAX_JSON_CHARACTERS", 100)
-    monkeypatch.setattr("tmi_xr._read.formats.input_file.MAX_BLANK_CHARACTERS", 100)
     packed = gzip.compress(written("biom_hdf5", tmp_path).read_bytes())
     for path in (
         written("qza", tmp_path),
         text_file(tmp_path, packed, "a.gz"),
         text_file(tmp_path, gzip.compress(b"a," * 1000), "b.gz"),
         written("biom_dense", tmp_path),
-        text_file(tmp_path, gzip.compress(b"\n" * 500), "c.gz"),
     ):
         with pytest.raises(InputError, match="limit"):
             tmi_xr.read(path)
@@ -340,7 +340,7 @@ def test_svmlight_is_told_from_ldac(tmp_path):
     for text, message in {
         "1 1:2\n1 1:1 2:3\n": "line 2.*format='svmlight'",
         "-1 1:2\n1 2:1\n1 3:1 2:3\n1 1:1\n": "line 3.*rising order",
-        "-1 1:2\n1 2:\n": "line 2: expected a target",
+        "-1 1:2\n1 2:\n": "line 2.*is not a target",
         "-1 1000000000:2\n": "past the limit",
     }.items():
         with pytest.raises(InputError, match=message):

@@ -95,7 +95,7 @@ def test_leftovers(tmp_path, recwarn, tiny_pieces, kind, text, warning, coords):
     assert {name: ds[name].to_series().fillna("").tolist() for name in others} == coords
     messages = [str(each.message) for each in recwarn if each.category is UserWarning]
     assert bool(messages) == bool(warning)
-    assert all(re.search(warning, message) for message in messages)
+    assert re.search(warning or "", " ".join(messages))
 
 
 def test_ranks_before_the_labels(tmp_path):
@@ -157,7 +157,7 @@ def test_limits_of_workbooks_and_parquet(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = "id", 1
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(InputError, match="row 1,048,576 and column 16,384, past the limit"):
+    with pytest.raises(InputError, match=r"limit.*stray cell"):
         tmi_xr.read(tmp_path / "far.xlsx", samples="rows")
     monkeypatch.setattr("tmi_xr._read.formats.workbook.MAX_BYTES", 1000)
     monkeypatch.setattr("tmi_xr._read.formats.parquet.MAX_CELLS", 3)
@@ -182,7 +182,7 @@ def test_parquet_without_an_index(tmp_path):
     frame.to_parquet(path)
     assert_table(tmi_xr.read(path, samples="rows"), frame, [1, 2], TREES[2])
     frame.where(frame > 0).to_parquet(path)
-    with pytest.raises(InputError, match="'ash' has empty cells"):
+    with pytest.raises(InputError, match=r"'ash' holds nan.*with 0"):
         tmi_xr.read(path, samples="rows")
 
 

@@ -109,6 +109,12 @@ def test_words_that_look_special_are_data(tmp_path):
     assert_table(ds, values.T, labels, ["#tag", "total", "length"])
 
 
+def test_a_label_like_a_clade_under_an_empty_corner(tmp_path):
+    assert_table(
+        tmi_xr.read(text_file(tmp_path, ",a\ns__y,1\n"), samples="rows"), [[1]], ["s__y"], "a"
+    )
+
+
 def test_sequences_as_labels_in_a_header_of_megabytes(tmp_path):
     rng = np.random.default_rng(0)
     sequences = [

@@ -18,6 +18,10 @@ def counts(n_samples=12, n_states=7, seed=0):
     return rng.poisson(6, (n_samples, n_states)) * (rng.random((n_samples, n_states)) < 0.5)
 
 
+def positions(n_samples, n_states):
+    return xr.Dataset(coords={"sample": range(n_samples), "state": range(n_states)})
+
+
 def held_as(form, values, folder):
     path = folder / f"{form}.zarr"
     if form == "numpy":

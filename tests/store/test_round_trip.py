@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import tmi_xr
-from tests.store.tables import FORMS, SPARSE_FORMS, counts, dense, held_as, view_of
+from tests.store.tables import FORMS, SPARSE_FORMS, counts, dense, held_as, positions, view_of
 from tmi_xr import InputError
 from tmi_xr._store import csr, write_sparse
 
@@ -149,15 +149,14 @@ def small_chunks():
 
 @pytest.fixture(scope="module")
 def streamed(tmp_path_factory):
-    """A store of many small chunks, from blocks that grow wider and change type."""
-    values = counts(60, 9).astype(float)
-    values[:30, 5:], values[10:20], values[50, 0] = 0, 0, 0.5
-    blocks = [values[:30, :5].astype(np.uint8), values[30:30], values[30:]]
+    """A store of many small chunks, from blocks that end inside them."""
+    values = counts(60, 9)
+    values[10:20] = 0
     path = tmp_path_factory.mktemp("streamed") / "a"
     with small_chunks():
-        coords = xr.Dataset(coords={"state": list("abcdefghij")})
-        write_sparse(path, map(sparse.csr_array, blocks), lambda: coords, overwrite=False)
-    return view_of(tmi_xr.read(path)), np.pad(values, [(0, 0), (0, 1)])
+        blocks = map(sparse.csr_array, [values[:30], values[30:30], values[30:]])
+        write_sparse(path, blocks, positions(60, 9), overwrite=False)
+    return view_of(tmi_xr.read(path)), values
 
 
 @given(rows=st.lists(st.integers(0, 59), max_size=70))
@@ -165,13 +164,6 @@ def test_any_rows_of_a_streamed_store(streamed, rows):
     view, values = streamed
     with small_chunks():
         np.testing.assert_array_equal(view.select(rows).read().toarray(), values[rows])
-
-
-def test_labels_must_fit_the_stream(tmp_path):
-    coords = xr.Dataset(coords={"sample": ["a"]})
-    with pytest.raises(InputError, match="labels for 1 samples"):
-        write_sparse(tmp_path / "a", [sparse.eye_array(2)], lambda: coords, overwrite=False)
-    assert not list(tmp_path.iterdir())
 
 
 def test_workers_read_their_own_rows(tmp_path):

@@ -18,7 +18,7 @@ import zarr
 from scipy import sparse
 
 import tmi_xr
-from tests.store.tables import counts, dense
+from tests.store.tables import counts, dense, positions
 from tmi_xr import InputError
 from tmi_xr._store import folders, write_sparse
 
@@ -116,7 +116,7 @@ def test_a_failed_write_leaves_nothing(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        write_sparse(tmp_path / "a", blocks(), xr.Dataset, overwrite=False)
+        write_sparse(tmp_path / "a", blocks(), positions(4, 2), overwrite=False)
     with pytest.raises(InputError, match="'when'"):
         SPARSE.assign_attrs(when=object()).tmi.save(tmp_path / "a")
     assert not os.listdir(tmp_path)
@@ -137,7 +137,7 @@ def test_of_two_writers_the_later_wins_whole(tmp_path):
         yield sparse.eye_array(2)
 
     with pytest.raises(InputError, match="Another write"):
-        write_sparse(tmp_path / "a", blocks(), xr.Dataset, overwrite=True)
+        write_sparse(tmp_path / "a", blocks(), positions(4, 2), overwrite=True)
     xr.testing.assert_identical(tmi_xr.read(tmp_path / "a"), SPARSE)
     assert os.listdir(tmp_path) == ["a"]
 

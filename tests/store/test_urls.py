@@ -18,7 +18,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from scipy import sparse
 
 import tmi_xr
-from tests.store.tables import counts, dense
+from tests.store.tables import counts, dense, positions
 from tmi_xr import InputError
 from tmi_xr._store import objects, opening, write_sparse
 
@@ -87,7 +87,7 @@ def test_of_two_writers_the_later_wins_whole(url):
         NEW.tmi.save(url)
 
     with pytest.raises(InputError, match="Another write"):
-        write_sparse(url, blocks(), xr.Dataset, overwrite=True)
+        write_sparse(url, blocks(), positions(4, 2), overwrite=True)
     xr.testing.assert_identical(tmi_xr.read(url), NEW)
     assert not hidden_files(url)
 

@@ -1,14 +1,14 @@
 """A table's entries, checked as they stream past, and gathered in memory or sorted on disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import IO
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
+from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.kraken import without_taxids
 from tmi_xr._read.formats.stream import Labels, Options, Piece, Pieces, check_shape
@@ -75,45 +75,43 @@ class Entries:
         )
         return sparse.csr_array((values, (samples, states)), shape=self.shape)
 
+    def sorted_in(self, file: IO[bytes], progress: bool | None) -> Iterator[Rows]:
+        """Read all entries into `file`, in runs sorted by sample. Return the blocks of rows."""
+        bounds, row_sizes = [0], np.zeros(1, np.int64)
+        layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+        with progress_bar(progress, desc="Reading", total=1000, bar_format=layout) as bar:
+            for run in self._runs(lambda done: bar.update(int(1000 * min(done, 1)) - bar.n)):
+                file.write(run.take(np.argsort(run["sample"], kind="stable")).data)
+                bounds.append(bounds[-1] + len(run))
+                sizes = np.bincount(run["sample"], minlength=len(row_sizes))
+                row_sizes = sizes + np.pad(row_sizes, (0, len(sizes) - len(row_sizes)))
+        marks = np.searchsorted(row_sizes.cumsum(), range(0, bounds[-1], BLOCK_ENTRIES), "right")
+        return self._merged(file, bounds, np.unique([0, *marks, self.shape[0]]))
+
+    def _runs(self, report: Callable[[float], object]) -> Iterator[Array]:
+        waiting, size = [np.empty(0, _ENTRY)], 0
+        for piece in self:
+            waiting.append(np.rec.fromarrays([*piece[:3]], _ENTRY))
+            report(piece.done)
+            if (size := size + piece.values.size) >= BLOCK_ENTRIES:
+                yield np.concatenate(waiting)
+                waiting, size = waiting[:1], 0
+        report(1)
+        yield np.concatenate(waiting)
+
+    def _merged(self, file: IO[bytes], bounds: list[int], rows: Array) -> Iterator[Rows]:
+        """Make a block between each two of `rows`, from a slice of every run."""
+
+        def read(start: int, stop: int) -> Array:
+            file.seek(start * _ENTRY.itemsize)
+            return np.frombuffer(file.read((stop - start) * _ENTRY.itemsize), _ENTRY)
+
+        cuts = [run[0] + np.searchsorted(read(*run)["sample"], rows) for run in pairwise(bounds)]
+        for at, (top, bottom) in enumerate(pairwise(rows.tolist())):
+            block = np.concatenate([read(*cut[at : at + 2]) for cut in cuts])
+            entries = block["value"].astype(self.dtype), (block["sample"] - top, block["state"])
+            yield sparse.csr_array(entries, (bottom - top, self.shape[1]))
+
 
 def _are_whole(values: Array) -> bool:
     return bool(np.abs(values).max() <= _LARGEST_EXACT and (values == np.trunc(values)).all())
-
-
-class ExternalSort:
-    """Writes runs of entries that are sorted by sample. Each block takes a slice of every run."""
-
-    def __init__(self, file: IO[bytes], pieces: Iterable[Piece]) -> None:
-        self._file, self._bounds, self._row_sizes = file, [0], np.zeros(1, np.int64)
-        waiting, size = [], 0
-        for piece in pieces:
-            waiting.append(np.rec.fromarrays([*piece[:3]], _ENTRY))
-            if (size := size + piece.values.size) >= BLOCK_ENTRIES:
-                self._write(np.concatenate(waiting))
-                waiting, size = [], 0
-        if waiting:
-            self._write(np.concatenate(waiting))
-
-    def _write(self, run: Array) -> None:
-        self._file.write(run.take(np.argsort(run["sample"], kind="stable")).data)
-        self._bounds.append(self._bounds[-1] + len(run))
-        sizes = np.bincount(run["sample"], minlength=len(self._row_sizes))
-        sizes[: len(self._row_sizes)] += self._row_sizes
-        self._row_sizes = sizes
-
-    def _read(self, start: int, stop: int) -> Array:
-        self._file.seek(start * _ENTRY.itemsize)
-        return np.frombuffer(self._file.read((stop - start) * _ENTRY.itemsize), _ENTRY)
-
-    def blocks(self, shape: tuple[int, int], dtype: DTypeLike) -> Iterator[Rows]:
-        marks = np.arange(BLOCK_ENTRIES, self._bounds[-1], BLOCK_ENTRIES)
-        rows = np.unique([0, *np.searchsorted(self._row_sizes.cumsum(), marks, "right"), shape[0]])
-        cuts = [
-            start + np.searchsorted(self._read(start, stop)["sample"], rows)
-            for start, stop in pairwise(self._bounds)
-        ]
-        for at, (top, bottom) in enumerate(pairwise(rows.tolist())):
-            slices = (self._read(*cut[at : at + 2]) for cut in cuts)
-            block = np.concatenate([np.empty(0, _ENTRY), *slices])
-            places = block["sample"] - top, block["state"]
-            yield sparse.csr_array((block["value"].astype(dtype), places), (bottom - top, shape[1]))

@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.corpus import TEXT_FILE, read_documents
-from tmi_xr._read.formats.detect import detect, detect_table
 from tmi_xr._read.formats.documents import read_text_column
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.registry import FORMATS, ONE_SAMPLE
+from tmi_xr._read.formats.registry import FORMATS, ONE_SAMPLE, detect, detect_table
+from tmi_xr._read.formats.single_cell import matrices_in
 from tmi_xr._read.formats.stream import Options, Stream
-from tmi_xr._read.formats.tenx import matrices_in
 from tmi_xr._read.formats.workbook import Worksheet, is_workbook
 from tmi_xr._read.many import joined_by_state
 
-MAX_FILES = 10**6  # each takes some kB, and some ms
 _FILES_JUDGED = 20  # enough to tell a folder of prose from one of tables
 
 
@@ -47,7 +45,6 @@ def one_input(source: InputFile, format: str | None, options: Options) -> Inputs
 
 
 def listed_inputs(sources: list[InputFile], format: str | None, options: Options) -> Inputs:
-    _check_number(sources)
     if format is None and _are_texts(sources, options):
         format = "texts"
     files, formats = zip(*(_opened(source, format, options) for source in sources), strict=True)
@@ -73,7 +70,7 @@ def _opened(source: InputFile, format: str | None, options: Options) -> tuple[In
 def _folder(folder: InputFile, format: str | None, options: Options) -> Inputs:
     if format is None and matrices_in(folder):
         return Inputs(folder, [folder], "10x")
-    files = _check_number([folder.inside(name) for name in folder.files_below(depth=1)])
+    files = [folder.inside(name) for name in folder.files_below(depth=1)]
     texts = [file for file in files if file.name.lower().endswith(TEXT_FILE)]
     if format is None and 2 * len(texts) > len(files) and _are_texts(texts, options):
         return Inputs(folder, [folder], "texts")
@@ -97,14 +94,15 @@ def _folder(folder: InputFile, format: str | None, options: Options) -> Inputs:
 
 def _other_folder(folder: InputFile, files: list[InputFile], options: Options) -> Inputs:
     """Take a folder with no tool's files for texts, which may lie in folders of their own."""
-    below = [name for name in folder.files_below() if name.lower().endswith(TEXT_FILE)]
+    names = folder.files_below()
+    below = [name for name in names if name.lower().endswith(TEXT_FILE)]
     if any("/" in name for name in below) and _are_texts(list(map(folder.inside, below)), options):
         return Inputs(folder, [folder], "texts")
     if len(files) > 1:
         detect(files[0], options)  # its error, such as one of encoding, may be the cause
     raise folder.error(
         "this folder is neither a Zarr store nor a 10x folder, and holds no texts or reports of "
-        f"one sample each; it holds {name_some(folder.names_inside()) or 'nothing'}. Pass the path "
+        f"one sample each; it holds {name_some(names) or 'nothing'}. Pass the path "
         "of a table. To read every file, pass format=, such as format='tsv' or format='texts'."
     )
 
@@ -118,11 +116,8 @@ def _kind(file: InputFile, options: Options) -> str | None:
 
 def _are_texts(files: list[InputFile], options: Options) -> bool:
     """Tell `.txt` files of prose from tables, by some that are spread over the list."""
-    if (
-        options.samples
-        or options.text
-        or not all(f.name.lower().endswith(TEXT_FILE) for f in files)
-    ):
+    named = all(file.name.lower().endswith(TEXT_FILE) for file in files)
+    if options.samples or options.text or not named:
         return False
     some = files[:: -(-len(files) // _FILES_JUDGED)]
     if any(_kind(file, options) in ONE_SAMPLE for file in some):
@@ -134,9 +129,3 @@ def _is_mostly_numbers(file: InputFile) -> bool:
     _, chunk = next(file.chunks(), (0, ""))
     words = chunk[: 2**13].translate(str.maketrans(",;:", "   ")).split()
     return 3 * sum(map(is_number, words)) > len(words)
-
-
-def _check_number(files: list[InputFile]) -> list[InputFile]:
-    if len(files) > MAX_FILES:
-        raise InputError(f"{len(files):,} files are past the limit of {MAX_FILES:,}. Read fewer.")
-    return files

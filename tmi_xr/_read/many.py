@@ -8,7 +8,6 @@ import pandas as pd
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.names import sample_name
 from tmi_xr._read.formats.stream import Labels, NoSuchLevelError, Piece, Pieces, Stream, labelled
 from tmi_xr._schema.single_cell import with_suffixes
 
@@ -55,7 +54,7 @@ def _samples(
     numbered = any(isinstance(frame.index, pd.RangeIndex) for frame in frames)
     if of_one_sample or numbered or not pd.concat(frames).index.is_unique:
         alike = len({file.name for file in files}) == 1 < len(files)
-        names = [file.folder_name if alike else sample_name(file.name) for file in files]
+        names = [file.folder_name if alike else file.sample_name for file in files]
         frames = [
             frame.set_axis(pd.Index([name], object)) if len(frame) == 1 else frame
             for name, frame in zip(names, frames, strict=True)

@@ -1,25 +1,18 @@
 """Joining metadata and taxonomy to a table by label, and turning them into coords."""
 
-import unicodedata
-from collections.abc import Iterable
-
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._read.formats.annotations import Annotations
+from tmi_xr._read.formats.biom import artifact
 from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.parquet import is_parquet, parquet_frame
-from tmi_xr._read.formats.qza import artifact, is_zip
+from tmi_xr._read.formats.parquet import is_parquet, open_parquet
+from tmi_xr._read.formats.records import Annotations
 from tmi_xr._read.formats.stream import Labels
-from tmi_xr._read.formats.workbook import Worksheet, is_workbook
-from tmi_xr._read.taxonomy import RANKS, with_ranks
-from tmi_xr._schema.coords import as_coord
-
-# Names that the table or a result has for its own dims.
-_RESERVED = ("sample", "state", "observed", "component", "mode", "step", "iteration")
+from tmi_xr._read.formats.workbook import Worksheet, is_workbook, is_zip
+from tmi_xr._schema.coords import label_keys, with_columns
+from tmi_xr._schema.taxonomy import RANKS, with_ranks
 
 
 class Join:
@@ -48,9 +41,9 @@ class Join:
 
     def columns_for(self, labels: pd.Index, across: pd.Index | None) -> pd.DataFrame:
         """Return a row for each label. `across` is the table's other side, for a hint."""
-        keys, table = _keys(labels), self._table
+        keys, table = label_keys(labels), self._table
         best = self._id_column(keys)
-        ids = _keys(table.iloc[:, best])
+        ids = label_keys(table.iloc[:, best])
         if not (used := ids.isin(keys)).any():
             raise self._no_match(ids, keys, across)
         # A frame's index, and a first column without a name, are no metadata.
@@ -80,7 +73,7 @@ class Join:
         names, first = list(map(str, self._table.columns)), self._table.iloc[:, 0]
         leading = 1 if self._file else 2  # a frame's index stands before its first column
         matches = {
-            at: keys.isin(_keys(self._table.iloc[:, at])).sum()
+            at: keys.isin(label_keys(self._table.iloc[:, at])).sum()
             for at, name in enumerate(names)
             if at < leading or is_id_name(name)
         }
@@ -94,7 +87,7 @@ class Join:
 
     def _no_match(self, ids: pd.Index, keys: pd.Index, across: pd.Index | None) -> InputError:
         other = "state" if self._dim == "sample" else "sample"
-        if across is not None and ids.isin(_keys(across)).any():
+        if across is not None and ids.isin(label_keys(across)).any():
             hint = f"They match the {other}s, so the table is transposed: swap"
         else:
             hint = (
@@ -112,17 +105,12 @@ def _load(source: InputFile, dim: str, taken: str | None) -> Annotations | pd.Da
     if is_workbook(source):
         source = Worksheet(source, taken)
     elif is_parquet(source):
-        return parquet_frame(source)
+        with open_parquet(source) as file:
+            return file.read().to_pandas()
     elif is_zip(source):
-        with artifact(source, "FeatureData[Taxonomy]") as payload:
+        with artifact(source, "FeatureData[Taxonomy]", "taxonomy.tsv") as payload:
             return Annotations(payload, lineages=True)
     return Annotations(source, lineages=dim == "state")
-
-
-def _keys(labels: Iterable[object]) -> pd.Index:
-    """Return labels as text in which padding and the encoding of accents do not count."""
-    keys = [unicodedata.normalize("NFC", str(label).strip()) for label in labels]
-    return pd.Index(keys, dtype=object)
 
 
 def label_coords(labels: Labels, joins: dict[str, Join]) -> xr.Dataset:
@@ -133,7 +121,7 @@ def label_coords(labels: Labels, joins: dict[str, Join]) -> xr.Dataset:
         ds[dim].attrs.update(frame.attrs)  # such as how the words were counted
     if isinstance(labels.samples.index, pd.RangeIndex):
         ds["sample"].attrs["tmi_positions"] = 1  # the file only counts its samples
-    return joined(_with_columns(ds, frames), joins)
+    return joined(with_columns(ds, frames), joins)
 
 
 def _index(labels: pd.Index, dim: str) -> xr.Variable:
@@ -152,30 +140,4 @@ def joined(ds: xr.Dataset, joins: dict[str, Join]) -> xr.Dataset:
     if "state" in frames and "taxonomy" in frames["state"]:
         stale = [name for name in RANKS if name in ds.coords and ds[name].dims == ("state",)]
         ds = ds.drop_vars(stale)
-    return _with_columns(ds, frames)
-
-
-def _with_columns(ds: xr.Dataset, frames: dict[str, pd.DataFrame]) -> xr.Dataset:
-    """Add columns as coords. A name that is taken gets its dim in front, as in `sample_state`."""
-    ranks = {*RANKS, "taxonomy"}
-    if "state" in frames and "taxonomy" in frames["state"]:
-        # Ranks keep their names, so that collapse("species") works.
-        shared = ranks & {*frames["state"]} & {*ds.coords}
-        ds = ds.rename({n: f"sample_{n}" for n in shared if ds[n].dims == ("sample",)})
-    dims = {name: (v.dims if name in ds.coords else ()) for name, v in ds.variables.items()}
-    dims |= {name: ("state",) for name in frames.get("state", ()) if name in ranks}
-    coords: dict[str, xr.Variable] = {}
-    for dim, frame in frames.items():
-        own = {str(name) for name in frame.columns}
-        for given, column in frame.items():
-            name = str(given)
-            if name == dim and np.array_equal(_keys(column), _keys(frame.index)):
-                continue
-            while (
-                name in (*_RESERVED, "", *coords)
-                or dims.get(name, (dim,)) != (dim,)
-                or (name != str(given) and name in own)
-            ):
-                name = f"{dim}_{name}"
-            coords[name] = as_coord(dim, column)
-    return ds.assign_coords(coords)
+    return with_columns(ds, frames)

@@ -1,13 +1,51 @@
 """Labels and metadata as plain arrays."""
 
+import unicodedata
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tmi_xr._arrays import Array
+from tmi_xr._schema.names import RANKS
 
 _EXACT_IN_FLOAT = 2**53
 _MOST_LISTED = 1000  # categories in an attr: a column of gene symbols would swell a store's header
+# Names that the table or a result has for its own dims.
+_RESERVED = ("sample", "state", "observed", "component", "mode", "step", "iteration")
+
+
+def label_keys(labels: Iterable[object]) -> pd.Index:
+    """Return labels as text in which padding and the encoding of accents do not count."""
+    keys = [unicodedata.normalize("NFC", str(label).strip()) for label in labels]
+    return pd.Index(keys, dtype=object)
+
+
+def with_columns(ds: xr.Dataset, frames: dict[str, pd.DataFrame]) -> xr.Dataset:
+    """Add columns as coords. A name that is taken gets its dim in front, as in `sample_state`."""
+    ranks = {*RANKS, "taxonomy"}
+    if "state" in frames and "taxonomy" in frames["state"]:
+        # Ranks keep their names, so that collapse("species") works.
+        shared = ranks & {*frames["state"]} & {*ds.coords}
+        ds = ds.rename({n: f"sample_{n}" for n in shared if ds[n].dims == ("sample",)})
+    dims = {name: (v.dims if name in ds.coords else ()) for name, v in ds.variables.items()}
+    dims |= {name: ("state",) for name in frames.get("state", ()) if name in ranks}
+    coords: dict[str, xr.Variable] = {}
+    for dim, frame in frames.items():
+        own = {str(name) for name in frame.columns}
+        for given, column in frame.items():
+            name = str(given)
+            if name == dim and label_keys(column).equals(label_keys(ds.indexes[dim])):
+                continue
+            while (
+                name in (*_RESERVED, "", *coords)
+                or dims.get(name, (dim,)) != (dim,)
+                or (name != str(given) and name in own)
+            ):
+                name = f"{dim}_{name}"
+            coords[name] = as_coord(dim, column)
+    return ds.assign_coords(coords)
 
 
 def as_coord(dim: str, column: pd.Series | pd.Index) -> xr.Variable:

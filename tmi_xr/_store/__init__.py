@@ -3,8 +3,9 @@
 Zarr is slow to import, so the modules that need it are imported on first use.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
+import numpy as np
 import xarray as xr
 
 from tmi_xr._arrays import Rows
@@ -30,7 +31,7 @@ def open_store(path: Place, storage_options: StorageOptions = None) -> xr.Datase
     """Open any Zarr store, by path or fsspec URL. Tables are lazy, and coords are loaded."""
     from tmi_xr._store.opening import open_dataset
 
-    return open_dataset(path, storage_options, chunked=True)
+    return open_dataset(path, storage_options)
 
 
 def save(
@@ -47,13 +48,12 @@ def save(
 
 
 def write_sparse(
-    store: Place, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], *, overwrite: bool
+    store: Place, blocks: Iterable[Rows], coords: xr.Dataset, *, overwrite: bool
 ) -> None:
-    """Write consecutive blocks of whole rows as `observed`, holding one block at a time.
+    """Write consecutive blocks of rows as `observed`, holding one at a time."""
+    from tmi_xr._store.writing import write_object
 
-    `coords` is called when the blocks have run out. It gives the coords and attrs, and the number
-    of states: blocks may be narrower than that, and may differ in dtype.
-    """
-    from tmi_xr._store.writing import write_rows
-
-    write_rows(location_of(store).resolved(), blocks, coords, overwrite)
+    # A placeholder that takes no memory.
+    zeros = np.broadcast_to(0, (coords.sizes["sample"], coords.sizes["state"]))
+    ds = coords.assign(observed=(("sample", "state"), zeros))
+    write_object(ds, location_of(store).resolved(), overwrite, blocks)

@@ -1,23 +1,20 @@
 """A table as the three arrays of CSR in a Zarr group."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import zarr
 from scipy import sparse
 from zarr.abc.store import Store
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.core.sync import sync
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.expressions import Expression, Plan, joined
 from tmi_xr._blocks.scheduler import Delayed, task
 from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
-from tmi_xr._store.layout import METADATA
 from tmi_xr._store.location import Location
 
 _CHUNK = 2**18  # entries: about 1 MB, which is worth a request to an object store
@@ -25,69 +22,25 @@ _BATCH = 2**22  # entries read at once, when only some of them are wanted
 _ARRAYS = ("indptr", "indices", "data")
 
 
-class _Column:
-    """A 1-D array that grows by whole chunks, and takes a wider dtype when values need one."""
-
-    def __init__(self, store: Store, path: str) -> None:
-        self.store, self.path = store, path
-        self.waiting: list[Array] = []
-        self.n_waiting = 0
-        self.array: Any = None
-
-    def add(self, values: Array) -> None:
-        self.waiting.append(values)
-        self.n_waiting += values.size
-        if self.n_waiting >= 4 * _CHUNK:
-            self.write(self.n_waiting // _CHUNK * _CHUNK)
-
-    def write(self, count: int | None = None) -> None:
-        values = np.concatenate(self.waiting)
-        if self.array is None:
-            self.array = self._create(values.dtype, 0)
-        elif (dtype := np.result_type(self.array.dtype, values.dtype)) != self.array.dtype:
-            self._widen(dtype)
-        count = values.size if count is None else count
-        self.array.append(values[:count].astype(self.array.dtype, copy=False))
-        self.waiting, self.n_waiting = [values[count:].copy()], values.size - count
-
-    def _widen(self, dtype: np.dtype) -> None:
-        """Write each chunk again in its place. The old handle still reads the narrow ones."""
-        narrow = self.array
-        sync(self.store.delete(f"{self.path}/{METADATA}"))
-        self.array = self._create(dtype, narrow.shape[0])
-        for start in range(0, narrow.shape[0], _BATCH):
-            self.array[start : start + _BATCH] = narrow[start : start + _BATCH].astype(dtype)
-
-    def _create(self, dtype: np.dtype, size: int) -> zarr.Array:
-        return zarr.create_array(
-            self.store,
-            name=self.path,
-            shape=(size,),
-            chunks=(_CHUNK,),
-            dtype=dtype,
-            compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
-            zarr_format=3,
-            config={"write_empty_chunks": True},
-        )
-
-
-def write_csr(store: Store, group: str, blocks: Iterable[Rows]) -> tuple[int, int]:
-    """Write consecutive blocks of rows. Return the number of rows, and the greatest width."""
-    zarr.create_group(store, path=group, zarr_format=3)
-    columns = indptr, indices, data = [_Column(store, f"{group}/{name}") for name in _ARRAYS]
-    indptr.add(np.zeros(1, np.int64))
-    n_rows = n_entries = width = 0
-    for block in blocks:
+def write_csr(store: Store, group: str, blocks: Iterable[Rows]) -> None:
+    """Write consecutive blocks of rows, which all have one dtype."""
+    create = partial(
+        zarr.create_group(store, path=group, zarr_format=3).create_array,
+        chunks=(_CHUNK,),
+        compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+        config={"write_empty_chunks": True},
+    )
+    sizes = [np.zeros(1, np.int64)]
+    for at, block in enumerate(blocks):
         rows = canonical_csr(sparse.csr_array(block) if isinstance(block, np.ndarray) else block)
-        indptr.add(rows.indptr[1:].astype(np.int64) + n_entries)
-        indices.add(rows.indices.astype(np.int32 if rows.shape[1] < 2**31 else np.int64))
-        data.add(rows.data)
-        n_rows, n_entries = n_rows + rows.shape[0], n_entries + rows.nnz
-        width = max(width, rows.shape[1])
-    for column in columns:
-        column.waiting = column.waiting or [np.empty(0, np.int32)]
-        column.write()
-    return n_rows, width
+        if not at:
+            index_type = np.int32 if rows.shape[1] < 2**31 else np.int64
+            indices = create("indices", shape=(0,), dtype=index_type)
+            data = create("data", shape=(0,), dtype=rows.dtype)
+        indices.append(rows.indices)
+        data.append(rows.data.astype(data.dtype, casting="safe", copy=False))
+        sizes.append(np.diff(rows.indptr))
+    create("indptr", data=np.cumsum(np.concatenate(sizes)))
 
 
 class StoredSource(Expression):
@@ -102,7 +55,7 @@ class StoredSource(Expression):
         return {k: v for k, v in vars(self).items() if k not in ("_arrays", "fill", "row_sizes")}
 
     @cached_property
-    def _arrays(self) -> tuple[Any, ...]:
+    def _arrays(self) -> tuple[zarr.Array, ...]:
         paths = [f"{self.group}/{name}" for name in _ARRAYS]
         store = GuardedStore(self.location, self.stamp, paths)
         with reporting_damage(self.location):
@@ -143,7 +96,7 @@ class StoredSource(Expression):
     def _starts(self, first: int, stop: int) -> Array:
         indptr, indices, _ = self._arrays
         with reporting_damage(self.location):
-            starts = indptr[int(first) : int(stop) + 1]
+            starts = np.asarray(indptr[int(first) : int(stop) + 1])
         n_entries = indices.shape[0]
         if (
             (np.diff(starts, prepend=0, append=n_entries) < 0).any()
@@ -156,7 +109,7 @@ class StoredSource(Expression):
     def _span(self, starts: Array) -> Rows:
         entries = slice(int(starts[0]), int(starts[-1]))
         with reporting_damage(self.location):
-            indices, data = (array[entries] for array in self._arrays[1:])
+            indices, data = (np.asarray(array[entries]) for array in self._arrays[1:])
         if indices.size and not 0 <= indices.min() <= indices.max() < self.shape[1]:
             raise damaged(self.location, f"an index is out of range for {self.shape[1]:,} states")
         indptr = (starts - starts[0]).astype(indices.dtype if indices.size < 2**31 else np.int64)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Hashable, Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import category_attrs, storable
 from tmi_xr._schema.values import values_of
-from tmi_xr._store.layout import OWN_GROUP
+from tmi_xr._store.layout import OWN_GROUP, Note
 
 _CHUNK_CELLS = 2**20  # a few MB: few files, and little to read for one row
 _TEXT_CHUNK_CELLS = 2**16  # a label takes some 16 times the room of a number
@@ -45,7 +44,7 @@ def _safe(name: Hashable) -> str:
     return re.sub(r"[^\w.-]|^\.|\.$|^_(?=_)|^$", "_", str(name)[:60])
 
 
-def json_attrs(attrs: dict[Hashable, object], owner: object) -> dict[str, Any]:
+def json_attrs(attrs: dict[Hashable, object], owner: object) -> Note:
     plain = {}
     for key, value in attrs.items():
         try:
@@ -64,10 +63,10 @@ def _from_numpy(value: object) -> object:
     raise TypeError
 
 
-def encode(name: Hashable, variable: xr.Variable) -> tuple[xr.Variable, dict[str, Any]]:
+def encode(name: Hashable, variable: xr.Variable) -> tuple[xr.Variable, Note]:
     """Return a variable to write, free of old encodings, and the note that `decode` needs."""
     attrs = json_attrs(variable.attrs | category_attrs(variable.dtype), repr(name))
-    note: dict[str, Any] = {}
+    note: Note = {}
     hidden = [key for key in attrs if key in _CODING_ATTRS]
     if "units" in attrs and (variable.dtype.kind in "mM" or "since" in str(attrs["units"])):
         hidden.append("units")
@@ -117,7 +116,7 @@ def _chunks(variable: xr.Variable) -> tuple[int, ...]:
     return tuple(chunks[dim] for dim in variable.dims)
 
 
-def decode(variable: xr.Variable, note: dict[str, Any]) -> xr.Variable:
+def decode(variable: xr.Variable, note: Note) -> xr.Variable:
     """Undo `encode`. With an empty note it serves for any variable that came from Zarr."""
     variable = variable.to_base_variable()
     if variable.dtype.kind in "OT":

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
@@ -12,7 +11,7 @@ from zarr.storage import WrapperStore
 
 from tmi_xr._errors import InputError
 from tmi_xr._schema.names import check_format
-from tmi_xr._store.layout import MANIFEST, METADATA
+from tmi_xr._store.layout import MANIFEST, METADATA, Note
 from tmi_xr._store.location import Location
 from tmi_xr._store.zarr_store import zarr_store
 
@@ -34,7 +33,7 @@ def reporting_damage(location: Location) -> Iterator[None]:
         raise damaged(location, f"{type(error).__name__}: {error}") from error
 
 
-def read_manifest(location: Location) -> tuple[dict[str, Any], str] | None:
+def read_manifest(location: Location) -> tuple[Note, str] | None:
     """Return the manifest of a store of ours, and a stamp that no other write shares."""
     found = (location / MANIFEST).content()
     if found is None:

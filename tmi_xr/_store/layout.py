@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from tmi_xr._store import folders
 from tmi_xr._store.location import HIDDEN_PREFIX, Location, Place, StorageOptions, location_of
+
+Note: TypeAlias = dict[str, Any]  # an object of JSON: the manifest, or its note on a variable
 
 OWN_GROUP = "_tmi"
 METADATA = "zarr.json"
@@ -34,7 +36,7 @@ def is_store(path: Place, storage_options: StorageOptions = None) -> bool:
     return any((location / key).is_file() for key in _MARKS)
 
 
-def manifest_or_empty(location: Location) -> dict[str, Any]:
+def manifest_or_empty(location: Location) -> Note:
     """Return a store's manifest, which is empty if it is missing or damaged."""
     content = (location / MANIFEST).content()
     with suppress(ValueError, KeyError, TypeError):

@@ -1,11 +1,9 @@
-"""Writing Datasets, and streams of rows, as stores."""
+"""Writing Datasets as stores."""
 
 import uuid
 import warnings
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
 
-import numpy as np
 import xarray as xr
 import zarr
 from zarr.abc.store import Store
@@ -20,7 +18,7 @@ from tmi_xr._schema.names import check_format, format_of, kind_of
 from tmi_xr._schema.values import values_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
-from tmi_xr._store.layout import OWN_GROUP, followed, locate, manifest_or_empty
+from tmi_xr._store.layout import OWN_GROUP, Note, followed, locate, manifest_or_empty
 from tmi_xr._store.location import Location
 from tmi_xr._store.outputs import new_store
 from tmi_xr._store.zarr_store import zarr_store
@@ -29,7 +27,13 @@ _DIMS = ("sample", "state")
 _SPARSE_HINT = "The table is sparse: open it with tmi_xr.read or xr.open_dataset(engine='tmi')."
 
 
-def write_object(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bool) -> None:
+def write_object(
+    obj: xr.Dataset | xr.DataArray,
+    target: Location,
+    overwrite: bool,
+    observed: Iterable[Rows] | None = None,
+) -> None:
+    """Write a store. If given, these blocks of rows are the values of the variable `observed`."""
     ds = _as_dataset(obj)
     for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
         check_format(attrs, "object")
@@ -37,31 +41,12 @@ def write_object(obj: xr.Dataset | xr.DataArray, target: Location, overwrite: bo
     with new_store(target, overwrite, names.values()) as place:
         store = zarr_store(place, read_only=False)
         _refuse_lost_table(ds, locate(target))
-        tables = {name: table for name in ds.data_vars if (table := _sparse_table(ds[name]))}
+        tables = {name: rows for name in ds.data_vars if (rows := _sparse_rows(ds[name]))}
+        tables |= {"observed": observed} if observed else {}
         notes = _write_dense(store, ds, names, skip=tables)
-        for name, table in tables.items():
-            write_csr(store, f"{OWN_GROUP}/{names[name]}", blocks_in_turn(table.blocks()))
+        for name, rows in tables.items():
+            write_csr(store, f"{OWN_GROUP}/{names[name]}", rows)
         _finish(store, ds, notes)
-
-
-def write_rows(
-    target: Location, blocks: Iterable[Rows], coords: Callable[[], xr.Dataset], overwrite: bool
-) -> None:
-    with new_store(target, overwrite) as place:
-        store = zarr_store(place, read_only=False)
-        n_rows, width = write_csr(store, f"{OWN_GROUP}/observed", blocks)
-        ds = coords()
-        shape = ds.sizes.get("sample", n_rows), ds.sizes.get("state", width)
-        if shape[0] != n_rows or shape[1] < width:
-            raise InputError(
-                f"There are labels for {shape[0]:,} samples and {shape[1]:,} states, but the table "
-                f"is {n_rows:,} × {width:,}. Give one label for each row and each column."
-            )
-        # A placeholder, which takes no memory, for the table that is written already.
-        ds = ds.assign(observed=(_DIMS, np.broadcast_to(0, shape)))
-        ds = with_labels(with_labels(ds, "sample"), "state")  # type: ignore[arg-type, assignment]
-        names = stored_names(ds.variables)
-        _finish(store, ds, _write_dense(store, ds, names, skip=["observed"]))
 
 
 def _refuse_lost_table(ds: xr.Dataset, location: Location) -> None:
@@ -90,17 +75,17 @@ def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
     return obj  # type: ignore[return-value]
 
 
-def _sparse_table(data: xr.DataArray) -> Table | None:
+def _sparse_rows(data: xr.DataArray) -> Iterable[Rows] | None:
     if set(data.dims) != set(_DIMS) or not data.size:
         return None
     values = values_of(data)
     table = Table(values if data.dims == _DIMS else values.T)
-    return table if table.view is not None else None
+    return blocks_in_turn(table.blocks()) if table.view is not None else None
 
 
 def _write_dense(
     store: Store, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
-) -> dict[str, Any]:
+) -> dict[str, Note]:
     """Write all but the sparse tables as xarray does. Return the manifest's note on each."""
     notes, variables = {}, {}
     for name, variable in ds.variables.items():
@@ -132,8 +117,8 @@ def _write_dense(
     return notes
 
 
-def _finish(store: Store, ds: xr.Dataset, notes: dict[str, Any]) -> None:
-    manifest: dict[str, Any] = {
+def _finish(store: Store, ds: xr.Dataset, notes: dict[str, Note]) -> None:
+    manifest: Note = {
         "tmi_format": format_of(ds),
         "id": uuid.uuid4().hex,
         "added_attrs": [key for key in ("tmi_format", "tmi_hint") if key not in ds.attrs],

@@ -12,8 +12,8 @@ from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.sparse_view import dense_chunk, lazy_from_sparse
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._schema.coords import as_coord, storable
-from tmi_xr._schema.data import as_data, with_labels
+from tmi_xr._schema.coords import storable, with_columns
+from tmi_xr._schema.data import as_data
 from tmi_xr._schema.long_form import LongForm, three_columns
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer, with_suffixes
 
@@ -66,27 +66,22 @@ def from_table(
         raise InputError(f"layer= applies to an AnnData, not to {type(table).__name__}.")
     if columns is not None:
         return from_table(_widened(table, columns), sample=sample, state=state)
-    if isinstance(table, xr.Dataset | xr.DataArray):
-        data = as_data(table)
-        for dim, labels in zip(_DIMS, (sample, state), strict=True):
-            if labels is not None:
-                data = with_labels(
-                    data.assign_coords({dim: _labels(dim, labels, data.sizes[dim])}), dim
-                )
-        return data.to_dataset(name="observed")
-    own: Sequence[Labels] = (None, None)
-    metadata: dict[str, xr.Variable] = {}
+    if is_anndata:
+        matrix, *frames = _anndata_parts(table, layer)
+        own = (
+            with_suffixes(frame.index, dim, warn) if given is None else given
+            for dim, frame, given in zip(_DIMS, frames, (sample, state), strict=True)
+        )
+        ds = from_table(matrix, sample=next(own), state=next(own))
+        return with_columns(ds, dict(zip(_DIMS, frames, strict=True)))
     if isinstance(table, pd.DataFrame):
-        own, table = (table.index, table.columns), _frame_values(table)
-    elif is_anndata:
-        table, *frames = _anndata_parts(table, layer)
-        own = [
-            with_suffixes(frame.index, dim, warn) for dim, frame in zip(_DIMS, frames, strict=True)
-        ]
-        metadata = _annotations(*frames)
-    data = xr.DataArray(_values(table), dims=_DIMS, coords=metadata)
-    for dim, given, fallback in zip(_DIMS, (sample, state), own, strict=True):
-        if (labels := fallback if given is None else given) is not None:
+        sample = table.index if sample is None else sample
+        state = table.columns if state is None else state
+        table = _frame_values(table)
+    is_labelled = isinstance(table, xr.Dataset | xr.DataArray)
+    data = as_data(table) if is_labelled else xr.DataArray(_values(table), dims=_DIMS)
+    for dim, labels in zip(_DIMS, (sample, state), strict=True):
+        if labels is not None:
             data = data.assign_coords({dim: _labels(dim, labels, data.sizes[dim])})
     return as_data(data).to_dataset(name="observed")
 
@@ -116,7 +111,7 @@ def _widened(frame: pd.DataFrame, columns: Sequence[Hashable]) -> xr.Dataset:
     )
     table = sparse.coo_array((values, positions), shape=(len(samples), len(states)))
     ds = from_table(table, sample=samples.index, state=states.index)
-    return ds.assign_coords(_annotations(samples, states))
+    return with_columns(ds, {"sample": samples, "state": states})
 
 
 def _is_text(table: object) -> bool:
@@ -209,26 +204,8 @@ def _anndata_parts(adata: Any, layer: str | None) -> tuple[Rows, pd.DataFrame, p
 
     layer = choose_layer(layer, layers, first_values, lambda m: InputError(f"AnnData: {m}"), warn)
     matrix = layers[layer].to_memory() if hasattr(layers[layer], "to_memory") else layers[layer]
-    return (
-        matrix,
-        adata.obs,
-        (adata.raw if layer == "raw" and layer not in adata.layers else adata).var,
-    )
-
-
-def _annotations(*frames: pd.DataFrame) -> dict[str, xr.Variable]:
-    """Return the columns of the samples and of the states as coords.
-
-    A name that is taken gets its dim as a prefix.
-    """
-    coords: dict[str, xr.Variable] = {}
-    for dim, frame in zip(_DIMS, frames, strict=True):
-        for column, values in frame.items():
-            name = str(column)
-            while name in coords or name in (*_DIMS, "observed"):
-                name = f"{dim}_{name}"
-            coords[name] = as_coord(dim, values)
-    return coords
+    states = adata.raw if layer == "raw" and layer not in adata.layers else adata
+    return matrix, adata.obs, states.var
 
 
 def _labels(dim: str, labels: Any, size: int) -> Array:

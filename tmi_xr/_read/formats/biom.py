@@ -1,17 +1,24 @@
-"""BIOM 1.0, which is JSON, and BIOM 2, which is HDF5."""
+"""BIOM 1.0, which is JSON; BIOM 2, which is HDF5; and QIIME 2 artifacts, which hold BIOM 2."""
 
 import json
-from contextlib import suppress
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tmi_xr._arrays import Array
 from tmi_xr._read.formats import hdf5
-from tmi_xr._read.formats.columns import typed_column
+from tmi_xr._read.formats.dialect import Dialect
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, dense_piece, labelled
+from tmi_xr._read.formats.numbers import typed_column
+from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, labelled
+from tmi_xr._read.formats.workbook import ZIP_ERRORS
 
 if TYPE_CHECKING:
     from h5py import Group
@@ -78,61 +85,73 @@ def _frame(labels: list[str], metadata: list[object]) -> pd.DataFrame:
 
 
 def _read_json(source: InputFile) -> Stream:
-    chunks, size = [], 0
+    chunks, size, fix = [], 0, "Convert it with `biom convert --to-hdf5`."
     for _, chunk in source.chunks():
         chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_JSON_CHARACTERS:
+        source.check_limit(size := size + len(chunk), MAX_JSON_CHARACTERS, "JSON characters", fix)
+    with source.reporting_damage("BIOM table", ValueError, TypeError, KeyError, RecursionError):
+        table, needed = json.loads("".join(chunks)), ("columns", "rows", "data")
+        if not isinstance(table, dict) or not all(isinstance(table.get(k), list) for k in needed):
             raise source.error(
-                f"JSON is read whole, up to a limit of {MAX_JSON_CHARACTERS // 2**30} GiB. "
-                "Convert it with `biom convert --to-hdf5`."
+                f"this JSON is not a BIOM table, which has the lists {needed}. For JSON Lines of "
+                "documents, pass the key that holds them as text=."
             )
-    with source.reporting_damage("JSON", ValueError, RecursionError):
-        table = json.loads("".join(chunks))
-    needed = ("rows", "columns", "data")
-    if not isinstance(table, dict) or not all(isinstance(table.get(k), list) for k in needed):
-        raise source.error(
-            f"this JSON is not a BIOM table, which has the lists {needed}. For JSON Lines of "
-            "documents, pass the key that holds them as text=."
+        samples, states = (
+            _frame([str(e["id"]) for e in table[key]], [e.get("metadata") for e in table[key]])
+            for key in needed[:2]
         )
-    labels = Labels(*(_json_axis(source, key, table[key]) for key in ("columns", "rows")))
-    _check_declared(source, table.get("shape"), labels)
-    kind, data, shape = table.get("matrix_type"), table["data"], tuple(map(len, labels[::-1]))
-    if kind == "dense" and len(data) == shape[0]:
-        yield dense_piece(_numbers(source, data, shape[1]).T, 0, 1.0)
-        return labels
-    if kind != "sparse":
-        raise source.error(f"'data' must be 'sparse', or 'dense' with {shape[0]:,} rows.")
-    # biom-format writes an empty table as one empty entry.
-    entries = _numbers(source, [] if data == [[]] else data, 3)
-    cells = entries[:, :2]
-    if not (inside := ((cells >= 0) & (cells < shape) & (cells == cells.round())).all(1)).all():
-        at = inside.argmin()
+        _check_declared(source, table.get("shape"), Labels(samples, states))
+        if (data := np.array(table["data"])).dtype.kind not in "iuf":
+            raise ValueError("'data' holds more than numbers")
+        shape = len(states), len(samples)
+        if table["matrix_type"] == "dense":
+            entries = sparse.coo_array(data, shape)
+        else:
+            # biom-format writes an empty table as one empty entry.
+            rows, columns, values = data.reshape(len(data) if data.size else 0, 3).T
+            if (rows % 1).any() or (columns % 1).any():
+                raise ValueError("an index is a fraction")
+            entries = sparse.coo_array((values, (rows.astype(int), columns.astype(int))), shape)
+    yield Piece(entries.col, entries.row, entries.data, 1.0)
+    return Labels(samples, states)
+
+
+def read_qza(source: InputFile, options: Options) -> Stream:
+    with artifact(source, "FeatureTable", "feature-table.biom") as table:
+        return (yield from read_biom(table, options))
+
+
+@contextmanager
+def artifact(source: InputFile, wanted: str, name: str) -> Iterator[InputFile]:
+    """Unpack the file `name` of a QIIME 2 artifact whose semantic type starts with `wanted`."""
+    with tempfile.TemporaryDirectory() as folder:
+        with source.seekable() as raw, source.reporting_damage("archive", *ZIP_ERRORS):
+            entry = _payload(source, archive := zipfile.ZipFile(raw), wanted, f"data/{name}")
+            source.check_unpacked(entry.file_size)
+            payload = InputFile(archive.extract(entry, folder), Dialect(source.dialect.role))
+        payload.path, payload.notes = f"{source.path} ({name})", source.notes
+        yield payload
+
+
+def _payload(
+    source: InputFile, archive: zipfile.ZipFile, wanted: str, name: str
+) -> zipfile.ZipInfo:
+    # The root folder is the artifact's UUID. Provenance holds more metadata.yaml, further down.
+    entries = {entry.filename.partition("/")[2]: entry for entry in archive.infolist()}
+    if "metadata.yaml" not in entries:
+        spreadsheet = "workbook.bin" in entries or "content.xml" in archive.namelist()
         raise source.error(
-            f"entry {at + 1} of 'data', {data[at]}, has an index out of range for the shape "
-            f"{shape}. Indices count from 0."
+            "this kind of spreadsheet is not read. Save it as .xlsx or CSV."
+            if spreadsheet
+            else "this zip archive is not a QIIME 2 artifact or a workbook. Unpack it and read the "
+            "table inside; load an .npz with NumPy or SciPy, and pass it to tmi_xr.from_table."
         )
-    yield Piece(cells[:, 1].astype(np.int64), cells[:, 0].astype(np.int64), entries[:, 2], 1.0)
-    return labels
-
-
-def _json_axis(source: InputFile, key: str, entries: list[dict[str, object]]) -> pd.DataFrame:
-    for position, entry in enumerate(entries, 1):
-        if not isinstance(entry, dict) or not isinstance(entry.get("id"), str | int):
-            raise source.error(f"entry {position} of {key!r} has no id. Export the table again.")
-    return _frame([str(e["id"]) for e in entries], [e.get("metadata") for e in entries])
-
-
-def _numbers(source: InputFile, data: list[object], width: int) -> Array:
-    """Return the lists of `data`, each of `width` numbers, as one array."""
-
-    def block(entries: list[object]) -> Array | None:
-        with suppress(ValueError):  # lists of several lengths
-            array = np.array(entries) if entries else np.empty((0, width))
-            if array.shape == (len(entries), width) and array.dtype.kind in "iuf":
-                return array
-        return None
-
-    if (whole := block(data)) is None:
-        at = next(at for at, entry in enumerate(data) if block([entry]) is None)
-        raise source.error(f"entry {at + 1} of 'data' is not {width} numbers: {data[at]!s:.80}.")
-    return whole
+    described = archive.open(entries["metadata.yaml"]).read(2**10)  # the type is on line 2
+    found = re.search(r"^type: *['\"]?([^'\"\r\n]*)", described.decode(errors="replace"), re.M)
+    kind = found[1] if found else "nothing that is named"
+    if not kind.startswith(wanted):
+        hint = "Pass it as taxonomy=." if "[Taxonomy]" in kind else "Choose another artifact."
+        raise source.error(f"this QIIME 2 artifact holds {kind}, not a {wanted}. {hint}")
+    if name not in entries:
+        raise source.error(f"this {kind} artifact lacks {name}. Export it again.")
+    return entries[name]

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tmi_xr._read.formats.columns import typed_column
 from tmi_xr._read.formats.headers import (
     ID_NAME,
     Row,
@@ -23,7 +22,7 @@ from tmi_xr._read.formats.headers import (
     usual_width,
 )
 from tmi_xr._read.formats.input_file import MAX_LINE_CHARACTERS, InputFile
-from tmi_xr._read.formats.numbers import is_number
+from tmi_xr._read.formats.numbers import is_number, typed_column
 
 _HEAD_LINES = 100  # enough to tell what a column holds; the other rows are checked against them
 _HEAD_CHARACTERS = 2**20  # past this, a few long lines tell as much as a hundred short ones

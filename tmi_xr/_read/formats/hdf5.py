@@ -109,10 +109,7 @@ def _check_type(name: str, dtype: np.dtype[np.void]) -> None:
 def whole(node: "HLObject") -> Array:
     """Read all of an array of labels or metadata, with its bytes decoded."""
     if len(dataset(node)) > MAX_LABELS + 1 or node.nbytes > MAX_UNPACKED_BYTES:
-        raise ValueError(
-            f"{node.name!r} declares the shape {node.shape}, past the limit of {MAX_LABELS:,} "
-            f"labels or {MAX_UNPACKED_BYTES // 2**30} GiB"
-        )
+        raise ValueError(f"{node.name!r} declares the shape {node.shape}, past the limit")
     _check_written(node)
     return decoded(node[()])
 

@@ -1,4 +1,4 @@
-"""Which of a file's first rows is its header, below any titles and comments."""
+"""Which of a file's first rows is its header, and which tool that shows to have written it."""
 
 import re
 from collections import Counter
@@ -6,7 +6,6 @@ from collections import Counter
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.signatures import tool_of
 from tmi_xr._schema.gaps import is_gap
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
@@ -16,6 +15,12 @@ ID_NAME = re.compile(
     r"|id|name|index|_index|row[._ ]?names?)",
     re.IGNORECASE,
 )
+BRACKEN = ["name", "taxonomy_id", "taxonomy_lvl"]
+FEATURECOUNTS = ["geneid", "chr", "start", "end", "strand", "length"]
+GDC_STRANDS = ("unstranded", "stranded_first", "stranded_second")  # STAR's, as TCGA has them
+
+_HUMANN = re.compile(r"# (?:Pathway|Gene ?Family|Reaction)s?(?: HUMAnN.*)?", re.IGNORECASE)
+_KRAKEN_RANK = re.compile(r"[URDKPCOFGS][0-9]*|-")
 
 
 def is_id_name(cell: str) -> bool:
@@ -131,3 +136,54 @@ def metadata_header(source: InputFile, rows: list[Row]) -> int:
         commented = is_comment(above) and not above[0].startswith("# ")
         return at - 1 if commented and len(above) >= len(cells) else at
     return 0
+
+
+def keys(names: list[str]) -> list[str]:
+    """Return names as the tools write them, from `Taxonomy ID` and the like."""
+    return [name.lower().replace(" ", "_") for name in names]
+
+
+def tool_of(cells: list[str]) -> str | None:
+    """Return the format that a header, or the first row of a file without one, belongs to."""
+    if len(cells) < 2:
+        return None
+    start = keys(cells[:8])
+    if start[:2] == ["label", "group"] and "".join(start[2:]).startswith("num"):
+        return "mothur"
+    if cells[0].lower() in ("#otu id", "#otuid"):
+        return "biom_tsv"
+    if start[0].lstrip("#") == "clade_name":
+        return "metaphlan"
+    if set(BRACKEN) <= {*start, *keys(cells[-3:])}:
+        return "bracken"
+    if start[:6] == FEATURECOUNTS:
+        return "featurecounts"
+    # Unmapped reads have no strand, which tells STAR's own file from a table of three samples.
+    is_star = cells[0] == "N_unmapped" and len(cells) == 4 and len(set(cells[1:])) == 1
+    if is_star or set(GDC_STRANDS) <= set(start):
+        return "star"
+    if _HUMANN.fullmatch(cells[0]):
+        return "humann"
+    if kraken_rank_column(cells) or is_kraken_header(cells) or is_kraken_read(cells):
+        return "kraken"
+    return None
+
+
+def kraken_rank_column(cells: list[str]) -> int | None:
+    """Find the rank in a row of a report: after three numbers, or five with minimizers."""
+    for at in (3, 5):
+        if len(cells) > at + 2 and _KRAKEN_RANK.fullmatch(cells[at]):
+            # The percentage is nan where a sample has no reads.
+            numbers = [cells[0].replace("nan", "0"), *cells[1:at], cells[at + 1]]
+            return at if all(map(is_number, numbers)) and not is_number(cells[at + 2]) else None
+    return None
+
+
+def is_kraken_header(cells: list[str]) -> bool:
+    """Tell the header of KrakenUniq, or of KrakenTools' combined reports."""
+    return cells[:3] == ["%", "reads", "taxReads"] or cells[-3:] == ["lvl_type", "taxid", "name"]
+
+
+def is_kraken_read(cells: list[str]) -> bool:
+    """Tell a line of Kraken's main output, which lists the reads."""
+    return len(cells) == 5 and cells[0] in ("C", "U") and bool(re.match(r"\w+:[0-9]", cells[4]))

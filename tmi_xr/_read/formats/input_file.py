@@ -4,8 +4,8 @@ import errno
 import gzip
 import io
 import os
+import re
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,10 +18,18 @@ from tmi_xr._store import StorageOptions, location_of, note_input, without_login
 
 # A small gzip file can unpack to any size, so what is held or copied has a limit.
 MAX_LINE_CHARACTERS = 2**28  # a header of half a million DNA sequences
-MAX_BLANK_CHARACTERS = 2**22  # more than a million empty lines, Excel's last row
 MAX_UNPACKED_BYTES = 2**33  # what a temporary folder can be expected to hold
 CHUNK_CHARACTERS = 2**18  # enough that NumPy does the work, and few enough to stay in the cache
 _HEAD_BYTES = 512  # which hold every signature: tar's comes last
+_EXTENSION = re.compile(r"(?<=.)\.[A-Za-z]{2,}[0-9]?$")
+# What the tools and the usual pipelines put after the sample's name.
+TOOL_SUFFIXES = re.compile(
+    r"(?<=.)(?:[._-](?:txt|tsv|csv|k2?report2?|report|kraken(?:2|uniq)?|bracken(?:_species)?"
+    r"|metaphlan[234]?|profile|bugs_list|humann[234]?|featurecounts"
+    r"|htseq|counts?|ReadsPerGene\.out"
+    r"|(?:2_)?genefamilies|(?:3_)?reactions|(?:4_)?pathabundance|(?:5_)?pathcoverage))+$",
+    re.IGNORECASE,
+)
 
 
 class MissingFileError(InputError, FileNotFoundError):
@@ -58,6 +66,10 @@ class InputFile:
     def one_of_many(self) -> bool:
         return self.notes is not None
 
+    @property
+    def sample_name(self) -> str:
+        return TOOL_SUFFIXES.sub("", _EXTENSION.sub("", self.name.removesuffix(".gz")))
+
     @cached_property
     def _facts(self) -> dict[str, str | int]:
         """Ask a server once. A refusal is an error, and is not taken for a missing file."""
@@ -76,11 +88,6 @@ class InputFile:
             with self.location.reporting_errors():
                 return bool(self._files.isdir(self._key))
         return self._facts.get("type") == "directory"
-
-    def names_inside(self) -> list[str]:
-        with self.location.reporting_errors():
-            entries = self._files.ls(self._key, detail=False)
-        return sorted(entry.rstrip("/").rpartition("/")[2] for entry in entries)
 
     def files_below(self, depth: int | None = None) -> list[str]:
         """List the files of a folder by their paths in it, without the hidden ones."""
@@ -129,19 +136,21 @@ class InputFile:
                 f"the {what} is damaged or cut short ({error!s:.200}). Copy or save it again."
             ) from error
 
-    @contextmanager
-    def _raw(self) -> Iterator[IO[bytes]]:
-        if not self.is_file():
-            raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
-        note_input(self.location)
-        with self.location.reporting_errors(), self._files.open(self._key, "rb") as raw:
-            yield raw
+    def check_limit(self, size: int, limit: int, unit: str, fix: str) -> None:
+        if size > limit:
+            raise self.error(f"it is past the limit of {limit:,} {unit}. {fix}")
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Open the file as it is stored, and unpacked."""
-        errors = EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile
-        with self._raw() as raw, self.reporting_damage("archive", *errors):
+        if not self.is_file():
+            raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
+        note_input(self.location)
+        with (
+            self.location.reporting_errors(),
+            self._files.open(self._key, "rb") as raw,
+            self.reporting_damage("archive", EOFError, zlib.error, gzip.BadGzipFile),
+        ):
             packed = raw.read(2) == b"\x1f\x8b"
             raw.seek(0)
             try:
@@ -177,27 +186,16 @@ class InputFile:
         """Yield runs of whole lines, each with the number of its first line."""
         encoding = self.dialect.encoding or "utf-8"
         with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, encoding) as text:
-            size, number, blank = int(self._facts.get("size") or 0), 1, 0
+            size, number = int(self._facts.get("size") or 0), 1
             while chunk := text.read(CHUNK_CHARACTERS):
-                rest = text.readline(MAX_LINE_CHARACTERS)
-                if len(rest) == MAX_LINE_CHARACTERS:
-                    raise self.error(
-                        f"this line passes the limit of {MAX_LINE_CHARACTERS:,} characters. "
-                        "Save the table with its longer side down the rows, or as BIOM HDF5.",
-                        number + chunk.count("\n"),
-                    )
+                rest = text.readline(MAX_LINE_CHARACTERS + 1)
+                fix = "Save the table with its longer side down the rows, or as BIOM HDF5."
+                self.check_limit(len(rest), MAX_LINE_CHARACTERS, "characters in a line", fix)
                 chunk = (chunk + rest).removeprefix("\ufeff")
                 if (at := chunk.find("\0")) >= 0:
                     raise self._not_text(
                         "it holds a zero byte, so it may also be binary or damaged",
                         number + chunk.count("\n", 0, at),
-                    )
-                blank = blank + len(chunk) if chunk.isspace() else 0
-                if blank > MAX_BLANK_CHARACTERS:
-                    raise self.error(
-                        f"the blank space here passes the limit of {MAX_BLANK_CHARACTERS:,} "
-                        "characters. Check that the file is not damaged.",
-                        number,
                     )
                 self.done = raw.tell() / size if size else 0.0
                 yield number, chunk
@@ -212,7 +210,7 @@ class InputFile:
     def seekable(self) -> Iterator[IO[bytes]]:
         """Open the unpacked bytes for random access."""
         with self._open() as (raw, unpacked):
-            if unpacked is raw and not isinstance(raw, zipfile.ZipExtFile):
+            if unpacked is raw:
                 yield raw
                 return
             with tempfile.TemporaryFile() as copy:
@@ -223,25 +221,5 @@ class InputFile:
                 yield copy
 
     def check_unpacked(self, size: int) -> None:
-        if size > MAX_UNPACKED_BYTES:
-            raise self.error(
-                f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB. "
-                "Unpack it yourself, and read the table that it holds."
-            )
-
-
-class Member(InputFile):
-    """A file inside an open zip archive."""
-
-    def __init__(self, parent: InputFile, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
-        self._archive, self._entry = archive, entry
-        self.name = entry.filename.rpartition("/")[2]
-        self.path = f"{parent.path} ({self.name})"
-        self.dialect, self.notes, self.done = Dialect(parent.dialect.role), parent.notes, 0.0
-        self._facts = {"type": "file", "size": entry.file_size}
-        self.check_unpacked(entry.file_size)
-
-    @contextmanager
-    def _raw(self) -> Iterator[IO[bytes]]:
-        with self._archive.open(self._entry) as raw:
-            yield raw
+        fix = "Unpack it yourself, and read the table that it holds."
+        self.check_limit(size, MAX_UNPACKED_BYTES, "bytes unpacked", fix)

@@ -9,21 +9,21 @@ import pandas as pd
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.delimited import Sheet, open_sheet, trimmed
-from tmi_xr._read.formats.headers import Row, is_comment
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.layout import Layout
-from tmi_xr._read.formats.names import sample_name, without_suffixes
-from tmi_xr._read.formats.profiles import no_such_level, rank_named
-from tmi_xr._read.formats.signatures import (
+from tmi_xr._read.formats.headers import (
     BRACKEN,
+    Row,
+    is_comment,
     is_kraken_header,
     is_kraken_read,
     keys,
     kraken_rank_column,
 )
+from tmi_xr._read.formats.input_file import TOOL_SUFFIXES, InputFile
+from tmi_xr._read.formats.layout import Layout
+from tmi_xr._read.formats.profiles import no_such_level, rank_named
 from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
 from tmi_xr._read.formats.tables import table
-from tmi_xr._read.taxonomy import RANKS
+from tmi_xr._schema.taxonomy import RANKS
 
 _PREFIXES = dict(zip(RANKS, "dkpcofgst", strict=True))
 # KrakenUniq spells ranks out. S1 is whatever lies just below a species.
@@ -80,7 +80,7 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
 
 
 def _report(sheet: Sheet) -> tuple[Sheet, _Columns]:
-    header, sample = trimmed(sheet.header), sample_name(sheet.source.name)
+    header, sample = trimmed(sheet.header), sheet.source.sample_name
     if is_kraken_header(header):
         width = len(header)
         if header[0] == "%":
@@ -138,11 +138,11 @@ def read_bracken(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source)
     header, names = sheet.header, keys(sheet.header)
     if "new_est_reads" in names:
-        samples = {names.index("new_est_reads"): sample_name(source.name)}
+        samples = {names.index("new_est_reads"): source.sample_name}
     else:
         samples = {at: header[at][:-4] for at, name in enumerate(names) if name.endswith("_num")}
         # They are the names of files, unless the user gave others.
-        short = {at: without_suffixes(name) for at, name in samples.items()}
+        short = {at: TOOL_SUFFIXES.sub("", name) for at, name in samples.items()}
         samples = short if len(set(short.values())) == len(short) else samples
     if not samples or not set(BRACKEN) <= set(names):
         raise source.error(

@@ -10,21 +10,12 @@ from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.totals import is_summary_name, not_samples
 from tmi_xr._read.formats.workbook import Worksheet
-from tmi_xr._read.taxonomy import RANKS, is_lineage_name
 from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.taxonomy import RANKS, is_lineage_name
 
 TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
 
-_DESCRIPTIONS = (
-    *RANKS,
-    *TAXON_IDS,
-    "sequence",
-    "seq",
-    "description",
-    "name",
-    "symbol",
-    "gene_name",
-)
+_DESCRIPTIONS = ("sequence", "seq", "description", "name", "symbol", "gene_name")
 _REMARKS = re.compile(r"(?:remark|note|comment)s?", re.IGNORECASE)
 _NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.IGNORECASE)
 _NAMES_PLACES = re.compile(r"site|plot|station|species|document|subject", re.IGNORECASE)
@@ -45,7 +36,7 @@ class Layout(NamedTuple):
 
 
 def describes_states(name: str) -> bool:
-    return is_lineage_name(name) or name.lower() in _DESCRIPTIONS
+    return is_lineage_name(name) or name.lower() in (*RANKS, *TAXON_IDS, *_DESCRIPTIONS)
 
 
 def suggests_labels(name: str) -> bool:

@@ -1,7 +1,8 @@
-"""Numbers in text, with either decimal mark, and what is wrong with cells that are none."""
+"""Cells of text as numbers, with either decimal mark, or as the dates or text of metadata."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from tmi_xr._schema.gaps import is_gap
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # 1,234 and 1.234 are each a thousand or so in one country, and a little over one in another.
 AMBIGUOUS = re.compile(r"[+-]?(?<![0-9.,])[1-9][0-9]{0,2}[.,][0-9]{3}(?![0-9.,eE])")
+_WHOLE = re.compile(r"[+-]?[0-9]{1,18}")  # which always fits in int64
+# A leading zero, or more digits than a float holds, marks a code and not a quantity.
+_CODE = re.compile(r"[+-]?(?:0[0-9].*|[0-9]{16,})")
+_ISO_DATE = re.compile(r"(?:19|2[01])\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 
 
 def is_number(cell: str) -> bool:
@@ -60,15 +65,11 @@ class NumberParser:
     def parse(self, lines: Sequence[int], labels: Sequence[str], rows: Sequence[str]) -> Array:
         """Each row is its cells with zero bytes between, which no text file holds."""
         text = "\n".join(rows)
-        for mark in ".," if self._decimal is None else "":
-            if mark in text and mark not in self._first:
+        for mark in (mark for mark in ".," if self._decimal is None and mark in text):
+            if mark not in self._first:
                 line, row = next(pair for pair in zip(lines, rows, strict=True) if mark in pair[1])
                 self._first[mark] = line, next(c.strip() for c in row.split("\0") if mark in c)
-            if (
-                mark in text
-                and mark not in self._surely_decimal
-                and mark in AMBIGUOUS.sub("", text)
-            ):
+            if mark not in self._surely_decimal and mark in AMBIGUOUS.sub("", text):
                 self._surely_decimal.add(mark)
         block = parse_numbers(with_points(text, self._decimal), "\0", len(self._names))
         if block is not None and len(block) == len(rows):
@@ -106,3 +107,48 @@ def _fault(cell: str) -> str:
         if is_finite_number(with_points(cell, mark)):
             return f"{found}. It is one with decimal={mark!r}, which allows thousands separators."
     return f"{found}. Write plain numbers, with no units, and keep numbers out of remarks."
+
+
+def typed_column(
+    cells: Sequence[str],
+    decimal: str | None = None,
+    delimiter: str = ",",
+    on_doubt: Callable[[str], None] = lambda reason: None,
+) -> Array:
+    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text."""
+    present = {cell for cell in set(cells) if not is_gap(cell, among_numbers=True)}
+    if present and all(map(_ISO_DATE.fullmatch, present)):
+        with suppress(ValueError):
+            return np.array([c if c in present else "NaT" for c in cells], dtype="datetime64[ns]")
+    numbers = {cell: with_points(cell, decimal) for cell in present}
+    if not present or any(_CODE.fullmatch(n) or not is_finite_number(n) for n in numbers.values()):
+        return text_column(cells)
+    if decimal is None and (reason := _doubt(numbers, delimiter)):
+        on_doubt(reason)
+        return text_column(cells)
+    return numeric_column([numbers.get(cell, "nan") for cell in cells])
+
+
+def _doubt(numbers: dict[str, str], delimiter: str) -> str | None:
+    """Say why cells that can be read as numbers may not be meant as those numbers."""
+    marked = sorted(cell for cell in numbers if not _WHOLE.fullmatch(cell))
+    marks = set("".join(marked)) & set(".,")
+    # Semicolons are the delimiter in the countries where a point sets off thousands.
+    if marked and all(map(AMBIGUOUS.fullmatch, marked)) and ("," in marks or delimiter == ";"):
+        return f"the mark in {marked[0]!r} could set off decimals or thousands"
+    if "," in marks and ("." in marks or delimiter == ","):
+        return "its commas need not be decimal marks"
+    first: dict[float, str] = {}
+    for cell in sorted(numbers):
+        if (other := first.setdefault(float(numbers[cell]), cell)) != cell:
+            return f"{other!r} and {cell!r} would be the same number"
+    return None
+
+
+def text_column(cells: Sequence[str]) -> Array:
+    return np.array([cell or np.nan for cell in cells], dtype=object)
+
+
+def numeric_column(cells: Sequence[str]) -> Array:
+    whole = all(map(_WHOLE.fullmatch, set(cells)))
+    return np.array(cells, dtype=np.int64 if whole else np.float64)

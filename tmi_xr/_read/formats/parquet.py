@@ -12,14 +12,12 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import MAX_UNPACKED_BYTES, InputFile
-from tmi_xr._read.formats.layout import describes_states
-from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, numbered, transposed
-from tmi_xr._read.formats.tables import no_side
+from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream
+from tmi_xr._read.formats.tables import no_side, warn_of_columns
 from tmi_xr._read.formats.totals import dense_table, not_samples
 from tmi_xr._schema.long_form import LongForm, three_columns
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
 MAX_CELLS = 10**10  # zeros pack to nothing, so a small file can declare hours of work
@@ -33,47 +31,28 @@ def is_parquet(source: InputFile) -> bool:
 
 
 def read_parquet(source: InputFile, options: Options) -> Stream:
-    if options.columns is not None:
-        return _long(source, [str(name) for name in three_columns(options.columns)])
-    stream = _wide(source, options.samples)
-    return transposed(stream) if options.samples == "columns" else stream
-
-
-def parquet_frame(source: InputFile) -> pd.DataFrame:
-    with _opened(source) as file:
-        return file.read().to_pandas()
-
-
-def parquet_frames(source: InputFile) -> Iterator[pd.DataFrame]:
-    """Yield batches in which pandas' index is the first column, called "" if it had no name."""
-    for batch, stored in _batches(source):
-        frame = _frame(batch, [*stored, *(n for n in batch.schema.names if n not in stored)])
-        yield frame.rename(columns=lambda name: "" if name.startswith(_UNNAMED) else name)
+    return frame_table(source, parquet_frames(source), options)
 
 
 @contextmanager
-def _opened(source: InputFile) -> Iterator["ParquetFile"]:
+def open_parquet(source: InputFile) -> Iterator["ParquetFile"]:
     import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     # A damaged note of pandas' own gives the last two.
     errors = pa.ArrowNotImplementedError, OSError, ValueError, KeyError, TypeError
     with source.seekable() as raw, source.reporting_damage("Parquet file", *errors):
-        file = ParquetFile(raw)
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        groups = (file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
-        if rows * columns > MAX_CELLS or max(groups, default=0) > MAX_UNPACKED_BYTES:
-            raise source.error(
-                f"its {rows:,} × {columns:,} cells pass the limit of {MAX_CELLS:.0e}, or of "
-                f"{MAX_UNPACKED_BYTES // 2**30} GiB in a row group. Write it in long form without "
-                "its zeros, in smaller row groups, or as several files."
-            )
+        found = (file := ParquetFile(raw)).metadata
+        fix = "Write it in long form without its zeros, in smaller row groups, or as several files."
+        source.check_limit(found.num_rows * found.num_columns, MAX_CELLS, "cells", fix)
+        for group in map(found.row_group, range(found.num_row_groups)):
+            source.check_limit(group.total_byte_size, MAX_UNPACKED_BYTES, "bytes in a group", fix)
         yield file
 
 
-def _batches(source: InputFile) -> Iterator[tuple["pa.RecordBatch", list[str]]]:
-    """Yield batches, each with the names of its columns that hold pandas' index."""
-    with _opened(source) as file:
+def parquet_frames(source: InputFile) -> Iterator[pd.DataFrame]:
+    """Yield batches whose first `attrs["levels"]` columns are pandas' index, "" if unnamed."""
+    with open_parquet(source) as file:
         schema, total, seen = file.schema_arrow, file.metadata.num_rows, 0
         levels = (schema.pandas_metadata or {}).get("index_columns", [])
         stored, span = [name for name in levels if name in schema.names], None
@@ -87,100 +66,85 @@ def _batches(source: InputFile) -> Iterator[tuple["pa.RecordBatch", list[str]]]:
             batch.validate(full=True)
             if span:
                 batch = batch.append_column(stored[0], np.array(span[seen : seen + len(batch)]))
-            seen += len(batch)
-            source.done = seen / max(1, total)
-            yield batch, stored
+            seen, names = seen + len(batch), batch.schema.names
+            source.done = seen / total
+            order = sorted(range(len(names)), key=lambda at: names[at] not in stored)
+            frame = batch.select(order).replace_schema_metadata().to_pandas()
+            frame.attrs["levels"] = len(stored)
+            yield frame.rename(columns=lambda name: "" if name.startswith(_UNNAMED) else name)
     if not seen:
         raise source.error("the table has no rows. Check that the file is complete.")
 
 
-def _frame(batch: "pa.RecordBatch", columns: list[str] | list[int]) -> pd.DataFrame:
-    frame = batch.select(columns).replace_schema_metadata().to_pandas()
-    return frame.reindex(range(len(batch)))
+def frame_table(source: InputFile, frames: Iterator[pd.DataFrame], options: Options) -> Stream:
+    """Stream a wide or a long table, from batches whose columns have types."""
+    first = next(frames)
+    read = _wide if options.columns is None else _long
+    return read(source, first, chain([first], frames), options)
 
 
-def _is_numeric(kind: "pa.DataType") -> bool:
-    from pyarrow import types
+def _numeric(frame: pd.DataFrame) -> list[bool]:
+    return [
+        pd.api.types.infer_dtype(frame.iloc[:, at]) == "decimal" if kind == "O" else kind in "iuf"
+        for at, kind in enumerate(dtype.kind for dtype in frame.dtypes)
+    ]
 
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
 
-
-def _numbers(source: InputFile, name: str, column: "pa.Array") -> Array:
-    if column.null_count:
-        raise source.error(f"column {name!r} has empty cells. Write 0 where nothing was observed.")
-    values: Array = column.to_numpy(zero_copy_only=False)
+def _numbers(frame: pd.DataFrame) -> Array:
+    values = frame.to_numpy()
     return values.astype(np.float64) if values.dtype == object else values
 
 
-def _labels(source: InputFile, name: str, column: "pa.Array") -> "pa.Array":
-    if column.null_count or column.type.num_fields:
-        raise source.error(f"column {name!r} has empty or nested cells. Give every row one label.")
-    return column.cast("large_string")
+def _labels(source: InputFile, column: pd.Series) -> pd.Series:
+    import pyarrow as pa
+
+    if (labels := pa.array(column)).null_count or labels.type.num_fields:
+        raise source.error(f"column {column.name!r} has empty or nested cells. Label every row.")
+    return labels.cast("large_string").to_pandas()
 
 
-def _wide(source: InputFile, samples: str | None) -> Stream:
-    first, stored = next(batches := _batches(source))
-    names, numeric = first.schema.names, list(map(_is_numeric, first.schema.types))
-    label = _label_column(names, numeric, stored)
+def _wide(
+    source: InputFile, first: pd.DataFrame, frames: Iterator[pd.DataFrame], options: Options
+) -> Stream:
+    names, numeric, levels = list(first), _numeric(first), range(first.attrs["levels"])
+    # The labels are pandas' index, a column with the name of an id, or the first one of text. An
+    # index of numbers without a name is most often what was left of the rows' positions.
+    choices = [at for at in levels if names[at] or not numeric[at]]
+    choices += [at for at, n in enumerate(names) if (not at or not numeric[at]) and is_id_name(n)]
+    choices += [*(at for at in range(len(names)) if not numeric[at]), *levels]
+    label = choices[0] if choices else None
 
-    def labels_of(batch: "pa.RecordBatch") -> list[str]:
-        return (
-            [""] * len(batch)
-            if label is None
-            else _labels(source, names[label], batch[label]).to_pylist()
-        )
+    def labels_of(frame: pd.DataFrame) -> pd.Index:
+        found = [""] * len(frame) if label is None else _labels(source, frame.iloc[:, label])
+        return pd.Index(found, object)
 
-    others = {at: name for at, name in enumerate(names) if at != label and _UNNAMED not in name}
-    if samples is None:
-        rows = ["1", "2"] if label is None else labels_of(first[:3])
-        raise no_side(source, rows, list(others.values())[:3])
-    described = {*stored, *(not_samples(names, labels_of(first)) if samples == "columns" else ())}
-    numbers = [at for at, name in others.items() if numeric[at] and name not in described]
-    texts = sorted(others.keys() - numbers)
+    others = [at for at, name in enumerate(names) if at != label and (name or at not in levels)]
+    if (samples := options.samples) is None:
+        rows = ["1", "2"] if label is None else list(labels_of(first[:3]))
+        raise no_side(source, rows, [names[at] for at in others[:3]])
+    described = not_samples(names, labels_of(first)) if samples == "columns" else ()
+    numbers = [i for i in others if numeric[i] and i not in levels and names[i] not in described]
+    texts = sorted({*others} - {*numbers})
     if not numbers:
         raise source.error(f"there are no columns of numbers, only {name_some(names)}.")
-
-    def blocks() -> Iterator[tuple[pd.DataFrame, Array]]:
-        for batch, _ in chain([(first, stored)], batches):
-            frame = _frame(batch, texts).set_axis(pd.Index(labels_of(batch), object))
-            yield frame, np.array([_numbers(source, names[at], batch[at]) for at in numbers]).T
-
-    frame, columns = yield from dense_table(
-        source, blocks(), [names[at] for at in numbers], samples
+    batches = (
+        (frame.iloc[:, texts].set_axis(labels_of(frame)), _numbers(frame.iloc[:, numbers]))
+        for frame in frames
     )
-    if found := [name for name in frame if samples == "rows" or not describes_states(name)]:
-        source.warn(
-            f"these columns are left out of the table, as coords: {name_some(found)}. "
-            f"The data are in {name_some(columns.index)}."
-        )
-    return Labels(
-        frame.set_axis(numbered(len(frame), 1).index) if label is None else frame, columns
-    )
+    data = [names[at] for at in numbers]
+    labels = yield from dense_table(source, batches, data, samples, numbering=label is None)
+    warn_of_columns(source, [names[at] for at in texts], labels, samples)
+    return labels
 
 
-def _label_column(names: list[str], numeric: list[bool], stored: list[str]) -> int | None:
-    """Return pandas' index, a column with the name of an id, or the first column of text."""
-    # An index of numbers without a name is most often what was left of the rows' positions.
-    unnamed = [at for at in map(names.index, stored) if _UNNAMED in names[at] and numeric[at]]
-    choices = [at for at in map(names.index, stored) if at not in unnamed]
-    choices += [at for at, n in enumerate(names) if (not at or not numeric[at]) and is_id_name(n)]
-    choices += [at for at in range(len(names)) if not numeric[at]]
-    return next(iter(choices + unnamed), None)
-
-
-def _long(source: InputFile, names: list[str]) -> Stream:
-    sample, state, value = names
-    first, stored = next(batches := _batches(source))
-    form = LongForm(
-        names, [name for name in first.schema.names if _UNNAMED not in name], source.error
-    )
-    if not _is_numeric(kind := first[value].type):
-        raise source.error(
-            f"column {value!r} holds {kind}, not numbers. In columns=, the value comes last."
-        )
-    for batch, _ in chain([(first, stored)], batches):
-        frame = _frame(batch, form.others)
-        for name in sample, state:
-            frame[name] = _labels(source, name, batch[name]).dictionary_encode().to_pandas()
-        yield Piece(*form.positions(frame), _numbers(source, value, batch[value]), source.done)
+def _long(
+    source: InputFile, first: pd.DataFrame, frames: Iterator[pd.DataFrame], options: Options
+) -> Stream:
+    sample, state, value = names = [str(name) for name in three_columns(options.columns)]
+    form = LongForm(names, [name for name in first if name], source.error)
+    if not _numeric(first[[value]])[0]:
+        raise source.error(f"column {value!r} holds no numbers. In columns=, the value comes last.")
+    for frame in frames:
+        frame[sample], frame[state] = _labels(source, frame[sample]), _labels(source, frame[state])
+        yield Piece(*form.positions(frame), _numbers(frame[[value]])[:, 0], source.done)
     return Labels(*form.described())

@@ -5,17 +5,17 @@ from collections.abc import Collection
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.delimited import Sheet, open_sheet, trimmed
+from tmi_xr._read.formats.headers import keys
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import TAXON_IDS, Layout
-from tmi_xr._read.formats.names import sample_name
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.signatures import CLADE, keys
 from tmi_xr._read.formats.stream import Labels, NoSuchLevelError, Options, Stream, labelled
 from tmi_xr._read.formats.tables import any_table, table
 from tmi_xr._read.formats.totals import is_summary_name
-from tmi_xr._read.taxonomy import RANK_OF_PREFIX, RANKS
 from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.taxonomy import RANK_OF_PREFIX, RANKS
 
+_CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgstx])__[^|;]*")  # KrakenTools gives other ranks an x
 _NO_FUNCTION = re.compile(r"(?:READS_)?UNMAPPED|UNINTEGRATED|UNGROUPED|Uni[A-Za-z]+[0-9]+_unknown")
 _STRATUM = re.compile(r"[^|]+\|g__[^|]+\.s__[^|]+")
 # What HUMAnN, and then humann_renorm_table, puts after a sample's name.
@@ -40,7 +40,7 @@ def read_metaphlan(source: InputFile, options: Options) -> Stream:
     unranked: list[str] = []
 
     def at_level(label: str) -> bool:
-        if not (clade := CLADE.fullmatch(label)):
+        if not (clade := _CLADE.fullmatch(label)):
             unranked.append(label)
             return False
         found.add(rank := RANK_OF_PREFIX.get(clade[1], ""))
@@ -49,7 +49,7 @@ def read_metaphlan(source: InputFile, options: Options) -> Stream:
 
     if one := _one_profile(sheet):
         labels = yield from table(*one, "columns", at_level)
-        labels = labels._replace(samples=labelled([sample_name(source.name)]))
+        labels = labels._replace(samples=labelled([source.sample_name]))
     else:
         labels = yield from any_table(sheet, "columns", keep=at_level)
     if not found and len(unranked) > 1:
@@ -76,7 +76,7 @@ def _one_profile(sheet: Sheet) -> tuple[Sheet, Layout] | None:
 
 
 def _is_a_clade_row(cells: list[str]) -> bool:
-    named = CLADE.fullmatch(cells[0]) or cells[0].lower() in ("unclassified", "unknown", "root")
+    named = _CLADE.fullmatch(cells[0]) or cells[0].lower() in ("unclassified", "unknown", "root")
     return bool(named) and len(trimmed(cells)) == 2 and is_number(cells[1])
 
 
@@ -84,13 +84,11 @@ def is_metaphlan(sheet: Sheet) -> bool:
     """Tell a table of MetaPhlAn that does not start with `clade_name`."""
     if any("#mpa_" in line.lower() for line in sheet.comments):
         return True
-    if (
-        trimmed(sheet.header)[1:] in (["Metaphlan2_Analysis"], ["Metaphlan_Analysis"])
-        and sheet.head
-    ):
+    names = trimmed(sheet.header)[1:]
+    if names in (["Metaphlan2_Analysis"], ["Metaphlan_Analysis"]) and sheet.head:
         return sheet.head[0][0] == "unclassified" or sheet.head[0][0].startswith("k__")
-    labels = {cells[0] for cells in [sheet.header, *sheet.head]}
-    return any(CLADE.fullmatch(label) and label.rpartition("|")[0] in labels for label in labels)
+    labels = {cells[0] for cells in [sheet.header, *sheet.head]} - {""}
+    return any(_CLADE.fullmatch(label) and label.rpartition("|")[0] in labels for label in labels)
 
 
 def read_humann(source: InputFile, options: Options) -> Stream:

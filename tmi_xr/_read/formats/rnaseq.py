@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.delimited import Sheet, open_sheet, trimmed
+from tmi_xr._read.formats.headers import FEATURECOUNTS, GDC_STRANDS, keys
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import Layout, suggests_labels
-from tmi_xr._read.formats.names import sample_name
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.signatures import FEATURECOUNTS, GDC_STRANDS, keys
 from tmi_xr._read.formats.stream import Labels, Options, Stream, labelled
 from tmi_xr._read.formats.tables import any_table, table
 from tmi_xr._read.formats.totals import is_summary_name
@@ -65,7 +64,7 @@ def read_htseq(source: InputFile, options: Options) -> Stream:
     if source.dialect.header is not False and _has_header(sheet):
         names = trimmed(sheet.header)
     else:
-        sheet, own = sheet.headless(), sample_name(source.name)
+        sheet, own = sheet.headless(), source.sample_name
         names = [f"{own}_{at}" for at in range(len(sheet.header))]
     # The counters have no attributes, such as the gene's name, so their rows show the counts.
     counters = (cells for _, cells in sheet.rows() if cells[0].strip(" _") in _COUNTERS)
@@ -90,9 +89,7 @@ def _genes(sheet: Sheet, numbers: list[int], texts: Sequence[int]) -> Stream:
     )
     if left_out:
         sheet.source.warn(f"these rows are of no gene and are left out: {name_some(left_out)}.")
-    return Labels(
-        samples if len(numbers) > 1 else labelled([sample_name(sheet.source.name)]), genes
-    )
+    return Labels(samples if len(numbers) > 1 else labelled([sheet.source.sample_name]), genes)
 
 
 def _has_header(sheet: Sheet) -> bool:

@@ -26,12 +26,19 @@ class Piece(NamedTuple):
     values: Array
     done: float
 
+    def oriented(self, samples: str) -> "Piece":
+        """Turn entries that go by row and column, if the samples are the "columns"."""
+        return self if samples == "rows" else Piece(self.states, self.samples, *self[2:])
+
 
 class Labels(NamedTuple):
     """Frames whose index is the labels and whose columns are the metadata."""
 
     samples: pd.DataFrame
     states: pd.DataFrame
+
+    def oriented(self, samples: str) -> "Labels":
+        return self if samples == "rows" else Labels(self.states, self.samples)
 
 
 Stream: TypeAlias = Generator[Piece, None, Labels]
@@ -78,13 +85,6 @@ def dense_piece(block: Array, first_row: int, done: float) -> Piece:
     return Piece(rows + first_row, columns, block[rows, columns], done)
 
 
-def transposed(stream: Stream) -> Stream:
-    """Swap the samples and the states of a stream."""
-    for samples, states, values, done in (pieces := Pieces(stream)):
-        yield Piece(states, samples, values, done)
-    return Labels(pieces.labels.states, pieces.labels.samples)
-
-
 def labelled(labels: Iterable[str], columns: Mapping[str, object] | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns or None, pd.Index(list(labels), dtype=object))
 
@@ -94,9 +94,6 @@ def numbered(size: int, first: int) -> pd.DataFrame:
 
 
 def check_shape(source: InputFile, rows: int, columns: int) -> None:
-    if max(rows, columns) > MAX_LABELS or rows * columns > MAX_CELLS:
-        raise source.error(
-            f"a table of {rows:,} × {columns:,} is past the limit of {MAX_LABELS:,} "
-            f"samples or states and {MAX_CELLS:.0e} cells. Check that the file is not damaged, "
-            "or split the table."
-        )
+    fix = "Check that the file is not damaged, or split the table."
+    source.check_limit(max(rows, columns), MAX_LABELS, "samples or states", fix)
+    source.check_limit(rows * columns, MAX_CELLS, "cells", fix)

@@ -46,12 +46,16 @@ def not_samples(names: Collection[str], states: Collection[str]) -> set[str]:
 
 
 def dense_table(
-    source: InputFile, batches: Iterable[tuple[pd.DataFrame, Array]], names: list[str], samples: str
+    source: InputFile,
+    batches: Iterable[tuple[pd.DataFrame, Array]],
+    names: list[str],
+    samples: str,
+    numbering: bool = False,
 ) -> Stream:
-    """Stream batches of rows, each with a frame that labels them. Rows come out as samples.
+    """Stream batches of rows, each with a frame that labels them, unless by `numbering`.
 
-    `samples` is the side that truly holds them. On the other, "total" may be a word, so it is left
-    out only if it sums the rest.
+    `samples` is the side that holds them. On the other, "total" may be a word, so it is left out
+    only if it sums the rest.
     """
     frames: list[pd.DataFrame] = []
     described, left_out = {}, []
@@ -69,13 +73,16 @@ def dense_table(
             if labels[at] in others and at not in totals:
                 described[labels[at]] = block[at].copy()
         check_shape(source, height + len(block), len(names))
-        yield dense_piece(block if rows.all() else block[rows], height, source.done)
+        piece = dense_piece(block if rows.all() else block[rows], height, source.done)
+        yield piece.oriented(samples)
         frames.append(frame[rows])
         height += len(frames[-1])
     every = np.array(names, object)
     if left_out := [*left_out, *every[~columns]]:
         source.warn(f"these are no samples or states, and are left out: {name_some(left_out)}.")
-    return Labels(pd.concat(frames or [labelled([])]), labelled(every[columns], described))
+    frame = pd.concat(frames or [labelled([])])
+    frame = frame.set_axis(pd.RangeIndex(1, height + 1)) if numbering else frame
+    return Labels(frame, labelled(every[columns], described)).oriented(samples)
 
 
 def _data_columns(block: Array, names: list[str]) -> Array:

@@ -2,30 +2,34 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, time
 from itertools import islice
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.qza import ZIP_ERRORS, is_zip
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-MAX_BYTES = 2**31  # of XML, which is about what the most cells take
-MAX_CELLS = 5 * 10**7  # calamine holds 32 bytes for each, filled or not
+MAX_BYTES = 2**31  # of XML, which is about what calamine's limit of 10⁸ cells takes
+# zipfile raises the later ones for bad offsets, names, methods and encryption.
+ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _ROWS_JUDGED = 200  # a table starts within these, below any titles
-# The column and the row of a cell that is not empty.
-_CELL = re.compile(rb"""r=["']([A-Za-z]+)([0-9]+)["'][^<>/]*+>""")
+_USE_CSV = "Save the sheet as CSV, which has no limit."
 _BREAKS = re.compile(r"[\t\r\n\0]+")
 _SHEET_NAMES = {"table": "^$", "metadata": "meta|sample", "taxonomy": "tax"}
+
+
+def is_zip(source: InputFile) -> bool:
+    return source.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
 
 def is_workbook(source: InputFile) -> bool:
@@ -71,43 +75,20 @@ def _opened(book: InputFile) -> Iterator["CalamineWorkbook"]:
 
     with book.seekable() as raw, book.reporting_damage("workbook", CalamineError, *ZIP_ERRORS):
         if is_zip(book):  # an .xls ends at 65,536 × 256 cells
-            _check_size(book, zipfile.ZipFile(raw))
+            size = sum(entry.file_size for entry in zipfile.ZipFile(raw).infolist())
+            book.check_limit(size, MAX_BYTES, "bytes unpacked", _USE_CSV)
         raw.seek(0)
         try:
             yield CalamineWorkbook.from_filelike(raw)
         except PasswordError as error:
             raise book.error("the workbook has a password. Save it without one.") from error
         except BaseException as error:
+            if "Cell limit" in str(error):
+                raise book.error(f"{error}. Look for a stray cell. {_USE_CSV}") from error
             # Some damage makes calamine panic, with a class that cannot be imported.
             if type(error).__name__ == "PanicException":
                 raise CalamineError(error) from error
             raise
-
-
-def _check_size(book: InputFile, archive: zipfile.ZipFile) -> None:
-    fix = "Save the sheet as CSV, which has no limit."
-    if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-        raise book.error(f"it unpacks to more than the limit of {MAX_BYTES // 2**30} GiB. {fix}")
-    for name in (name for name in archive.namelist() if name.lower().endswith(".xml")):
-        rows, columns = _extent(archive.open(name))
-        if rows * columns > MAX_CELLS:
-            raise book.error(
-                f"a sheet reaches to row {rows:,} and column {columns:,}, past the limit of "
-                f"{MAX_CELLS:,} cells. Look for a stray cell. {fix}"
-            )
-
-
-def _extent(part: IO[bytes]) -> tuple[int, int]:
-    """Return the last row and column of a sheet's XML, or the first that are past the limit."""
-    rows, columns, tail = 0, 0, b""
-    while rows * columns <= MAX_CELLS and (block := part.read(2**16)):
-        if cells := _CELL.findall(tail + block):
-            letters, numbers = map(set, zip(*cells, strict=True))
-            last = max(letters, key=lambda name: (len(name), name)).upper()[::-1][:9]
-            columns = max(columns, sum((code - 64) * 26**place for place, code in enumerate(last)))
-            rows = max(rows, *map(int, numbers))
-        tail = block[-(2**10) :]
-    return rows, columns
 
 
 def _chosen(

@@ -1,20 +1,75 @@
-"""mothur's shared files: a block of rows for each `label`, and each block with its own width."""
+"""The text tables of amplicon pipelines: BIOM's, QIIME 2's barplot, and mothur's shared file."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.delimited import is_remark, open_sheet, trimmed
-from tmi_xr._read.formats.headers import Row
+from tmi_xr._read.formats.headers import Row, is_id_name, tool_of
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.layout import Layout
+from tmi_xr._read.formats.layout import Layout, first_columns
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.signatures import is_mothur_header
 from tmi_xr._read.formats.stream import Options, Stream
-from tmi_xr._read.formats.tables import table
+from tmi_xr._read.formats.tables import any_table, table
+from tmi_xr._schema.gaps import is_gap
+
+_LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)?__.*")
+# What the reference databases put at the top of a lineage without a prefix.
+_KINGDOM = re.compile(
+    r"bacteria|archaea|eukaryota|eukarya|virus(?:es)?|viroids|fungi|metazoa|animalia|plantae"
+    r"|viridiplantae|protista|protozoa|chromista|alveolata|rhizaria|stramenopila|unassigned"
+    r"|unclassified|unidentified|no blast hit|root",
+    re.IGNORECASE,
+)
+
+
+def read_biom_tsv(source: InputFile, options: Options) -> Stream:
+    sheet = open_sheet(source)
+    # `biom convert --header-key` puts any one kind of metadata last.
+    header = trimmed(sheet.header)
+    cells = [cell for cell in first_columns(sheet)[len(header) - 1] if not is_gap(cell)]
+    is_text = len(header) > 2 and len(sheet.head) > 1 and cells and not any(map(is_number, cells))
+    return any_table(
+        sheet, "columns", header[-1:] if is_text and not is_id_name(header[-1]) else ()
+    )
+
+
+def read_barplot(source: InputFile, options: Options) -> Stream:
+    sheet = open_sheet(source)
+    header, stop = sheet.header, 1 + lineage_count(sheet.header)
+    if stop == 1:
+        raise source.error(
+            "expected the samples' ids and then lineages, such as 'd__Bacteria;p__Bacillota', not "
+            f"{name_some(header, 3)}. For another table, pass format='csv' and samples=.",
+            sheet.header_line,
+        )
+    labels = yield from table(sheet, Layout(range(1, stop), 0, range(stop, len(header))), "rows")
+    # With samples=, the file may be a plain table. A bare name may be that of a kingdom.
+    in_doubt = options.samples or not any(mark in header[1] for mark in (";", "__"))
+    if in_doubt and len(numeric := labels.samples.select_dtypes("number").columns):
+        source.warn(
+            "as in a QIIME 2 barplot, the columns after the lineages are metadata: "
+            f"{name_some(numeric)}. If they are data, pass format='csv'."
+        )
+    return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))
+
+
+def lineage_count(header: list[str]) -> int:
+    """Count the lineages of one depth with which a QIIME 2 barplot's columns start."""
+    names = header[1:]
+    if not any(map(_LINEAGE.fullmatch, names)):
+        # Metadata comes last, so whatever stands before a known kingdom is one too.
+        return max((at for at, name in enumerate(names, 1) if _KINGDOM.fullmatch(name)), default=0)
+    depth = names[0].count(";")
+    alike = [
+        (_LINEAGE.fullmatch(n) or _KINGDOM.fullmatch(n)) and n.count(";") == depth for n in names
+    ]
+    return next((at for at, found in enumerate(alike) if not found), len(names))
 
 
 def read_mothur(source: InputFile, options: Options) -> Stream:
+    """The file has a block of rows for each `label`, and each block has its own width."""
     sheet, level = open_sheet(source, _first_row).headless(), options.level
     labels: dict[str, bool] = {}  # each block's label, and whether it is the chosen one
     header: list[str] = []
@@ -61,7 +116,7 @@ def _is_row(cells: list[str]) -> bool:
 def _first_row(source: InputFile, rows: list[Row]) -> int:
     """Find the header or, in an old file that has none, the first row."""
     for at, (_, cells) in enumerate(rows):
-        if is_mothur_header(cells) or _is_row(cells):
+        if tool_of(cells) == "mothur" or _is_row(cells):
             return at
         if len(cells) > 3 and is_number(cells[3]):
             break

@@ -1,0 +1,166 @@
+"""AnnData's `.h5ad`, in the layouts of anndata 0.5 to the present, and Cell Ranger's matrices.
+
+The anndata package is not used: it would hold pandas back, and load every layer to read one.
+"""
+
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from tmi_xr._arrays import Array
+from tmi_xr._errors import name_some
+from tmi_xr._read.formats import hdf5
+from tmi_xr._read.formats.delimited import split_rows, trimmed
+from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.formats.sparse_text import matrix_market
+from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled
+from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer
+
+if TYPE_CHECKING:
+    from h5py import File, HLObject
+
+
+def read_h5ad(source: InputFile, options: Options) -> Stream:
+    with hdf5.open_hdf5(source) as file:
+        layers = _layers(file)
+
+        def first_values(name: str) -> Array:
+            node = file[layers[name][0]]
+            node = hdf5.dataset(node["data"] if hdf5.is_group(node) else node)
+            return np.ravel(node[: 1 + JUDGED_VALUES // max(1, np.prod(node.shape[1:], dtype=int))])
+
+        layer = choose_layer(options.layer, layers, first_values, source.error, source.warn)
+        matrix, var = (file[key] for key in layers[layer])
+        labels = Labels(_frame(source, file["obs"]), _frame(source, var))
+        shape = len(labels.samples), len(labels.states)
+        check_shape(source, *shape)
+        if not hdf5.is_group(matrix):
+            yield from hdf5.dense_pieces(matrix, shape)
+            return labels
+        kind = hdf5.text(hdf5.attribute(matrix, "encoding-type", "h5sparse_format"))
+        declared = np.ravel(hdf5.attribute(matrix, "shape", "h5sparse_shape")).tolist()
+        if declared != list(shape) or kind[:3] not in ("csr", "csc"):
+            raise ValueError(
+                f"{matrix.name!r} is a {kind} of {declared}, not CSR or CSC of {shape}"
+            )
+        side = "rows" if kind.startswith("csr") else "columns"
+        major, minor = labels.oriented(side)
+        for piece in hdf5.compressed_pieces(matrix, major.index, len(minor)):
+            yield piece.oriented(side)
+    return labels
+
+
+def _layers(file: "File") -> dict[str, tuple[str, str]]:
+    """Return the keys of each matrix and of the frame of its states."""
+    has_x = "X" in file and hdf5.attribute(file["X"], "encoding-type") != "null"
+    layers = {"X": ("X", "var")} if has_x else {}
+    layers |= {name: (f"layers/{name}", "var") for name in file.get("layers", ())}
+    for raw in ("raw/", "raw."):
+        if f"{raw}X" in file:
+            layers.setdefault("raw", (f"{raw}X", f"{raw}var"))
+    return layers
+
+
+def _frame(source: InputFile, node: "HLObject") -> pd.DataFrame:
+    if hdf5.is_group(node):
+        index = _column(node[hdf5.text(hdf5.attribute(node, "_index"))])
+        names = map(hdf5.text, np.ravel(hdf5.attribute(node, "column-order")))
+        columns = {name: _column(node[name]) for name in names if name}
+    else:
+        # Before anndata 0.7, a frame was one record array, with its categories under `uns`.
+        records = hdf5.whole(node)
+        columns = {name: hdf5.decoded(records[name]) for name in records.dtype.names or ()}
+        index = columns.pop(next(iter(columns), "index"))
+        for name, codes in columns.items():
+            if codes.dtype.kind == "i" and (key := f"uns/{name}_categories") in node.file:
+                columns[name] = pd.Categorical.from_codes(codes, hdf5.whole(node.file[key]))
+    if odd := [name for name, column in columns.items() if np.ndim(column) != 1]:
+        source.warn(f"these are not plain columns, and are left out: {name_some(odd)}.")
+    return labelled(map(str, index), {n: c for n, c in columns.items() if n not in odd})
+
+
+def _column(node: "HLObject") -> Array | pd.Categorical:
+    if not hdf5.is_group(node):
+        if not (reference := hdf5.attribute(node, "categories")):
+            return hdf5.whole(node)
+        return pd.Categorical.from_codes(hdf5.whole(node), hdf5.whole(node.file[reference]))
+    if "codes" in node:
+        return pd.Categorical.from_codes(hdf5.whole(node["codes"]), _column(node["categories"]))
+    if "mask" in node:
+        return np.where(hdf5.whole(node["mask"]), np.nan, hdf5.whole(node["values"]).astype(object))
+    return np.empty(())
+
+
+def read_10x(source: InputFile, options: Options) -> Stream:
+    if not source.is_folder():
+        return _read_10x_hdf5(source) if hdf5.is_hdf5(source) else _read_files(source)
+    matrices = matrices_in(source)
+    if len({name.removesuffix(".gz") for name in matrices}) != 1:
+        raise source.error(
+            f"a 10x folder has one matrix.mtx, but this holds {name_some(matrices) or 'none'}. "
+            "Pass the path of one, with format='10x'."
+        )
+    return _read_files(source.inside(matrices[0]))
+
+
+def matrices_in(folder: InputFile) -> list[str]:
+    # Cell Ranger 2 makes a folder for each genome.
+    names = folder.files_below(depth=2)
+    nested = len({name.partition("/")[0] for name in names}) == 1
+    found = [name for name in names if name.endswith(("matrix.mtx", "matrix.mtx.gz"))]
+    return [name for name in found if nested or "/" not in name]
+
+
+def _read_files(matrix: InputFile) -> Stream:
+    # GEO puts a sample's name before each file's.
+    prefix = matrix.name.rpartition("matrix.mtx")[0]
+    cells = _label_file(matrix, [f"{prefix}barcodes.tsv"], [])
+    genes = _label_file(
+        matrix, [f"{prefix}features.tsv", f"{prefix}genes.tsv"], ["gene_symbol", "feature_type"]
+    )
+    declared = yield from matrix_market(matrix, "columns")
+    for (source, frame), size in zip((cells, genes), declared, strict=True):
+        if len(frame) != size:
+            raise source.error(
+                f"it lists {len(frame):,} labels, but {matrix.name} calls for {size:,}. "
+                "Check that the files are whole, have no header and come from one run."
+            )
+    return Labels(cells[1], genes[1])
+
+
+def _label_file(
+    matrix: InputFile, names: list[str], columns: list[str]
+) -> tuple[InputFile, pd.DataFrame]:
+    if (source := matrix.beside(*names)) is None:
+        raise matrix.error(
+            f"there is no {' or '.join(names)} beside it. To read the matrix without labels, "
+            "pass its own path, with samples='columns'."
+        )
+    rows = [[cell.strip() for cell in trimmed(cells)] for _, cells in split_rows(source, "\t")]
+    labels, *others = [*zip_longest(*rows, fillvalue="")] or [()]
+    return source, labelled(labels, dict(zip(columns, others, strict=False)))
+
+
+def matrix_groups(file: "File") -> list[str]:
+    """Return "matrix" for Cell Ranger 3 and later, and the genomes for earlier ones."""
+    return [name for name, node in file.items() if hdf5.is_group(node) and "barcodes" in node]
+
+
+def _read_10x_hdf5(source: InputFile) -> Stream:
+    with hdf5.open_hdf5(source) as file:
+        if len(names := matrix_groups(file)) != 1:
+            raise source.error(
+                f"expected one 10x matrix, but found {name_some(names) or 'none'}. "
+                "Read the folder of one genome instead."
+            )
+        group = file[names[0]]
+        ids, parts = "genes", {"gene_symbol": "gene_names"}
+        if "features" in group:
+            ids = "features/id"
+            parts = {"gene_symbol": "features/name", "feature_type": "features/feature_type"}
+        genes = labelled(hdf5.ids(group[ids]), {n: hdf5.whole(group[k]) for n, k in parts.items()})
+        cells = labelled(hdf5.ids(group["barcodes"]))
+        yield from hdf5.compressed_pieces(group, cells.index, len(genes))
+    return Labels(cells, genes)
