@@ -148,12 +148,12 @@ def test_broken_hdf5(tmp_path, part, value, message):
         tmi_xr.read(path)
 
 
-@pytest.mark.parametrize(("size", "message"), [(10**11, "past the limit"), (10**7, "holds none")])
-def test_labels_that_are_only_declared(tmp_path, size, message):
+@pytest.mark.parametrize(("written_to", "message"), [(1, "past the limit"), (0, "holds none")])
+def test_labels_that_are_only_declared(tmp_path, written_to, message):
     path = written("h5ad_csr", tmp_path)
     with h5py.File(path, "a") as file:
         del file["obs/_index"]
-        file.create_dataset("obs/_index", (size,), "S8", chunks=(100,))
+        file.create_dataset("obs/_index", (10**11,), "S8", chunks=(100,))[:written_to] = b"a"
     with pytest.raises(InputError, match=message):
         tmi_xr.read(path)
 

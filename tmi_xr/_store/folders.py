@@ -20,18 +20,6 @@ from pathlib import Path
 from tmi_xr._store.location import HIDDEN_PREFIX, Location, location_of, overtaken
 
 
-def is_vacant(location: Location) -> bool:
-    folder = Path(location.address)
-    return not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
-
-
-def keys(location: Location) -> list[str]:
-    """Return the files and links below a folder."""
-    folder = Path(location.address)
-    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return [path.relative_to(folder).as_posix() for path in files]
-
-
 def try_writing(location: Location) -> None:
     """Permissions alone do not tell of a read-only disk, or of a name that is too long."""
     target = Path(location.address)

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias, cast
 from urllib.request import url2pathname
 
 import fsspec
 
 from tmi_xr._errors import InputError
 
-StorageOptions = Mapping[str, Any] | None
+StorageOptions = Mapping[str, object] | None
 Place: TypeAlias = "str | os.PathLike[str] | Location"
 
 HIDDEN_PREFIX = ".tmi-"  # of all that is written before it takes its place
@@ -33,7 +33,7 @@ class Location:
     """It pickles with its options, so that workers can go there themselves."""
 
     address: str  # an absolute path, or a URL that may hold a password: show `str(self)`
-    options: dict[str, Any]
+    options: dict[str, object]
 
     def __repr__(self) -> str:
         return without_logins(self.address)
@@ -61,7 +61,7 @@ class Location:
     def open(self) -> tuple[fsspec.AbstractFileSystem, str]:
         """Return the file system and the path in it. Use them under `reporting_errors`."""
         if not self.is_url:
-            return fsspec.filesystem("file"), self.address
+            return fsspec.filesystem("file"), self.address.replace(os.sep, "/")
         with self.reporting_errors():
             files, path = fsspec.url_to_fs(self.address, **self.options)
         files.invalidate_cache()  # fsspec keeps listings, and another process may have written
@@ -142,7 +142,7 @@ def location_of(path: Place, storage_options: StorageOptions = None) -> Location
         return Location(os.path.abspath(os.path.expanduser(_unescaped(uncached))), {})
     # Options may be given by protocol, as fsspec takes them for a chain of URLs.
     if "::" not in text and set(options) & protocols:
-        options = dict(options.get(protocol, {}))
+        options = dict(cast(Mapping[str, object], options.get(protocol, {})))
     return Location(text.rstrip("/"), options)
 
 

@@ -91,14 +91,6 @@ class Objects:
             list(pool.map(action, keys))
 
 
-def is_vacant(location: Location) -> bool:
-    return all(name.startswith(HIDDEN_PREFIX) for name in Objects(location).names())
-
-
-def keys(location: Location) -> list[str]:
-    return Objects(location).keys()
-
-
 def try_writing(location: Location) -> None:
     """Only a write tells whether the bucket exists, and whether the credentials allow one."""
     objects, key = Objects(location), f"{HIDDEN_PREFIX}trial"

@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._store import folders, objects
 from tmi_xr._store.layout import MANIFEST, foreign_keys, locate
-from tmi_xr._store.location import Location, Place, StorageOptions, location_of
+from tmi_xr._store.location import HIDDEN_PREFIX, Location, Place, StorageOptions, location_of
 
 Writer = Callable[[IO[bytes]], object]
 _Ancestry = list[object]  # what identifies a place, and then each folder above it
@@ -86,8 +86,13 @@ def _check_place(target: Location) -> None:
 
 def _check_store(target: Location, overwrite: bool, rewritten: Collection[str] = ()) -> None:
     _check_place(target)
-    there, medium = locate(target), objects if target.is_url else folders
-    if medium.is_vacant(there):
+    there = locate(target)
+    if target.is_url:
+        vacant = all(name.startswith(HIDDEN_PREFIX) for name in objects.Objects(there).names())
+    else:
+        folder = Path(there.address)
+        vacant = not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
+    if vacant:
         return
     if not (there / MANIFEST).is_file():
         raise InputError(
@@ -96,7 +101,7 @@ def _check_store(target: Location, overwrite: bool, rewritten: Collection[str] =
         )
     if not overwrite:
         raise InputError(f"{target} exists. {_OVERWRITE}")
-    if foreign := foreign_keys(there, medium.keys(there), rewritten):
+    if foreign := foreign_keys(there, objects.Objects(there).keys(), rewritten):
         raise InputError(
             f"{target} also holds {name_some(sorted(foreign), 3)}, which tmi_xr did not write and "
             "would be lost. Move that out, or choose another path."

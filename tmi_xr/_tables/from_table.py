@@ -1,7 +1,7 @@
 """Tables in memory, as Datasets over `sample` and `state`."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,16 @@ from tmi_xr._schema.data import as_data
 from tmi_xr._schema.long_form import LongForm, three_columns
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer, with_suffixes
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
 Labels = Iterable[Hashable] | Mapping[int, Hashable] | Mapping[Hashable, int] | None
 
 _DIMS = ("sample", "state")
 
 
 def from_table(
-    table: Any,
+    table: "Rows | pd.DataFrame | AnnData",
     *,
     sample: Labels = None,
     state: Labels = None,
@@ -124,7 +127,7 @@ def _is_text(table: object) -> bool:
     return isinstance(next(iter(items), None), str)
 
 
-def _values(table: Any) -> Rows:
+def _values(table: Rows) -> Rows:
     lazy = hasattr(table, "__dask_graph__") and hasattr(table, "chunks")
     if not lazy and _is_text(table):
         raise InputError("These are strings. Count their words with tmi_xr.from_texts.")
@@ -192,7 +195,7 @@ def _sparse_frame_values(frame: pd.DataFrame) -> Rows:
     return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts), frame.shape)
 
 
-def _anndata_parts(adata: Any, layer: str | None) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
+def _anndata_parts(adata: "AnnData", layer: str | None) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
     """Return the chosen matrix, with the frames that describe its rows and its columns."""
     layers = {"X": adata.X, "raw": getattr(adata.raw, "X", None), **adata.layers}
     layers = {name: matrix for name, matrix in layers.items() if name and matrix is not None}
@@ -208,7 +211,7 @@ def _anndata_parts(adata: Any, layer: str | None) -> tuple[Rows, pd.DataFrame, p
     return matrix, adata.obs, states.var
 
 
-def _labels(dim: str, labels: Any, size: int) -> Array:
+def _labels(dim: str, labels: Labels, size: int) -> Array:
     if isinstance(labels, Mapping):
         places = set(range(len(labels)))
         by_place = labels if set(labels) == places else {at: label for label, at in labels.items()}
@@ -219,8 +222,8 @@ def _labels(dim: str, labels: Any, size: int) -> Array:
         raise InputError(f"{dim} must be a list of labels in order, not {type(labels).__name__}.")
     if isinstance(labels, xr.DataArray):
         labels = labels.values
-    if getattr(labels, "ndim", 1) != 1:
-        raise InputError(f"{dim} must be 1-D, but its shape is {labels.shape}. Use .ravel().")
+    if len(shape := getattr(labels, "shape", (0,))) != 1:
+        raise InputError(f"{dim} must be 1-D, but its shape is {shape}. Use .ravel().")
     index = labels if isinstance(labels, pd.MultiIndex) else pd.Index(labels)
     if index.nlevels > 1:
         index = pd.Index([",".join(map(str, label)) for label in index])

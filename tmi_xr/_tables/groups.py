@@ -1,7 +1,5 @@
 """Which states `collapse` adds up, and what it calls the sums."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -14,7 +12,7 @@ from tmi_xr._schema.names import RANKS, coords_over
 _UNASSIGNED = "unassigned"
 
 
-def group_states(data: xr.DataArray, by: Any) -> tuple[Array, dict[Any, xr.Variable]]:
+def group_states(data: xr.DataArray, by: str) -> tuple[Array, dict[str, xr.Variable]]:
     """Return each state's group, and the groups' coords, in the order of their labels."""
     coords = coords_over(data, "state")
     if not isinstance(by, str) or by not in coords:
@@ -44,7 +42,7 @@ def _column(coord: xr.Variable) -> pd.Series:
     return column.mask(column == "") if column.dtype == object else column
 
 
-def _lineage_of(by: str, columns: dict[Any, pd.Series]) -> list[Any]:
+def _lineage_of(by: str, columns: dict[str, pd.Series]) -> list[str]:
     """Return the coords of the ranks above `by`, highest first, and then `by`."""
     names = {str(name).lower(): name for name in columns}
     above = RANKS[: RANKS.index(by.lower())] if by.lower() in RANKS else ()

@@ -1,14 +1,14 @@
 """Summarising, filtering, collapsing and resampling a table, a block at a time."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import wide_dtype
 from tmi_xr._arrays.survey import Survey
 from tmi_xr._blocks.row_maps import RowMap, map_rows
@@ -22,8 +22,9 @@ from tmi_xr._tables import resample
 from tmi_xr._tables.groups import group_states
 
 Labelled = xr.Dataset | xr.DataArray
+Seed = int | np.random.Generator | None
 _DIMS = ("sample", "state")
-_EXACT_IN_FLOAT = 2**53
+_EXACT_IN_FLOAT = 2**53  # the largest of the whole numbers that a float holds with no gaps
 
 
 def summarise(obj: Labelled) -> xr.Dataset:
@@ -47,7 +48,9 @@ def summarise(obj: Labelled) -> xr.Dataset:
     return xr.Dataset(described, coords)
 
 
-def filter_table(obj: Labelled, min_depth: Any, min_count: Any, min_prevalence: Any) -> Labelled:
+def filter_table(
+    obj: Labelled, min_depth: float, min_count: float, min_prevalence: float
+) -> Labelled:
     min_depth = non_negative("min_depth", min_depth)
     min_count = non_negative("min_count", min_count)
     least_samples = non_negative("min_prevalence", min_prevalence)
@@ -77,7 +80,7 @@ def _deep_enough(totals: Array, least: float, argument: str) -> Array:
     return rows
 
 
-def collapse(obj: Labelled, by: Any) -> Labelled:
+def collapse(obj: Labelled, by: str) -> Labelled:
     group_of_state, coords = group_states(data := as_data(obj), by)
     samples = check_table(data)
     dtype, n_groups = wide_dtype(data.dtype), coords["state"].size
@@ -90,7 +93,7 @@ def collapse(obj: Labelled, by: Any) -> Labelled:
     return _like(obj, data, values, {}, new_states=coords)
 
 
-def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
+def rarefy(obj: Labelled, depth: float | xr.DataArray, rng: Seed) -> Labelled:
     if isinstance(depth, xr.DataArray) and not depth.ndim:  # such as summary().depth.min()
         depth = depth.item()
     if isinstance(depth, float) and depth.is_integer():
@@ -109,7 +112,7 @@ def rarefy(obj: Labelled, depth: Any, rng: Any) -> Labelled:
     return _like(obj, data, map_rows(table, row_map, samples.n_positive[rows]), {"sample": rows})
 
 
-def split(obj: Labelled, fraction: Any, rng: Any) -> tuple[Labelled, Labelled]:
+def split(obj: Labelled, fraction: float, rng: Seed) -> tuple[Labelled, Labelled]:
     check_fraction(fraction)
     seed = seed_of(rng)
     data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
@@ -137,7 +140,7 @@ def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, 
     return data, samples.table, samples.survey
 
 
-def _drawn(function: Any, data: xr.DataArray) -> RowMap:
+def _drawn(function: Callable[[Rows, int], Rows], data: xr.DataArray) -> RowMap:
     dtype = data.dtype.newbyteorder("=") if data.dtype.kind in "iu" else np.dtype(np.int64)
     return RowMap(function, data.sizes["state"], dtype)
 
@@ -145,9 +148,9 @@ def _drawn(function: Any, data: xr.DataArray) -> RowMap:
 def _like(
     obj: Labelled,
     data: xr.DataArray,
-    values: Any,
+    values: Rows,
     kept: dict[str, Array],
-    new_states: dict[Any, xr.Variable] | None = None,
+    new_states: dict[str, xr.Variable] | None = None,
 ) -> Labelled:
     """Return new values of the table `data`, with all else in `obj` that still applies."""
     rest = data.coords.to_dataset()

@@ -85,6 +85,9 @@ def dataset(node: "HLObject") -> "Dataset":
     """Return a node that must be an array held in this file."""
     if not getattr(node, "shape", None) or node.external or node.is_virtual:
         raise ValueError(f"{node.name!r} is no array, or is kept in another file")
+    # HDF5 would fill an array that is only declared. A dense table of zeros may be one.
+    if node.ndim == 1 and node.size > PIECE_CELLS and not node.id.get_storage_size():
+        raise ValueError(f"{node.name!r} declares {node.size:,} values but holds none")
     _check_type(node.name, node.dtype)
     return node
 
@@ -110,20 +113,11 @@ def whole(node: "HLObject") -> Array:
     """Read all of an array of labels or metadata, with its bytes decoded."""
     if len(dataset(node)) > MAX_LABELS + 1 or node.nbytes > MAX_UNPACKED_BYTES:
         raise ValueError(f"{node.name!r} declares the shape {node.shape}, past the limit")
-    _check_written(node)
     return decoded(node[()])
 
 
-def _check_written(node: "Dataset") -> None:
-    """Refuse a large array that is only declared, which HDF5 would fill with zeros."""
-    if node.size > PIECE_CELLS and not node.id.get_storage_size():
-        raise ValueError(f"{node.name!r} declares {node.size:,} values but holds none")
-
-
 def decoded(values: Array) -> Array:
-    if values.dtype.kind not in "OS":
-        return values
-    return np.array([text(value) for value in values.flat], dtype=object).reshape(values.shape)
+    return np.vectorize(text, [object])(values) if values.dtype.kind in "OS" else values
 
 
 def text(value: object) -> str:
@@ -151,7 +145,6 @@ def compressed_pieces(group: "Group", major: pd.Index, n_minor: int) -> Iterator
         and (pointers[1:] >= pointers[:-1]).all()
     ):
         raise ValueError(f"the parts of {group.name!r} do not agree with each other or the labels")
-    _check_written(indices)
     pointers = pointers.astype(np.int64)
     for start in range(0, data.size, PIECE_CELLS):
         stop = min(start + PIECE_CELLS, data.size)

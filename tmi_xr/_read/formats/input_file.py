@@ -48,13 +48,11 @@ class InputFile:
                 "For a table in memory, use tmi_xr.from_table(table)."
             )
         self._given, self._storage_options = os.fspath(path), storage_options
-        if not self._given:
-            raise InputError("The path is empty. Name a file or a folder.")
         self.location = location_of(path, storage_options)
         self._files, self._key = self.location.open()
         # These two go into messages and labels, so they hold no credentials.
         self.path = without_logins(self._given)
-        bare = without_logins(self._key).removesuffix("?***").replace(os.sep, "/")
+        bare = without_logins(self._key).removesuffix("?***")
         *_, self.folder_name, self.name = f"/{bare.rstrip('/')}".split("/")
         self.dialect = dialect or Dialect()
         # How much of the file `chunks` has read, from 0 to 1.

@@ -20,7 +20,7 @@ from tmi_xr._read.formats.headers import (
 )
 from tmi_xr._read.formats.input_file import TOOL_SUFFIXES, InputFile
 from tmi_xr._read.formats.layout import Layout
-from tmi_xr._read.formats.profiles import no_such_level, rank_named
+from tmi_xr._read.formats.profiles import check_level, rank_named
 from tmi_xr._read.formats.stream import Labels, Options, Stream, dense_piece, labelled
 from tmi_xr._read.formats.tables import table
 from tmi_xr._schema.taxonomy import RANKS
@@ -49,16 +49,12 @@ class _Columns(NamedTuple):
 def read_kraken(source: InputFile, options: Options) -> Stream:
     sheet, columns = _report(open_sheet(source))
     level = rank_named("strain" if options.level == "S1" else options.level)
-    found: set[str] = set()
-    taxa, taxids, lineages, reads = [], [], [], []
+    found, indents, taxa, reads = set(), set(), [], []
     above: list[tuple[int, str]] = []  # the indent and the lineage of each ranked ancestor
-    indents = set()
     for number, cells in _rows(sheet, columns):
-        name = cells[-1].strip()
-        indent = cells[-1].index(name)
+        indents.add(indent := cells[-1].index(name := cells[-1].strip()))
         while above and above[-1][0] >= indent:
             above.pop()
-        indents.add(indent)
         rank = _RANK_OF_CODE.get(cells[columns.rank].strip(' "'))
         if rank is None and (above or name not in _DOMAINS):
             continue
@@ -66,17 +62,13 @@ def read_kraken(source: InputFile, options: Options) -> Stream:
         lineage = _prefixed(rank, name)
         above.append((indent, f"{above[-1][1]}; {lineage}" if above else lineage))
         if rank == level:
-            taxa.append(name)
-            taxids.append(_whole(cells[columns.taxid]))
-            lineages.append(above[-1][1])
-            reads += [_count(source, number, cells[at]) for at in columns.reads.values()]
-    if level not in found:
-        raise no_such_level(source, level, found)
+            taxa.append((name, _whole(cells[columns.taxid]), above[-1][1]))
+            reads.append([_count(source, number, cells[at]) for at in columns.reads.values()])
+    check_level(source, level, found)
     if len(indents) == 1 < len(found):
         source.warn("the names have lost their indents, so the ranks above them are unknown.")
-    yield dense_piece(np.array(reads, np.int64).reshape(len(taxa), -1).T, 0, 1.0)
-    states = labelled(taxa, {"taxonomy_id": taxids, "taxonomy": lineages})
-    return Labels(labelled(columns.reads), _with_taxids(states))
+    yield dense_piece(np.array(reads, np.int64).T, 0, 1.0)
+    return Labels(labelled(columns.reads), _states(taxa))
 
 
 def _report(sheet: Sheet) -> tuple[Sheet, _Columns]:
@@ -154,17 +146,17 @@ def read_bracken(source: InputFile, options: Options) -> Stream:
     layout = Layout(list(samples), label, texts)
     labels = yield from table(sheet._replace(header=names), layout, "columns")
     found = labels.states.reindex(columns=BRACKEN[1:]).astype(object)
-    ranks = zip(map(_RANK_OF_CODE.get, found["taxonomy_lvl"]), found.index, strict=True)
-    lineages = [_prefixed(rank, name) if rank else "" for rank, name in ranks]
-    taxids = [_whole(str(taxid)) for taxid in found["taxonomy_id"]]
-    states = labelled(found.index, {"taxonomy_id": taxids, "taxonomy": lineages})
-    return Labels(labelled(samples.values()), _with_taxids(states))
+    taxa = [
+        (name, _whole(str(taxid)), _prefixed(r, name) if (r := _RANK_OF_CODE.get(code)) else "")
+        for name, taxid, code in found.itertuples()
+    ]
+    return Labels(labelled(samples.values()), _states(taxa))
 
 
-def _with_taxids(states: pd.DataFrame) -> pd.DataFrame:
+def _states(taxa: list[tuple[str, str, str]]) -> pd.DataFrame:
     """Label taxa by name and id. Names repeat in a database, and ids between databases."""
-    labels = map("{} ({})".format, states.index.tolist(), states["taxonomy_id"].tolist())
-    return states.set_axis(pd.Index(list(labels), dtype=object))
+    labels = pd.Index([f"{name} ({taxid})" for name, taxid, _ in taxa], object)
+    return pd.DataFrame([taxon[1:] for taxon in taxa], labels, ["taxonomy_id", "taxonomy"])
 
 
 def without_taxids(states: pd.DataFrame) -> pd.DataFrame:

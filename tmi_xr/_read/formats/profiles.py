@@ -17,6 +17,7 @@ from tmi_xr._schema.taxonomy import RANK_OF_PREFIX, RANKS
 
 _CLADE = re.compile(r"(?:.*[|;])?(sk|[dkpcofgstx])__[^|;]*")  # KrakenTools gives other ranks an x
 _NO_FUNCTION = re.compile(r"(?:READS_)?UNMAPPED|UNINTEGRATED|UNGROUPED|Uni[A-Za-z]+[0-9]+_unknown")
+_HUMANN_LEVELS = ("community", "stratified")
 _STRATUM = re.compile(r"[^|]+\|g__[^|]+\.s__[^|]+")
 # What HUMAnN, and then humann_renorm_table, puts after a sample's name.
 _UNITS = re.compile(r"(?:_(?:Abundance|Coverage)(?:-RPKs)?)?(?:-CPM|-RELAB)?$", re.IGNORECASE)
@@ -28,10 +29,11 @@ def rank_named(level: object) -> str:
     return "strain" if name == "sgb" else RANK_OF_PREFIX.get(name, name)
 
 
-def no_such_level(source: InputFile, level: str, found: Collection[str]) -> NoSuchLevelError:
-    choices = name_some([rank for rank in RANKS if rank in found], len(RANKS))
-    fix = f"Pass level= one of {choices}." if choices else "Nothing in it is classified."
-    return NoSuchLevelError(f"{source.path}: it has no rows at the level {level!r}. {fix}")
+def check_level(source: InputFile, level: str, found: Collection[str]) -> None:
+    if level not in found:
+        choices = name_some([name for name in (*RANKS, *_HUMANN_LEVELS) if name in found], 20)
+        fix = f"Pass level= one of {choices}." if choices else "Nothing in it is classified."
+        raise NoSuchLevelError(f"{source.path}: it has no rows at the level {level!r}. {fix}")
 
 
 def read_metaphlan(source: InputFile, options: Options) -> Stream:
@@ -57,8 +59,7 @@ def read_metaphlan(source: InputFile, options: Options) -> Stream:
             "no label has a rank, as 's__Escherichia_coli' has. If the table is at one rank "
             "already, pass format='tsv', samples='columns'."
         )
-    if level not in found:
-        raise no_such_level(source, level, found)
+    check_level(source, level, found)
     if unranked:
         source.warn(f"these rows have no rank and are left out: {name_some(unranked)}.")
     return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))
@@ -93,7 +94,7 @@ def is_metaphlan(sheet: Sheet) -> bool:
 
 def read_humann(source: InputFile, options: Options) -> Stream:
     sheet = open_sheet(source)
-    level = one_of("level", options.level or "community", ("community", "stratified"))
+    level = one_of("level", options.level or "community", _HUMANN_LEVELS)
     unknown: dict[str, None] = {}
     kinds: set[str] = set()
 
@@ -107,9 +108,7 @@ def read_humann(source: InputFile, options: Options) -> Stream:
         return kind == level
 
     samples, states = yield from any_table(sheet, "columns", keep=at_level)
-    if level not in kinds:
-        fix = f"Pass level={kinds.pop()!r}." if kinds else "Nothing in it is classified."
-        raise NoSuchLevelError(f"{source.path}: it has no {level} rows. {fix}")
+    check_level(source, level, kinds)
     if unknown:
         source.warn(f"these rows are of no known function and are left out: {name_some(unknown)}.")
     if level == "stratified":
