@@ -1,13 +1,19 @@
 """The geometry of a model."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._accessor.base import Methods
 from tmi_xr._geometry import gauge, geodesic, metric
 from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._geometry.geodesic import Points
 from tmi_xr._schema.model import as_model
+
+if TYPE_CHECKING:
+    from holoviews.core import Dimensioned
 
 
 class GeometryMethods(Methods):
@@ -51,7 +57,7 @@ class GeometryMethods(Methods):
         return metric.log_volume_element(as_model(self._obj), at, dynamics)
 
     def geodesic(
-        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, n_steps: int = 33
+        self, start: Points, end: Points, *, dynamics: Dynamics | None = None, n_steps: int = 33
     ) -> xr.Dataset:
         """Return the shortest path on the manifold between two points.
 
@@ -81,7 +87,7 @@ class GeometryMethods(Methods):
         return geodesic.geodesic(as_model(self._obj), start, end, dynamics, n_steps)
 
     def geodesic_distance(
-        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, method: str = "exact"
+        self, start: Points, end: Points, *, dynamics: Dynamics | None = None, method: str = "exact"
     ) -> xr.DataArray:
         """Return the lengths of geodesics, computed in parallel.
 
@@ -104,7 +110,7 @@ class GeometryMethods(Methods):
         """
         return geodesic.geodesic_distance(as_model(self._obj), start, end, dynamics, method)
 
-    def align(self, reference: Any) -> xr.Dataset:
+    def align(self, reference: xr.Dataset | ArrayLike) -> xr.Dataset:
         """Return the same model, with Y as near as it can be to a reference, by least squares.
 
         q does not change, and nor does the q that `transform` gives.
@@ -132,11 +138,11 @@ class GeometryPlots(Methods):
     def manifold(
         self,
         *,
-        color: Any = None,
-        geodesics: Any = None,
-        components: Any = None,
+        color: str | xr.DataArray | None = None,
+        geodesics: xr.Dataset | Sequence[object] | None = None,
+        components: Sequence[Hashable] | None = None,
         dynamics: Dynamics | None = None,
-    ) -> Any:
+    ) -> "Dimensioned":
         """Draw the samples' λ over the log volume element, with geodesics and straight lines.
 
         Parameters
@@ -155,7 +161,12 @@ class GeometryPlots(Methods):
 
         return manifold(as_model(self._obj), color, geodesics, components, dynamics)
 
-    def components(self, *, coords: Any = None, components: Any = None) -> Any:
+    def components(
+        self,
+        *,
+        coords: str | Sequence[str] | None = None,
+        components: Sequence[Hashable] | None = None,
+    ) -> "Dimensioned":
         """Draw each row of Y: as an image if the states lie on a grid, or else as points.
 
         Parameters

@@ -1,9 +1,11 @@
 """Weighted graphs on the states, from their coords or from a tree."""
 
-from typing import Any
+import os
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
@@ -14,18 +16,18 @@ from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.graph import make_graph
 from tmi_xr._schema.grid import grid_cells, image_coords, state_positions
 
-_NEIGHBORS = 8
-_MOST_EDGES = 2 * 10**7
+_NEIGHBORS = 8  # as a pixel has
+_MOST_EDGES = 2 * 10**7  # about a gigabyte while they are sorted
 _LARGEST_EXPONENT = 10.0  # by default, of a weight that the graph needs to stay in one piece
 
 
 def state_graph(
     ds: xr.Dataset | xr.DataArray,
     *,
-    coords: Any = None,
+    coords: str | Sequence[str] | None = None,
     epsilon: float | None = None,
     neighbors: int | None = None,
-    tree: Any = None,
+    tree: str | os.PathLike[str] | None = None,
 ) -> xr.Dataset:
     """Build a weighted graph on the states, for `Dynamics` or for `fit(graph=, smoothness=)`.
 
@@ -90,7 +92,7 @@ def state_graph(
     return graph.assign_attrs(epsilon=float(epsilon))
 
 
-def _states(ds: Any) -> xr.DataArray:
+def _states(ds: object) -> xr.DataArray:
     if not isinstance(ds, xr.Dataset | xr.DataArray) or ds.sizes.get("state", 0) < 2:
         raise InputError(
             "state_graph needs data or a model with a 'state' dim of two states or more. A matrix "
@@ -99,7 +101,7 @@ def _states(ds: Any) -> xr.DataArray:
     return with_labels(ds["state"], "state")
 
 
-def _image(states: xr.DataArray) -> Any:
+def _image(states: xr.DataArray) -> list[Hashable]:
     if (names := image_coords(states)) is None:
         raise InputError(
             "Say what makes states close: coords=['row', 'col'] for numeric coords along 'state', "
@@ -115,7 +117,6 @@ def _adjacent(cells: Array) -> Array:
 
 
 def _default_epsilon(ends: Array, squares: Array, n_states: int) -> float:
-    from scipy import sparse
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     if not squares.any():
