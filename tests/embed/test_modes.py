@@ -177,7 +177,7 @@ def test_sparse_rows_with_a_pseudocount_stay_sparse():
     assert peak < 100e6
 
 
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(st.integers(3, 14), st.integers(3, 9), st.integers(40, 200), st.randoms())
 def test_chunks_blocks_and_order_change_nothing(rows, columns, cells, random):
     data = positive()

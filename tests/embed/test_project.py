@@ -34,7 +34,7 @@ def assert_same_place(found, expected):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_training_samples_come_back(case, tmp_path):
+def test_training_samples_come_back(case):
     source, embed = CASES[case]
     embedding = embed(source)
     backwards = source.isel(
@@ -47,6 +47,14 @@ def test_training_samples_come_back(case, tmp_path):
         embedding.tmi.project(source.isel(sample=2), source), embedding.isel(sample=[2])
     )
 
+    masked = embedding.where(embedding["group"] == 1, drop=True)
+    assert_same_place(masked.tmi.project(source, source), embedding)
+
+
+@pytest.mark.parametrize("case", ["independent", "iskl, independent", "components", "pca"])
+def test_a_stored_embedding_places_samples(case, tmp_path):
+    source, embed = CASES[case]
+    embedding = embed(source)
     embedding.to_zarr(tmp_path / "plain.zarr", consolidated=False)
     embedding.tmi.save(tmp_path / "ours.zarr")
     embedding.to_netcdf(tmp_path / "plain.nc")
@@ -57,8 +65,6 @@ def test_training_samples_come_back(case, tmp_path):
     ):
         part = stored.sel(sample=["s3", "s1"], mode=[3, 0])
         assert_same_place(part.tmi.project(source, source), embedding.sel(mode=[3, 0]))
-    masked = embedding.where(embedding["group"] == 1, drop=True)
-    assert_same_place(masked.tmi.project(source, source), embedding)
 
 
 @pytest.mark.parametrize("kind", ["data", "model", "distances"])

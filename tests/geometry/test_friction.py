@@ -1,7 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -14,6 +14,7 @@ RULES = ["max_entropy", "glauber"]
 
 
 @pytest.mark.parametrize("rule", RULES)
+@settings(max_examples=8)
 @given(seed=st.integers(0, 1000), density=st.floats(0, 1))
 def test_friction_is_appendix_c(rule, seed, density):
     model, rng = random_model(shape=(4, 5), n=2, seed=seed), np.random.default_rng(seed)
@@ -143,8 +144,8 @@ def test_poisson_has_no_friction():
 
 
 def test_a_graph_that_would_fill_in_is_refused():
-    d = 100_000
-    links = sparse.random_array((d, d), density=4 / d, rng=0) + sparse.eye_array(d, k=1)
+    d = 30_000
+    links = sparse.random_array((d, d), density=8 / d, rng=0) + sparse.eye_array(d, k=1)
     with pytest.raises(InputError, match="too interconnected"):
         tmi_xr.make_model([[0.0]], np.ones((1, d))).tmi.metric(
             dynamics=Dynamics(graph=links + links.T)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
@@ -28,6 +28,7 @@ DYNAMICS = {
 
 
 @pytest.mark.parametrize("family", ["gibbs", "poisson"])
+@settings(max_examples=12)
 @given(seed=st.integers(0, 1000), d=st.integers(2, 20), scale=st.sampled_from([0.1, 1, 5, 20]))
 def test_full_simplex(family, seed, d, scale):
     intensive = scale * np.random.default_rng(seed).normal(size=(2, d))

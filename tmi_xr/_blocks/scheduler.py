@@ -28,7 +28,7 @@ _FAN_IN = 4  # a task of a tree holds this many sums at once, each as large as Y
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
-def task(function: Callable[..., Any], *args: Any, home: str | None = None) -> Delayed:
+def task(function: Callable[..., object], *args: object, home: str | None = None) -> Delayed:
     """Return a lazy call. Arguments that are lazy calls themselves are computed first.
 
     Others are not opened. `dask.delayed` would search them, which takes longer than a small task.
@@ -42,7 +42,7 @@ def task(function: Callable[..., Any], *args: Any, home: str | None = None) -> D
         return Delayed(key, HighLevelGraph.from_collections(key, layer, inputs))
 
 
-def shared(value: Any) -> Delayed:
+def shared(value: object) -> Delayed:
     """Wrap a value, unopened, so that it travels once however many tasks take it.
 
     Unlike scattered data it survives the death of a worker.
@@ -55,20 +55,20 @@ class _Constant:
 
     __name__ = "constant"
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
-    def __call__(self) -> Any:
+    def __call__(self) -> object:
         return self.value
 
 
-def tree(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Delayed:
+def tree(combine: Callable[..., object], parts: Sequence[Delayed]) -> Delayed:
     """Reduce by `combine(*neighbours)` in a fixed order, so that sums repeat to the last bit."""
     parts = branches(combine, parts)
     return task(combine, *parts) if len(parts) > 1 else parts[0]
 
 
-def branches(combine: Callable[..., Any], parts: Sequence[Delayed]) -> Sequence[Delayed]:
+def branches(combine: Callable[..., object], parts: Sequence[Delayed]) -> Sequence[Delayed]:
     """Return what the last call of a `tree` would take, for a task that does more with them."""
     while len(parts) > _FAN_IN:
         parts = [task(combine, *parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]

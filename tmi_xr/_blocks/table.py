@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 from operator import getitem
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import dask
 import dask.array as da
@@ -50,9 +50,9 @@ def even_slices(n_rows: int, count: int) -> list[slice]:
 class Table:
     """A (sample, state) array. Blocks do not depend on how the array happens to be chunked."""
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self.shape: tuple[int, int] = array.shape
+    def __init__(self, array: Array | da.Array) -> None:
+        self.array: Rows = array
+        self.shape: tuple[int, int] = self.array.shape
         self.view = sparse_beneath(array)
 
     def blocks(self, most_cells: int | None = None) -> list[Block]:
@@ -63,7 +63,7 @@ class Table:
         elif isinstance(self.array, da.Array):
             tasks = rows_from_chunks(self.array, slices)
         else:
-            tasks = [task(_compact, self.array[rows]) for rows in slices]
+            tasks = [task(compact, self.array[rows]) for rows in slices]
         return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
 
     def block_cells(self, by_entries: bool = False) -> int:
@@ -77,7 +77,7 @@ class Table:
 
 
 def picked(
-    blocks: list[Block], positions: Array, take: Callable[[Any, Array], object] = getitem
+    blocks: list[Block], positions: Array, take: Callable[[Rows, Array], object] = getitem
 ) -> list[Block]:
     """Return blocks of the rows at these rising positions. Blocks without any are left out."""
     pieces = []
@@ -106,13 +106,24 @@ def gathered(blocks: list[Block], most_rows: int) -> list[Block]:
     ]
 
 
+def lazy_square(tile: Callable[[Block, Block], Array], blocks: list[Block]) -> da.Array:
+    """Return the float64 array whose tiles are `tile(a, b)`, for blocks with computed data."""
+    parts = (
+        da.from_delayed(task(Block, rows, data), (rows.stop - rows.start,), object)
+        for rows, data in blocks
+    )
+    side = da.concatenate(list(parts))
+    return da.blockwise(tile, "ij", side, "i", side, "j", meta=np.empty((0, 0)), align_arrays=False)
+
+
 def _stack(*parts: Rows) -> Rows:
     if any(sparse.issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return np.vstack(parts)
 
 
-def _compact(rows: Rows) -> Rows:
+def compact(rows: Rows) -> Rows:
+    """Return the rows as CSR if that is the smaller form, or if they are sparse already."""
     if sparse.issparse(rows):
         return sparse.csr_array(rows)
     rows = np.asarray(rows)
@@ -142,11 +153,11 @@ def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
 
 
 def _read_alone(rows: da.Array) -> Rows:
-    return _compact(rows.compute(scheduler=dask.get))
+    return compact(rows.compute(scheduler=dask.get))
 
 
 def _cut(chunk: Rows, rows: slice) -> Rows:
-    part = _compact(chunk[rows])
+    part = compact(chunk[rows])
     # A view would keep the whole chunk alive.
     return part.copy() if part.shape != chunk.shape else part
 
@@ -155,4 +166,4 @@ def _assemble(per_band: int, *parts: Rows) -> Rows:
     bands = [parts[first : first + per_band] for first in range(0, len(parts), per_band)]
     if all(map(sparse.issparse, parts)):
         return sparse.block_array(bands, format="csr")
-    return _compact(np.block([[dense(part) for part in band] for band in bands]))
+    return compact(np.block([[dense(part) for part in band] for band in bands]))

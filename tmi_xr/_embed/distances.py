@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader
-from tmi_xr._blocks.square import lazy_square
+from tmi_xr._blocks.table import Block, lazy_square
 from tmi_xr._embed import methods, pairwise
 from tmi_xr._embed.divergences import Divergence
 from tmi_xr._embed.inputs import as_samples
@@ -30,15 +30,13 @@ KINDS = {
 _ASYMMETRY = 1e-6  # as a share of the largest distance; float32 rounding passes
 
 
-def _tile(
-    reader: Reader, measure: Divergence, labels: pd.Index, a: Rows, b: Rows, i: int, j: int
-) -> Array:
-    """Return D between two stored blocks, which begin at the rows i and j."""
-    if i > j:  # the same arithmetic on both sides makes D symmetric to the bit
-        return _tile(reader, measure, labels, b, a, j, i).T
-    held = reader(a, measure.features)
-    result = reader(b, pairwise.tile, measure, held, (labels[i:], labels[j:]))
-    return np.triu(result, 1) + np.triu(result, 1).T if i == j else result
+def _tile(reader: Reader, measure: Divergence, labels: pd.Index, a: Block, b: Block) -> Array:
+    """Return D between two stored blocks."""
+    if a.rows.start > b.rows.start:  # the same arithmetic on both sides makes D exactly symmetric
+        return _tile(reader, measure, labels, b, a).T
+    held = reader(a.data, measure.features)
+    result = reader(b.data, pairwise.tile, measure, held, (labels[a.rows], labels[b.rows]))
+    return np.triu(result, 1) + np.triu(result, 1).T if a.rows == b.rows else result
 
 
 def divergence(obj: xr.Dataset | xr.DataArray, kind: str, options: Options) -> xr.DataArray:
@@ -138,6 +136,5 @@ def _mds_of_distances(array: xr.DataArray, dim: str, n_modes: int) -> xr.Dataset
                 "directions: distances.copy(data=(distances.values + distances.values.T) / 2)."
             )
         bands.append((band + mirrored) / 2)
-        np.fill_diagonal(bands[-1], 0)
     modes = Bands(bands).modes(n_modes)
     return as_dataset(modes, points, dim, divergence="given", source="distances")

@@ -1,23 +1,33 @@
 """Squared distances between two blocks of rows, in float64. Sparse rows stay sparse."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._embed.eigen import Product
 
-# Smaller roots are set to zero, because their products would be subnormal, which is slow.
-_LOG_SMALLEST_ROOT = -345.0
-_TRUSTED_OVERLAP = 1e-130  # above this, the roots set to zero cannot matter
+_LEAST_SHARE = 1e-300  # products of smaller roots would be subnormal, which is slow
+_TRUSTED_OVERLAP = 1e-130  # above this, leaving those out cannot matter
 _CACHE_CELLS = 2**17  # 1 MB
-_SLAB = 512  # columns at least, or BLAS would be slow
 _DENSIFY_CELLS = 2**23  # 64 MB
 _DENSIFY_ABOVE = 0.1  # share of non-zeros from which BLAS beats a sparse product
+
+
+def probabilities(rows: Rows, reading: Reading) -> Array:
+    """Return p, or a Poisson model's rates, over (row, factor × state)."""
+    values = dense(rows).reshape(rows.shape[0], reading.n_factors, -1)
+    if reading.form == "log_rates":
+        return np.exp(rows)
+    if reading.form == "logits":
+        return softmax(values, axis=-1).reshape(rows.shape)
+    values = values + reading.pseudocount
+    return (values / values.sum(axis=-1, keepdims=True)).reshape(rows.shape)
 
 
 def log_probabilities(rows: Rows, reading: Reading) -> Array:
@@ -36,11 +46,7 @@ def _stays_sparse(rows: Rows, reading: Reading) -> bool:
 def _sparse_shares(rows: Rows, pseudocount: float) -> tuple[Rows, Array]:
     """Return p as a sparse matrix, and a floor that every cell of a row has on top of that."""
     totals = rows.sum(axis=1) + pseudocount * rows.shape[1]
-    return _refilled(rows, rows.data / _per_entry(rows, totals)), pseudocount / totals
-
-
-def _per_entry(rows: Rows, per_row: Array) -> Array:
-    return np.repeat(per_row, np.diff(rows.indptr))
+    return _refilled(rows, rows.data / totals.repeat(np.diff(rows.indptr))), pseudocount / totals
 
 
 def _refilled(rows: Rows, values: Array) -> Rows:
@@ -48,92 +54,66 @@ def _refilled(rows: Rows, values: Array) -> Rows:
 
 
 def _inner_products(a: Rows, b: Rows) -> Array:
-    def worth_densifying(rows: Rows) -> bool:
-        cells = rows.shape[0] * rows.shape[1]
-        return cells <= _DENSIFY_CELLS and rows.size > _DENSIFY_ABOVE * cells
-
-    if worth_densifying(a) and worth_densifying(b):
+    cells = [rows.shape[0] * rows.shape[1] for rows in (a, b)]
+    if max(cells) <= _DENSIFY_CELLS and min(a.size / cells[0], b.size / cells[1]) > _DENSIFY_ABOVE:
         a, b = dense(a), dense(b)
     return dense(a @ b.T)
 
 
 class Roots(NamedTuple):
-    """√p = values + floor, over (row, factor × state)."""
+    """√p = values + floor, over (row, factor × state), of some rows."""
 
     values: Rows
     floor: Array  # of each row
-    n_factors: int = 1
-    logs: Array | None = None  # ln √p, kept where `values` lost its tails
+    rows: Rows
+    reading: Reading
 
-    def log_values(self, rows: Array, factors: Array) -> Array:
-        """Return ln √p of each (row, factor) pair."""
-        if self.logs is not None:
-            return self.logs[rows, factors]
-        if sparse.issparse(self.values):
-            values = self.values[rows].toarray() + self.floor[rows, None]
-        else:
-            values = self.values.reshape(len(self.floor), self.n_factors, -1)[rows, factors]
-        return np.log(values)
+    @classmethod
+    def of(cls, rows: Rows, reading: Reading) -> "Roots":
+        if _stays_sparse(rows, reading):
+            shares, floor = _sparse_shares(rows, reading.pseudocount)
+            beneath = floor.repeat(np.diff(rows.indptr))
+            values = _refilled(rows, np.sqrt(shares.data + beneath) - np.sqrt(beneath))
+            return cls(values, np.sqrt(floor), rows, reading)
+        shares = probabilities(rows, reading)
+        shares[shares < _LEAST_SHARE] = 0
+        return cls(np.sqrt(shares, out=shares), np.zeros(len(shares)), rows, reading)
 
 
 Features: TypeAlias = Roots | Rows
 
 
-def roots(rows: Rows, reading: Reading) -> Roots:
-    """Return the rows as points on the unit sphere."""
-    n_rows = rows.shape[0]
-    if _stays_sparse(rows, reading):
-        shares, floor = _sparse_shares(rows, reading.pseudocount)
-        beneath = _per_entry(shares, floor)
-        return Roots(_refilled(shares, np.sqrt(shares.data + beneath) - beneath**0.5), floor**0.5)
-    values, logs = dense(rows).reshape(n_rows, reading.n_factors, -1), None
-    if reading.form == "counts":
-        values = values + reading.pseudocount
-        values /= values.sum(axis=-1, keepdims=True)
-        np.sqrt(values, out=values)
-    else:
-        halves = values - values.max(axis=-1, keepdims=True)
-        halves *= 0.5
-        if has_tails := halves.min() < _LOG_SMALLEST_ROOT:
-            values = np.exp(np.where(halves < _LOG_SMALLEST_ROOT, -np.inf, halves))
-        else:
-            values = np.exp(halves, out=halves)
-        lengths = np.sqrt(np.einsum("ifa,ifa->if", values, values))[..., None]
-        values *= 1 / lengths
-        logs = halves - np.log(lengths) if has_tails else None
-    return Roots(values.reshape(n_rows, -1), np.zeros(n_rows), reading.n_factors, logs)
-
-
-def log_overlap(a: Roots, b: Roots) -> Array:
-    """Return ln BC, where BC = Σ√(pq). Over independent factors it adds."""
-    n_a, n_b, n_factors = len(a.floor), len(b.floor), a.n_factors
+def _overlaps(a: Roots, b: Roots) -> Iterator[Array]:
+    """Yield BC = Σ√(pq) over (factor, a, b), for a few factors at a time."""
+    n_a, n_b, n_factors = len(a.floor), len(b.floor), a.reading.n_factors
     if n_factors == 1:
         overlap = _inner_products(a.values, b.values)
         if a.floor.any() or b.floor.any():
             overlap += np.outer(a.floor, b.values.sum(axis=1) + b.floor * b.values.shape[1])
             overlap += np.outer(a.values.sum(axis=1), b.floor)
-        return _logs(overlap[None], a, b, 0)[0]
+        yield overlap[None]
+        return
     left = a.values.reshape(n_a, n_factors, -1).transpose(1, 0, 2)
     right = b.values.reshape(n_b, n_factors, -1).transpose(1, 2, 0)
-    total, step = np.zeros((n_a, n_b)), max(1, _CACHE_CELLS // (n_a * n_b))
+    step = max(1, _CACHE_CELLS // (n_a * n_b))
     for first in range(0, n_factors, step):
-        some = slice(first, first + step)
-        total += _logs(left[some] @ np.ascontiguousarray(right[some]), a, b, first).sum(axis=0)
+        yield left[first : first + step] @ np.ascontiguousarray(right[first : first + step])
+
+
+def log_overlap(a: Roots, b: Roots) -> Array:
+    """Return ln BC, which adds over independent factors. What underflows is summed as logs."""
+    total = np.zeros((len(a.floor), len(b.floor)))
+    lost = np.zeros(total.shape, bool)
+    for overlap in _overlaps(a, b):
+        lost |= (overlap < _TRUSTED_OVERLAP).any(axis=0)
+        with np.errstate(divide="ignore"):
+            total += np.log(overlap, out=overlap).sum(axis=0)
+    if "logits" in (a.reading.form, b.reading.form) and lost.any():
+        pairs, step = np.argwhere(lost), max(1, _CACHE_CELLS // a.values.shape[1])
+        for i, j in (pairs[start : start + step].T for start in range(0, len(pairs), step)):
+            logs = log_probabilities(a.rows[i], a.reading) + log_probabilities(b.rows[j], b.reading)
+            total[i, j] = logsumexp(logs / 2, axis=-1).sum(axis=1)
     return total
-
-
-def _logs(overlap: Array, a: Roots, b: Roots, first_factor: int) -> Array:
-    """Take logs of BC over (factor, a, b) in place, and redo in log space what underflowed."""
-    has_tails = a.logs is not None or b.logs is not None
-    lost = np.argwhere(overlap < _TRUSTED_OVERLAP) if has_tails else np.empty((0, 3), int)
-    step = max(1, _CACHE_CELLS * a.n_factors // a.values.shape[1])
-    with np.errstate(divide="ignore"):
-        np.log(overlap, out=overlap)
-        for start in range(0, len(lost), step):
-            factor, i, j = lost[start : start + step].T
-            terms = a.log_values(i, first_factor + factor) + b.log_values(j, first_factor + factor)
-            overlap[factor, i, j] = logsumexp(terms, axis=1)
-    return overlap
 
 
 def per_replica(log_bc: Array, replicas: float) -> Array:
@@ -155,27 +135,9 @@ def skl_features(rows: Rows, reading: Reading) -> Rows:
             logs = _refilled(rows, np.log(np.where(shares.data > 0, shares.data, 1)))
         parts = [shares, floor[:, None], logs, logs.sum(axis=1)[:, None]]
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    result = np.zeros((rows.shape[0], 2, rows.shape[1] + 1))
-    step = max(1, _CACHE_CELLS // rows.shape[1])
-    for some in (slice(start, start + step) for start in range(0, len(result), step)):
-        logs = log_probabilities(rows[some], reading).reshape(-1, rows.shape[1])
-        np.exp(logs, out=result[some, 0, :-1])
-        np.copyto(result[some, 1, :-1], logs, where=logs > -np.inf)
-    result[:, 1, -1] = result[:, 1].sum(axis=1)
-    return result.reshape(len(result), -1)
-
-
-def other_zeros(rows: Rows, reading: Reading, support: Array) -> Array:
-    """Tell which rows are positive on other cells than `support`, so that their sKL is infinite."""
-    if reading.pseudocount:
-        return np.full(rows.shape[0], not support.all())
-    positive = rows > 0 if reading.form == "counts" else dense(rows) > -np.inf
-    return (positive.sum(axis=1) != support.sum()) | (positive @ ~support)
-
-
-def support_of_first(rows: Rows, reading: Reading) -> Array:
-    """Tell which cells of the first row are positive."""
-    return log_probabilities(rows[:1], reading).ravel() > -np.inf
+    logs = log_probabilities(rows, reading).reshape(rows.shape)
+    values, logs[logs == -np.inf] = np.exp(logs), 0
+    return np.column_stack([values, np.zeros(len(logs)), logs, logs.sum(axis=1)])
 
 
 def paired(z: Array) -> Array:
@@ -185,24 +147,14 @@ def paired(z: Array) -> Array:
 
 def quadratic_form(a: Rows, b: Rows, *, halves: bool) -> Array:
     """Return |Δf|² between all rows of `a` and of `b`, or with `halves` Δu·Δv for f = [u, v]."""
-    width = a.shape[1] // (1 + halves)
-    is_sparse, result = sparse.issparse(a) or sparse.issparse(b), np.zeros((a.shape[0], b.shape[0]))
-    # The form adds over columns, so slabs of them spare copies of the whole.
-    step = width if is_sparse else max(_SLAB, _CACHE_CELLS // sum(result.shape))
-
-    def slabs(start: int, stop: int) -> tuple[Rows, Rows]:
-        if is_sparse:
-            return a[:, start:stop], b[:, start:stop]
-        origin = a[:, start:stop].mean(axis=0)  # far from it, the expanded square would cancel
-        return a[:, start:stop] - origin, b[:, start:stop] - origin
-
-    for start in range(0, width, step):
-        ua, ub = slabs(start, stop := min(start + step, width))
-        va, vb = slabs(width + start, width + stop) if halves else (ua, ub)
-        cross = _inner_products(ua, vb)
-        result += (ua * va).sum(axis=1)[:, None] + (ub * vb).sum(axis=1)
-        result -= cross + (_inner_products(va, ub) if halves else cross)
-    return result
+    if not sparse.issparse(a) and not sparse.issparse(b):
+        origin = a.mean(axis=0)  # far from it, the expanded square would cancel
+        a, b = a - origin, b - origin
+    half = a.shape[1] // 2
+    (ua, va), (ub, vb) = ((f[:, :half], f[:, half:]) if halves else (f, f) for f in (a, b))
+    cross = _inner_products(ua, vb)
+    cross += _inner_products(va, ub) if halves else cross
+    return (ua * va).sum(axis=1)[:, None] + (ub * vb).sum(axis=1) - cross
 
 
 @dataclass(frozen=True)
@@ -221,10 +173,8 @@ class Divergence:
         if self.kind == "skl":
             return skl_features(rows, reading)
         if self.kind == "bhattacharyya":
-            return np.exp(rows / 2) if reading.form == "log_rates" else roots(rows, reading)
-        if reading.form == "counts":
-            return rows
-        return np.exp(log_probabilities(rows, reading)).reshape(rows.shape)
+            return np.exp(rows / 2) if reading.form == "log_rates" else Roots.of(rows, reading)
+        return rows if reading.form == "counts" else probabilities(rows, reading)
 
     def between(self, a: Features, b: Features) -> Array:
         if isinstance(a, Roots):

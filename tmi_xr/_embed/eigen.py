@@ -1,6 +1,6 @@
 """The eigenvalues, of either sign, of a symmetric matrix: a small one, or one known by products."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,9 +12,9 @@ from tmi_xr._errors import ConvergenceWarning, warn
 Product: TypeAlias = Callable[[Array], Array]  # of the matrix with some columns
 _ROUNDING = 1e-14  # an eigenvalue under this share of the largest is zero
 _SPARE = 5  # vectors in a block beyond those asked for, which speed up the last of them
-_BLOCKS_HELD = 8  # before a restart; more would take memory and save few products
-_MOST_PRODUCTS = 500  # a dozen is usual
-_PROBES, _STEPS = 12, 10  # they estimate the sum of the negative eigenvalues to a few percent
+_STEPS = 12  # products before a restart, which are usually enough
+_MOST_RESTARTS = 40  # beyond this, the modes that are left are as good as degenerate
+_PROBES = 12  # they estimate the sum of the negative eigenvalues to a few percent
 _SETTLED = 0.05  # a Ritz value whose residual is under this share of it is one eigenvalue
 
 
@@ -55,47 +55,43 @@ def dense_spectrum(matrix: Array, n_modes: int) -> Spectrum:
 
 def worth_iterating(size: int, n_modes: int) -> bool:
     """Tell whether the Lanczos basis is well under the matrix in size."""
-    return size > 2 * _BLOCKS_HELD * (n_modes + _SPARE)
+    return size > 1.5 * _STEPS * (n_modes + _SPARE)
 
 
-def _orthonormal(block: Array, basis: Array) -> Array:
-    for _ in range(2):  # once leaves too much of the basis in a block that it nearly spans
-        block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-    return block
-
-
-def leading_modes(times: Product, size: int, n_modes: int) -> tuple[Array, Array]:
-    """Return eigenvalues by falling size, and their vectors, by block Lanczos with thick restarts.
+def _lanczos(times: Product, block: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """After each product, yield Ritz values, their residuals, a basis, and their vectors in it.
 
     A product costs one pass over the data however many vectors it takes, so blocks need far fewer
     passes than ARPACK's single vectors. They also find both members of a symmetric pair.
     """
-    width = n_modes + _SPARE
-    basis, images = (np.empty((size, _BLOCKS_HELD * width), order="F") for _ in range(2))
-    block, used = np.random.default_rng(0).standard_normal((size, width)), 0
-    for _ in range(_MOST_PRODUCTS):
-        block = _orthonormal(block, basis[:, :used])
-        basis[:, used : used + width], images[:, used : used + width] = block, times(block)
-        used += width
-        values, rotation = np.linalg.eigh(basis[:, :used].T @ images[:, :used])
-        order = _by_size(values)
-        values, rotation = values[order[:width]], rotation[:, order]
-        vectors = basis[:, :used] @ rotation[:, :width]
-        block = images[:, :used] @ rotation[:, :width] - vectors * values
-        allowed = 1e-10 * np.abs(values) + 1e-13 * abs(values[0])
-        if (np.linalg.norm(block, axis=0) <= allowed)[:n_modes].all():
-            break
-        if used == basis.shape[1]:
-            used = 3 * width
-            for held in (basis, images):
-                held[:, :used] = held @ rotation[:, :used]
-    else:
-        warn(
-            f"The modes did not settle in {_MOST_PRODUCTS} passes, because many have nearly the "
-            "same eigenvalue. The last of them are a mixture: ask for fewer with n_modes.",
-            ConvergenceWarning,
-        )
-    return _without_rounding(values[:n_modes]), vectors[:, :n_modes]
+    size, width = block.shape
+    basis, small = np.empty((size, _STEPS * width), order="F"), np.zeros((_STEPS * width,) * 2)
+    for start in range(0, _STEPS * width, width):
+        old, new, used = basis[:, :start], slice(start, start + width), slice(start + width)
+        for _ in range(2):  # once leaves too much of the basis in a block that it nearly spans
+            block = np.linalg.qr(block - old @ (old.T @ block))[0]
+        basis[:, new], block = block, times(block)
+        small[used, new] = basis[:, used].T @ block
+        values, vectors = np.linalg.eigh(small[used, used], UPLO="U")
+        outside = np.linalg.qr(block - basis[:, used] @ small[used, new], mode="r")
+        yield values, np.linalg.norm(outside @ vectors[new], axis=0), basis[:, used], vectors
+
+
+def leading_modes(times: Product, size: int, n_modes: int) -> tuple[Array, Array]:
+    """Return eigenvalues by falling size, and their vectors, by restarted block Lanczos."""
+    block = np.random.default_rng(0).standard_normal((size, n_modes + _SPARE))
+    for _ in range(_MOST_RESTARTS):
+        for values, residuals, basis, vectors in _lanczos(times, block):
+            wanted = (order := _by_size(values))[:n_modes]
+            if (residuals <= 1e-10 * abs(values) + 1e-13 * abs(values).max())[wanted].all():
+                return _without_rounding(values[wanted]), basis @ vectors[:, wanted]
+        block = basis @ vectors[:, order[: n_modes + _SPARE]]
+    warn(
+        f"The modes did not settle in {_MOST_RESTARTS * _STEPS} passes, because many have nearly "
+        "the same eigenvalue. The last of them are a mixture: ask for fewer with n_modes.",
+        ConvergenceWarning,
+    )
+    return _without_rounding(values[wanted]), block[:, :n_modes]
 
 
 def estimated_negative_sum(times: Product, size: int) -> float:
@@ -103,16 +99,8 @@ def estimated_negative_sum(times: Product, size: int) -> float:
 
     A Ritz value that has not settled stands for as many eigenvalues as the random probes say.
     """
-    width = _PROBES * _STEPS
-    basis, small = np.empty((size, width), order="F"), np.zeros((width, width))
-    block = np.random.default_rng(0).standard_normal((size, _PROBES))
-    for start in range(0, width, _PROBES):
-        new = slice(start, start + _PROBES)
-        basis[:, new] = _orthonormal(block, basis[:, :start])
-        block = times(basis[:, new])
-        small[: new.stop, new] = basis[:, : new.stop].T @ block
-    values, vectors = np.linalg.eigh(small, UPLO="U")
-    outside = np.linalg.qr(block - basis @ small[:, -_PROBES:], mode="r")
-    settled = np.linalg.norm(outside @ vectors[-_PROBES:], axis=0) < _SETTLED * np.abs(values)
+    probes = np.random.default_rng(0).standard_normal((size, _PROBES))
+    *_, (values, residuals, _, vectors) = _lanczos(times, probes)
+    settled = residuals < _SETTLED * np.abs(values)
     counts = np.where(settled, 1, size * np.mean(vectors[:_PROBES] ** 2, axis=0))
     return float(counts @ np.maximum(-values, 0))

@@ -85,8 +85,8 @@ def transposed_times(samples: Samples, divergence: Divergence, vectors: Array) -
 
 
 def _blocks(samples: Samples) -> list[Block]:
-    is_sparse = samples.n_entries < len(samples) * samples.width / 4 if samples.survey else False
-    return samples.blocks() if is_sparse else samples.blocks(max(1, _DENSE_CELLS // samples.width))
+    most_rows = max(1, _DENSE_CELLS // samples.width)
+    return samples.blocks() if samples.is_sparse else samples.blocks(most_rows)
 
 
 def _times(rows: Rows, reading: Reading, divergence: Divergence, matrix: Array) -> Array:

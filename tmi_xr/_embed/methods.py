@@ -37,7 +37,6 @@ def inpca(
     landmarks: int | Sequence[Hashable] | None = None,
 ) -> xr.Dataset:
     divergence = Divergence("bhattacharyya", non_negative("replicas", replicas))
-    whole_number("n_modes", n_modes)
     samples = as_samples(obj, options)
     n_modes = capped(n_modes, len(samples))
     chosen = _choose_landmarks(samples, landmarks, n_modes)
@@ -78,16 +77,12 @@ def iskl(
     axes: str = "principal",
 ) -> xr.Dataset:
     one_of("axes", axes, AXES)
-    if n_modes is not None:
-        whole_number("n_modes", n_modes)
     samples, divergence = as_samples(obj, options), Divergence("skl")
     if (model := samples.model) is not None:
         features = factored.model_features(model, samples.table.array)
-        components = model.extensive["component"].values
+        labels = model.extensive["component"].values
         attrs = {"source": model.family.name, "reference_check": manifold_checksum(model)}
-        return closed_form(
-            features, components, samples.points, samples.dim, n_modes, axes, **attrs
-        )
+        return closed_form(features, labels, samples.points, samples.dim, n_modes, axes, **attrs)
     if axes == "components":
         raise InputError(
             "axes='components' needs a model's components. Call fit first: "
@@ -95,7 +90,7 @@ def iskl(
         )
     pairwise.check_zeros(samples, samples)
     rank = 2 * (samples.width - samples.reading.n_factors) or 1
-    kept = capped(n_modes or rank, len(samples), rank)
+    kept = capped(rank if n_modes is None else n_modes, len(samples), rank)
     modes = _bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
     result = _labelled(modes, samples, divergence, options)
     if modes.anchors is None:  # the features follow the order of the states
@@ -112,7 +107,6 @@ def manifold_checksum(model: Model) -> float:
 
 
 def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, options: Options = USUAL) -> xr.Dataset:
-    whole_number("n_modes", n_modes)
     samples, divergence = as_samples(obj, options, real=True), Divergence("euclidean")
     n_modes = capped(n_modes, len(samples), samples.width)
     modes = _bilinear_modes(samples, divergence, n_modes, samples.width)

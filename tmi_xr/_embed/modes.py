@@ -77,9 +77,8 @@ def with_points(frame: xr.Dataset, values: Array, points: xr.Dataset, dim: str) 
 
 def as_embedding(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str]:
     """Check an embedding. Return it in memory over (dim, mode), and the name of that dim."""
-    if not isinstance(obj, xr.Dataset) or not {"embedding", *OF_THE_MODES[:3]} <= set(
-        obj.variables
-    ):
+    needed = {"embedding", *OF_THE_MODES[:3]}
+    if not isinstance(obj, xr.Dataset) or not needed <= set(obj.variables):
         raise InputError(
             "This needs an embedding: the whole Dataset, with all of its variables. "
             "Call inpca or iskl first, as in model.tmi.inpca(3)."
@@ -91,9 +90,7 @@ def as_embedding(obj: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, str]:
         raise InputError("This embedding has lost its 'mode' dim. Select with .sel(mode=[0]).")
     obj = obj.assign_attrs(attrs)
     if obj["embedding"].ndim == 1:
-        obj = obj.assign(
-            embedding=obj["embedding"].expand_dims("step" if "step" in obj else "sample")
-        )
+        obj["embedding"] = obj["embedding"].expand_dims("step" if "step" in obj else "sample")
     dims = [str(dim) for dim in obj["embedding"].dims if dim != "mode"]
     spread = [n for n in (*OF_THE_MODES, *OF_PCA) if n in obj and dims[0] in obj[n].dims]
     # `where` and `concat` repeat these for every sample.
@@ -129,7 +126,7 @@ def with_all_modes(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
         kept = embedding[DISTANCES].transpose(dim, ...)
         square = kept.reindex({kept.dims[1]: embedding[dim].values}).values
         if np.isfinite(square).all() and not square.diagonal().any():
-            modes = Bands([square]).modes(len(square))
+            modes = Bands([square.copy()]).modes(len(square))
             points, signs = ((dim, "mode"), modes.points), ("mode", np.sign(modes.spectrum.values))
             return embedding.drop_dims("mode").assign(embedding=points, signature=signs)
     raise InputError(

@@ -74,9 +74,8 @@ def iskl_from_moments(
     means = finite(lam.copy(data=means.values), "mean_extensive holds")
     features = np.hstack([-finite(lam, "intensive holds").values, means.values])
     points = xr.Dataset(coords=coords_over(lam, "sample"))
-    return closed_form(
-        features, lam["component"].values, points, "sample", n_modes, axes, source="moments"
-    )
+    labels = lam["component"].values
+    return closed_form(features, labels, points, "sample", n_modes, axes, source="moments")
 
 
 def closed_form(

@@ -51,7 +51,7 @@ class Options:
         return options
 
     @classmethod
-    def recorded(cls, attrs: Mapping[Hashable, Any], obj: object) -> "Options":
+    def recorded(cls, attrs: Mapping[Hashable, Any], obj: xr.Dataset | xr.DataArray) -> "Options":
         """Return an embedding's options for other data, which may lack some dims of the samples."""
         dims, coords = getattr(obj, "dims", ()), getattr(obj, "coords", ())
         sample = [str(n) for n in np.ravel(attrs.get("sample_dims", ())) if n in (*dims, *coords)]
@@ -63,11 +63,8 @@ class Options:
 
     @property
     def dims(self) -> tuple[str, ...]:
-        return (
-            *self.sample,
-            *(() if self.independent is None else (self.independent,)),
-            self.state,
-        )
+        factors = () if self.independent is None else (self.independent,)
+        return (*self.sample, *factors, self.state)
 
     @property
     def attrs(self) -> dict[str, object]:

@@ -5,7 +5,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
-from tmi_xr._embed.modes import as_embedding
+from tmi_xr._embed.modes import as_embedding, is_whole
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._store import Location
 from tmi_xr._store.outputs import Kind, write_file
@@ -14,8 +14,8 @@ from tmi_xr._store.outputs import Kind, write_file
 def shares(embedding: xr.Dataset) -> Array:
     """Return each eigenvalue over the sum of all the positive ones, as PCoA does, or else NaN."""
     values, attrs = embedding["eigenvalue"].values, embedding.attrs
-    is_whole = np.isclose(np.linalg.norm(values), attrs.get("norm", np.nan), rtol=1e-12, atol=0)
-    inertia = attrs.get("inertia", values[values > 0].sum() if is_whole else np.nan)
+    whole = "norm" in attrs and is_whole(embedding)
+    inertia = attrs.get("inertia", values[values > 0].sum() if whole else np.nan)
     return values / (inertia or 1)
 
 

@@ -1,15 +1,17 @@
 """Embeddings from the distances of pairs: of all pairs, or of all points to some landmarks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.scheduler import compute, shared
 from tmi_xr._blocks.table import Block, gathered
-from tmi_xr._embed.divergences import Divergence, Features, other_zeros, support_of_first
+from tmi_xr._embed.divergences import Divergence, Features
 from tmi_xr._embed.eigen import worth_iterating
 from tmi_xr._embed.factored import need_memory
 from tmi_xr._embed.scaling import Bands, Modes, modes_of_features
@@ -19,7 +21,7 @@ from tmi_xr._samples.samples import Samples
 TILE_ROWS = 1024  # enough for BLAS to reach its speed, in 8 MB
 _HELD_CELLS = 2**25  # of the rows whose features are held while all others pass by
 _SMALL_CELLS = 2**18  # below this a task costs more than its block's features do
-_MOST_JOINED = 8  # blocks that are held together, of the 32 or more into which a table is cut
+_MOST_JOINED, _FEWEST_BLOCKS = 6, 32  # so that what is held takes about three times the table
 _SPARE_MODES = 20  # of the landmarks, in which the axes of all points are sought
 
 
@@ -38,12 +40,23 @@ def _infinite_distance(kind: str, first: object, second: object) -> InputError:
 
 
 def check_zeros(samples: Samples, reference: Samples) -> None:
-    """Refuse rows whose zeros are not those of the reference's first row."""
+    """Refuse rows whose zeros are not those of the reference's first row: their sKL is infinite."""
     if all(s.model is not None or s.reading.pseudocount for s in (samples, reference)):
         return
-    [support] = compute(reference.tasks(reference.blocks()[:1], support_of_first))
-    if (odd := samples.map(other_zeros, support)).any():
+    support = reference.take(np.arange(1)).map(_positive)[0]
+    if (odd := samples.map(_other_zeros, support)).any():
         raise _infinite_distance("skl", reference.labels[0], samples.labels[np.argmax(odd)])
+
+
+def _positive(rows: Rows, reading: Reading) -> Array:
+    return dense(rows) + reading.pseudocount > (0 if reading.form == "counts" else -np.inf)
+
+
+def _other_zeros(rows: Rows, reading: Reading, support: Array) -> Array:
+    if reading.pseudocount:
+        return np.full(rows.shape[0], not support.all())
+    positive = rows > 0 if reading.form == "counts" else _positive(rows, reading)
+    return (positive.sum(axis=1) != support.sum()) | (positive @ ~support)
 
 
 def tile(
@@ -62,54 +75,41 @@ def tile(
     return result if weights is None else result.T @ weights
 
 
-def _tiles(
-    anchors: Samples,
-    held: Block,
-    samples: Samples,
-    blocks: list[Block],
-    divergence: Divergence,
-    weights: Array | None = None,
-) -> list[Array]:
-    """Each call is a computation of its own, so that Dask never holds all blocks of the table."""
-    [features], own = anchors.tasks([held], divergence.features), shared(weights)
-    labels = ((anchors.labels[held.rows], samples.labels[block.rows]) for block in blocks)
-    pairs = zip(blocks, labels, strict=True)
-    return compute(
-        samples.tasks([b], tile, divergence, features, both, own)[0] for b, both in pairs
-    )
+def _bands(
+    anchors: Samples, samples: Samples, divergence: Divergence, weights: Array | None
+) -> Iterator[list[Array]]:
+    """Yield the tiles of each band of anchors. With no weights, they start at the diagonal.
+
+    Each band is a computation of its own, so that Dask never holds all blocks of the table. Those
+    are prepared anew for each band, so the bands are as tall as memory allows.
+    """
+    own, blocks = _blocks(anchors), _blocks(samples)
+    most_rows = min(TILE_ROWS, _HELD_CELLS // anchors.width, _MOST_JOINED * own[0].rows.stop)
+    for held in gathered(own, most_rows):
+        [features], tiles = anchors.tasks([held], divergence.features), []
+        part = shared(None if weights is None else weights[held.rows])
+        for block in blocks:
+            if weights is not None or block.rows.start >= held.rows.start:
+                labels = anchors.labels[held.rows], samples.labels[block.rows]
+                tiles += samples.tasks([block], tile, divergence, features, labels, part)
+        yield compute(tiles)
 
 
 def _blocks(samples: Samples) -> list[Block]:
     """A dense table's features are several times its size, so only a part of them fits."""
-    if samples.model is not None or samples.n_entries < len(samples) * samples.width / 4:
+    if samples.model is not None or samples.is_sparse:
         return samples.blocks(TILE_ROWS)
-    rows = max(1, len(samples) // (4 * _MOST_JOINED), _SMALL_CELLS // samples.width)
+    rows = max(1, len(samples) // _FEWEST_BLOCKS, _SMALL_CELLS // samples.width)
     return samples.blocks(min(rows, TILE_ROWS))
 
 
-def _held_blocks(samples: Samples, blocks: list[Block], most_rows: int) -> list[Block]:
-    """Return the blocks to hold in turn. All others are prepared anew for each, so few are best."""
-    fitting = min(_HELD_CELLS // samples.width, _MOST_JOINED * blocks[0].rows.stop)
-    return gathered(blocks, min(most_rows, fitting))
-
-
 def distance_bands(samples: Samples, divergence: Divergence) -> Bands:
-    blocks, bands = _blocks(samples), []
-    for held in _held_blocks(samples, blocks, TILE_ROWS):
-        rightwards = [other for other in blocks if other.rows.start >= held.rows.start]
-        bands.append(np.hstack(_tiles(samples, held, samples, rightwards, divergence)))
-        np.fill_diagonal(bands[-1], 0)
-    return Bands(bands)
+    return Bands([np.hstack(tiles) for tiles in _bands(samples, samples, divergence, None)])
 
 
 def place(samples: Samples, anchors: Samples, divergence: Divergence, projection: Array) -> Array:
     """Return D(samples, anchors)·projection."""
-    blocks, result = _blocks(samples), np.zeros((len(samples), projection.shape[1]))
-    for held in _held_blocks(anchors, _blocks(anchors), 2 * TILE_ROWS):
-        result += np.vstack(
-            _tiles(anchors, held, samples, blocks, divergence, projection[held.rows])
-        )
-    return result
+    return reduce(np.add, map(np.vstack, _bands(anchors, samples, divergence, projection)))
 
 
 def check_size(n_points: int, n_modes: int, fix: str, held: int = 0) -> None:

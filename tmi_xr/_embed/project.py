@@ -98,8 +98,10 @@ def _by_reference(
     if "anchor" in frame.indexes:
         samples = as_distributions(on_states(samples, old.cells, "embedding"))
         placed = _by_anchors(frame, samples, old, divergence)
-    elif origin == "model":
-        placed = _model_features(frame, samples, old) @ _projection(frame)
+    elif old.model is not None and samples.model is not None:
+        _check_reference(frame, manifold_checksum(old.model))
+        check_same_manifold(samples.model, old.model, "reference")
+        placed = factored.model_features(samples.model, samples.table.array) @ _projection(frame)
     else:
         cells = xr.Dataset(coords={dim: frame[dim].values for dim in old.cells.dims})
         samples = as_distributions(on_states(samples, cells, "embedding"))
@@ -123,14 +125,6 @@ def _by_anchors(frame: xr.Dataset, samples: Samples, old: Samples, divergence: D
     if divergence.kind == "skl":
         pairwise.check_zeros(samples, anchors)
     return pairwise.place(samples, anchors, divergence, _projection(frame)[order])
-
-
-def _model_features(frame: xr.Dataset, samples: Samples, old: Samples) -> Array:
-    assert samples.model is not None
-    assert old.model is not None
-    _check_reference(frame, manifold_checksum(old.model))
-    check_same_manifold(samples.model, old.model, "reference")
-    return factored.model_features(samples.model, samples.table.array)
 
 
 def _check_reference(frame: xr.Dataset, found: float) -> None:

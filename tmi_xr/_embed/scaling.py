@@ -1,6 +1,6 @@
 """Classical scaling of squared distances D: the modes of W = −½·JDJ, time-like ones too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,6 +34,8 @@ class Bands:
 
     def __init__(self, bands: Sequence[Array]) -> None:
         self.size = bands[0].shape[1]
+        for band in bands:
+            np.fill_diagonal(band, 0)
         self._bands = [(self.size - band.shape[1], band) for band in bands]
         self._row_means = self._times(np.ones((self.size, 1)))[:, 0] / self.size
 
@@ -49,38 +51,30 @@ class Bands:
         result = self._times(vectors - vectors.mean(axis=0))
         return (result - result.mean(axis=0)) / -2
 
-    def _centred_bands(self) -> Iterator[Array]:
-        means = self._row_means - self._row_means.mean() / 2
-        for start, band in self._bands:
-            yield (means[start : start + len(band), None] + means[start:] - band) / 2
-
-    def _upper(self, bands: Iterator[Array]) -> Array:
-        return np.vstack([np.pad(band, ((0, 0), (self.size - band.shape[1], 0))) for band in bands])
-
     def whole(self) -> Array:
-        upper = np.triu(self._upper(band for _, band in self._bands), 1)
+        upper = np.triu(np.vstack([np.pad(band, ((0, 0), (at, 0))) for at, band in self._bands]))
         return upper + upper.T
 
     def modes(self, n_modes: int) -> Modes:
-        if self.size <= DECOMPOSED_UP_TO or not eigen.worth_iterating(self.size, n_modes):
-            spectrum = eigen.dense_spectrum(self._upper(self._centred_bands()), n_modes)
+        means, n = self._row_means, self.size
+        if n <= DECOMPOSED_UP_TO or not eigen.worth_iterating(n, n_modes):
+            w = (means[:, None] + (means - means.mean()) - self.whole()) / 2
+            spectrum = eigen.dense_spectrum(w, n_modes)
         else:
-            values, vectors = eigen.leading_modes(self._centred_times, self.size, n_modes)
-            squares = (
-                2 * np.vdot(w, w) - np.sum(w[:, : len(w)] ** 2) for w in self._centred_bands()
-            )
-            rest, trace = max(0.0, sum(squares) - values @ values), self._row_means.sum() / 2
-            negative = eigen.estimated_negative_sum(self._centred_times, self.size)
-            spectrum = Spectrum(values, vectors, rest, trace + negative)
+            values, vectors = eigen.leading_modes(self._centred_times, n, n_modes)
+            squares = sum(2 * np.vdot(d, d) - np.sum(d[:, : len(d)] ** 2) for _, d in self._bands)
+            of_w = (squares - 2 * n * means @ means + means.sum() ** 2) / 4
+            inertia = means.sum() / 2 + eigen.estimated_negative_sum(self._centred_times, n)
+            spectrum = Spectrum(values, vectors, max(0.0, of_w - values @ values), inertia)
         # Centred distances are b = −½·J(D − row means).
         projection = (spectrum.duals - spectrum.duals.mean(axis=0)) / -2
         return Modes(
             spectrum.vectors * np.sqrt(np.abs(spectrum.values)),
             spectrum,
             projection,
-            -self._row_means @ projection,
-            np.arange(self.size),
-            self.whole() if self.size <= KEPT_UP_TO else None,
+            -means @ projection,
+            np.arange(n),
+            self.whole() if n <= KEPT_UP_TO else None,
             {"reference_check": checksum(self._bands[0][1][0])},
         )
 

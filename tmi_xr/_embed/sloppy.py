@@ -1,11 +1,14 @@
 """The stiff and sloppy directions of a least-squares model."""
 
+from collections.abc import Hashable
+
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import fixed_signs
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._schema.factors import as_factor
 from tmi_xr._schema.names import coords_over
 
 
@@ -32,20 +35,12 @@ def sloppy_spectrum(jacobian: ArrayLike) -> xr.Dataset:
     >>> tmi_xr.sloppy_spectrum([[3.0, 0.0], [0.0, 0.01], [4.0, 0.0]])["singular_value"].values
     array([5.  , 0.01])
     """
-    if np.ndim(jacobian) != 2 or not np.size(jacobian):
-        raise InputError(
-            "The Jacobian must be 2-D, over (predictions, parameters), but its shape is "
-            f"{np.shape(jacobian)}. Use .reshape."
-        )
-    if not isinstance(jacobian, xr.DataArray):
-        jacobian = xr.DataArray(jacobian, dims=("prediction", "parameter"))
-    for name in ("component", "parameter"):
-        if name in jacobian.dims:
-            jacobian = jacobian.transpose(..., name)
-    predictions, parameters = jacobian.dims
-    if jacobian.dtype.kind not in "biuf":
-        raise InputError(f"The Jacobian must hold real numbers, not {jacobian.dtype}.")
-    values = jacobian.values.astype(np.float64)
+    dims: list[Hashable] = ["prediction", "parameter"]
+    if isinstance(jacobian, xr.DataArray) and jacobian.ndim == 2:
+        dims = sorted(jacobian.dims, key=lambda dim: (dim == "parameter", dim == "component"))
+    predictions, parameters = dims
+    jacobian = as_factor(jacobian, "The Jacobian", (predictions, parameters))
+    values = jacobian.values
     if (bad := ~np.isfinite(values).all(axis=0)).any():
         raise InputError(
             f"The Jacobian has NaN or infinite values for the parameters "

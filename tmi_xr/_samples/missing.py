@@ -1,15 +1,15 @@
 """The `missing=` argument, and a table that reads 0 in the cells that it names."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._arrays import Rows
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.scheduler import compute, task
-from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
+from tmi_xr._blocks.table import Block, Table, compact
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
 from tmi_xr._schema.data import as_data
@@ -17,7 +17,7 @@ from tmi_xr._schema.values import values_of
 
 
 class WithGaps(Table):
-    def __init__(self, array: Any, missing: Missing) -> None:
+    def __init__(self, array: Rows, missing: Missing) -> None:
         super().__init__(array)
         self._missing = missing
 
@@ -29,13 +29,10 @@ class WithGaps(Table):
 
 
 def _cleared(rows: Rows, missing: Missing) -> Rows:
-    rows = missing.removed_from(rows)
-    if sparse.issparse(rows) or np.count_nonzero(rows) >= SPARSE_BELOW * rows.size:
-        return rows
-    return sparse.csr_array(rows)
+    return compact(missing.removed_from(rows))
 
 
-def missing_in(data: xr.DataArray, missing: Any) -> Missing | None:
+def missing_in(data: xr.DataArray, missing: object) -> Missing | None:
     """Return the cells of a table, as `as_data` gave it, that the argument names."""
     if isinstance(missing, str) and missing == "nan":
         found = _gathered(data, _not_numbers)
@@ -43,7 +40,7 @@ def missing_in(data: xr.DataArray, missing: Any) -> Missing | None:
     return missing_of(missing, data.indexes["sample"], data.indexes["state"])
 
 
-def missing_of(missing: Any, samples: pd.Index, states: pd.Index) -> Missing | None:
+def missing_of(missing: object, samples: pd.Index, states: pd.Index) -> Missing | None:
     """Match a mask to these labels. It may have more of them."""
     if missing is None:
         return None
@@ -59,17 +56,13 @@ def missing_of(missing: Any, samples: pd.Index, states: pd.Index) -> Missing | N
             f"missing must be True where a cell is missing, but it holds {missing.dtype}. Compare "
             "it with a number, as in missing=mask > 0, or pass missing='nan'."
         )
-    places = [
-        _places(missing, dim, labels) for dim, labels in (("sample", samples), ("state", states))
-    ]
+    rows, columns = _places(missing, "sample", samples), _places(missing, "state", states)
     found = _gathered(as_data(missing), Missing.of)
-    found = Missing(
-        found.patterns[:, places[1]].sorted_indices(), found.of_rows[places[0]]
-    ).compact()
+    found = Missing(found.patterns[:, columns].sorted_indices(), found.of_rows[rows]).compact()
     return found if found.patterns.nnz else None
 
 
-def _places(mask: xr.DataArray, dim: str, labels: pd.Index) -> Any:
+def _places(mask: xr.DataArray, dim: str, labels: pd.Index) -> Array:
     if dim not in mask.coords and mask.sizes[dim] == len(labels):
         return np.arange(len(labels))
     places = as_data(mask).indexes[dim].get_indexer(labels)
@@ -81,7 +74,7 @@ def _places(mask: xr.DataArray, dim: str, labels: pd.Index) -> Any:
     return places
 
 
-def _gathered(data: xr.DataArray, find: Any) -> Missing:
+def _gathered(data: xr.DataArray, find: Callable[[Rows], Missing]) -> Missing:
     return Missing.joined(
         compute(task(find, block.data) for block in Table(values_of(data)).blocks())
     )

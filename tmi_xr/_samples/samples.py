@@ -13,7 +13,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._arrays.survey import Survey, join_surveys, survey_rows
 from tmi_xr._blocks.scheduler import compute, shared, task, tree
-from tmi_xr._blocks.table import Block, Table, gathered, picked
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, gathered, picked
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._model import Family
 from tmi_xr._model.missing import Missing
@@ -23,7 +23,7 @@ from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 from tmi_xr._schema.values import values_of
 
-_DENSE_CELLS = 2**22
+_DENSE_CELLS = 2**22  # 32 MB, so that every thread can hold a few blocks
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class Samples:
     @property
     def n_entries(self) -> int:
         return int(self.survey.n_positive.sum())
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(self.survey) and self.n_entries < SPARSE_BELOW * len(self) * self.width
 
     @property
     def totals(self) -> Array:

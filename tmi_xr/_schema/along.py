@@ -1,13 +1,13 @@
 """Arguments that name a coord, or are one."""
 
-from typing import Any
-
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 
 
-def values_along(obj: xr.Dataset | xr.DataArray, what: Any, dim: str, argument: str) -> Any:
+def values_along(
+    obj: xr.Dataset | xr.DataArray, what: object, dim: str, argument: str
+) -> xr.DataArray:
     """Return the DataArray along `dim` that an argument names or is, matched by label."""
     if isinstance(what, xr.DataArray):
         if what.dims != (dim,):

@@ -3,32 +3,31 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
 from tmi_xr._errors import InputError, name_some
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
     return int(value)
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}.")
     return float(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {name_some(choices, 20)}, not {value!r}.")
     return value
 
 
-def seed_of(rng: Any, below: int = 2**63) -> int:
+def seed_of(rng: int | np.random.Generator | None, below: int = 2**63) -> int:
     try:
         return int(np.random.default_rng(rng).integers(below))
     except (TypeError, ValueError) as error:
@@ -37,7 +36,7 @@ def seed_of(rng: Any, below: int = 2**63) -> int:
         ) from error
 
 
-def check_fraction(fraction: Any) -> None:
+def check_fraction(fraction: object) -> None:
     if not 0 < non_negative("fraction", fraction) < 1:
         raise InputError(
             f"fraction is the share that is kept for training, and must lie between 0 and 1, "

@@ -1,9 +1,10 @@
 """Models made of known factors."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._errors import InputError
 from tmi_xr._model import FAMILIES
@@ -13,7 +14,7 @@ from tmi_xr._schema.model import Model, finite
 from tmi_xr._schema.names import FORMAT, coords_over, variable
 
 
-def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.Dataset:
+def make_model(intensive: ArrayLike, extensive: ArrayLike, *, family: str = "gibbs") -> xr.Dataset:
     """Make a model from known factors, which are kept as given.
 
     Parameters
@@ -43,21 +44,14 @@ def make_model(intensive: Any, extensive: Any, *, family: str = "gibbs") -> xr.D
     if "component" in lam.indexes and "component" not in y.indexes:
         y = y.assign_coords(component=lam["component"].values)
     y = with_labels(with_labels(y, "component"), "state")
-    manifold = xr.Dataset(
-        {
-            "extensive": variable(
-                "extensive", ("component", "state"), y.data, tmi_format=FORMAT, tmi_family=family
-            )
-        },
-        coords_over(y, "component", "state"),
-    )
-    model = Model(
-        manifold, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), FAMILIES[family]
-    )
+    attrs = {"tmi_format": FORMAT, "tmi_family": family}
+    stored = variable("extensive", ("component", "state"), y.data, **attrs)
+    ds = xr.Dataset({"extensive": stored}, coords_over(y, "component", "state"))
+    model = Model(ds, lam, finite(y, "extensive holds"), np.zeros(y.shape[1]), FAMILIES[family])
     return model.at(model.points(with_labels(lam, "sample")))
 
 
-def as_factor(values: Any, name: str, dims: tuple[str, str]) -> xr.DataArray:
+def as_factor(values: ArrayLike, name: str, dims: tuple[Hashable, Hashable]) -> xr.DataArray:
     if isinstance(values, xr.DataArray):
         if set(values.dims) != set(dims):
             raise InputError(
