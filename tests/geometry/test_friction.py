@@ -144,8 +144,8 @@ def test_poisson_has_no_friction():
 
 
 def test_a_graph_that_would_fill_in_is_refused():
-    d = 30_000
-    links = sparse.random_array((d, d), density=8 / d, rng=0) + sparse.eye_array(d, k=1)
+    d = 100_000
+    links = sparse.random_array((d, d), density=4 / d, rng=0) + sparse.eye_array(d, k=1)
     with pytest.raises(InputError, match="too interconnected"):
         tmi_xr.make_model([[0.0]], np.ones((1, d))).tmi.metric(
             dynamics=Dynamics(graph=links + links.T)
