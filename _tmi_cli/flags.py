@@ -29,6 +29,10 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def positive_or_auto(text: str) -> int | str:
+    return text if text == "auto" else positive(text)
+
+
 def number_or_auto(text: str) -> float | str:
     return text if text == "auto" else float(text)
 

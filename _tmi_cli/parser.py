@@ -12,7 +12,7 @@ _EXAMPLES = """\
 a study from start to finish:
   tmi info table.biom
   tmi select table.biom -k 2 5 10 20
-  tmi fit table.biom --metadata samples.tsv -k 10 -o model.zarr
+  tmi fit table.biom --metadata samples.tsv -o model.zarr
   tmi permanova model.zarr --by diet --groups subject
   tmi export model.zarr -o tables
   tmi report model.zarr -o report.html
@@ -100,10 +100,13 @@ def _fitting(add: Flags) -> None:
     model = add.group("the model")
     model("--family gibbs|poisson", "fit a sample's proportions, or its values (default: gibbs)")
     model("--weights RULE", "total, equal or a metadata column (default: total)")
-    model("--ridge X", "penalty on both factors (default: auto)", flags.number_or_auto)
+    model("--ridge X", "penalty on both factors (default: auto, learned)", flags.number_or_auto)
     model("--pseudocount X", "added to every cell (default: 0)")
-    model("--dispersion X", "φ of overdispersed counts, or auto (default: 0)", flags.number_or_auto)
-    model("--baseline", "fit the mean profile apart from the components")
+    model("--dispersion X", "φ of overdispersed counts (default: auto)", flags.number_or_auto)
+    model("--baseline", "fit the mean profile apart from the components (the default)")
+    model(
+        "--no-baseline", "spend a component on it, as the paper does", dest="baseline", const=False
+    )
     model("--covariates NAME ...", "metadata columns, such as a batch, to keep out of the fit")
     model("--missing FILE", _MISSING)
     model("--smoothness X", "pulls neighbouring states together")
@@ -168,14 +171,14 @@ def _reading_and_fitting(command: _Command) -> None:
     add = command("select INPUT -k K [K ...]", "print held-out perplexities of several K", example)
     add("-k --n-components K ...", "values or ranges to try", flags.sizes, required=True)
     add("--fraction X", "share to train on (default: 0.8)")
-    add("--holdout counts|cells", "cells suit overdispersed counts, and shares (default: counts)")
+    add("--holdout cells|counts", "what is hidden from the fits (default: cells)")
     add("--groups NAME", "a column, such as the subject, some of whose values are held out")
     _output(add)
     _fitting(add)
 
-    example = "table.biom --metadata samples.tsv --covariates batch -k 10 -o model.zarr"
-    add = command("fit INPUT -k K -o STORE", "fit a model to a table", example)
-    add("-k --n-components K", "how many components", flags.positive, required=True)
+    example = "table.biom --metadata samples.tsv --covariates batch -o model.zarr"
+    add = command("fit INPUT -o STORE", "fit a model to a table", example)
+    add("-k --n-components K", "how many components (default: auto)", flags.positive_or_auto)
     _output(add, "where the model goes", required=True)
     _fitting(add)
 

@@ -13,7 +13,7 @@ from tmi_xr import InputError
 @pytest.fixture(scope="module")
 def halves():
     train, held_out = planted()[0].tmi.split(0.8)
-    return train, held_out, train.tmi.fit(3)
+    return train, held_out, train.tmi.fit(3, dispersion=0)
 
 
 def literal(counts, q):
@@ -57,20 +57,27 @@ def test_a_mixture_of_own_and_new_samples_is_never_silent(halves):
     xr.testing.assert_allclose(own, model.tmi.score(held_out.isel(sample=slice(2, None))))
 
 
-def test_other_samples_with_the_same_positions_are_noticed():
-    counts = planted(n=100)[0]["observed"].values
-    model, other = tmi_xr.from_table(counts[:60]).tmi.fit(3), tmi_xr.from_table(counts[60:])
-    for table in (other, other.isel(sample=[0])):
-        with pytest.warns(UserWarning, match="new samples, pass refit=True"):
-            model.tmi.score(table)
-    model.tmi.score(tmi_xr.from_table(counts[:2]))  # the same samples: a warning would fail
-    assert model.tmi.score(other, refit=True)["deviance_explained"] > 0.9
+def test_positions_are_not_identities():
+    counts = planted(n=120)[0]["observed"].values
+    own, as_many = tmi_xr.from_table(counts[:60]), tmi_xr.from_table(counts[60:])
+    model = own.tmi.fit(2)
+    assert not model.tmi.score(own)["refitted"].any()
+    for rows in counts[60:100], counts[60:61], counts[::-1]:
+        other = tmi_xr.from_table(rows)
+        xr.testing.assert_identical(model.tmi.score(other), model.tmi.score(other, refit=True))
+    with pytest.raises(InputError, match=r"positions.*refit=True.*refit=False"):
+        model.tmi.score(as_many)
+    train, held_out = own.tmi.split(0.8)
+    model = train.tmi.fit(2)
+    assert not model.tmi.score(held_out.isel(sample=slice(9)))["refitted"].any()
+    with pytest.raises(InputError, match="positions"):
+        model.tmi.score(as_many.tmi.split(0.8)[1])
 
 
 def test_overfitting_is_not_taken_for_other_samples():
     noise = tmi_xr.from_table(planted(strength=0)[0]["observed"].values)
     train, held_out = noise.tmi.split(0.5)
-    assert train.tmi.fit(10, tol=1e-4).tmi.score(held_out)["deviance_explained"] < -0.05
+    assert train.tmi.fit(10, ridge=3, tol=1e-4).tmi.score(held_out)["deviance_explained"] < -0.05
 
 
 @pytest.mark.parametrize("family", ["gibbs", "poisson"])
@@ -96,7 +103,7 @@ def test_a_path_scores_samples_as_its_model_does():
 
 def test_poisson_rates_shrink_to_the_held_out_share(halves):
     train, held_out, _ = halves
-    model = train.tmi.fit(3, family="poisson", baseline=True)
+    model = train.tmi.fit(3, family="poisson", dispersion=0)
     found, counts = model.tmi.score(held_out), held_out["observed"].values
     assert found.attrs["rate_scale"] == pytest.approx(0.25, rel=0.03)
     rates = found.attrs["rate_scale"] * model.tmi.reconstruct().values

@@ -37,7 +37,7 @@ def test_intervals_cover_after_a_whole_fit():
 
 
 def test_each_sample_has_its_own_covariates_and_the_ridge():
-    model = with_batches(n=45)[0].tmi.fit(2, covariates=["batch", "age"], ridge=50)
+    model = with_batches(n=45)[0].tmi.fit(2, covariates=["batch", "age"], ridge=50, dispersion=0)
     y, found = model["extensive"].values, model.tmi.standard_error()
     for q, error in zip(model.tmi.reconstruct().values, found.values, strict=True):
         information = 5000 * np.cov(y, aweights=q, ddof=0) + 50 * np.eye(2)
@@ -53,7 +53,7 @@ def test_proportions_need_their_depth(total):
     model = shares.tmi.fit(3, ridge=3 * total / 2000)
     with pytest.raises(InputError, match=r"not counts.*depth="):
         model.tmi.standard_error()
-    expected = labelled(counts).tmi.fit(3).tmi.standard_error()
+    expected = labelled(counts).tmi.fit(3, ridge=3, dispersion=0).tmi.standard_error()
     for depth in (2000, "reads", shares["reads"][::-1]):
         np.testing.assert_allclose(model.tmi.standard_error(depth=depth), expected, rtol=1e-2)
     with pytest.raises(InputError, match="missing or not positive for 's0'"):

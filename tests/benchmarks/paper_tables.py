@@ -14,6 +14,7 @@ import tmi_xr
 from tests.benchmarks.common import DATA, kl_nmf, kl_per_sample, log_model, log_product, nips_table
 
 SIZES = (1, 2, 3, 4, 5, 10, 20, 40)
+PAPER = {"baseline": False, "dispersion": 0}
 TABLE_ONE = {
     "MNIST": ("0.89", "0.78", "0.68", "0.59", "0.53", "0.34", "0.17", "0.07"),
     "Microbiome": ("0.29", "0.18", "0.14", "0.11", "0.09", "0.05", "0.02", "0.01"),
@@ -38,7 +39,7 @@ def highest_allowed(printed):
 
 def tmi_kl(table, pseudocount, size):
     data = tmi_xr.from_table(table)
-    model = data.tmi.fit(size, weights="equal", ridge=1e-5, pseudocount=pseudocount)
+    model = data.tmi.fit(size, **PAPER, weights="equal", ridge=1e-5, pseudocount=pseudocount)
     return kl_per_sample(table + pseudocount, log_model(model)).mean()
 
 
@@ -66,7 +67,7 @@ def digits():
 
 def tmi_accuracy(size):
     train, test, labels = digits()
-    model = tmi_xr.from_table(train).tmi.fit(size)
+    model = tmi_xr.from_table(train).tmi.fit(size, **PAPER, ridge=3)
     placed = model.tmi.transform(tmi_xr.from_table(test))
     return accuracy(model["intensive"].values, placed["intensive"].values, labels)
 

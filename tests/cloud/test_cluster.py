@@ -28,11 +28,11 @@ def test_a_fit_runs_from_and_to_a_bucket(bucket, tmp_path, monkeypatch):
     bucket.files.pipe(source, frame.to_csv().encode())
     one_pass, passes = Problem.one_pass, []
 
-    def interrupted_once(self, state):
+    def interrupted_once(self, state, **options):
         passes.append(len(state.losses))
         if len(passes) == 2:
             raise KeyboardInterrupt
-        return one_pass(self, state)
+        return one_pass(self, state, **options)
 
     def hide(folder):
         def refuse(event, args):

@@ -33,7 +33,7 @@ def test_it_is_the_accessors_fit(options):
     model, estimator = TABLE.tmi.fit(3, rng=5, **options), TMI(3, random_state=5, **options)
     found = estimator.fit_transform(sparse.coo_matrix(COUNTS))
     np.testing.assert_allclose(found, model["intensive"], atol=1e-3)
-    assert estimator.model_.attrs["dispersion"] == options.get("dispersion", 0)
+    assert estimator.model_.attrs["dispersion"] == pytest.approx(model.dispersion, rel=1e-3)
     np.testing.assert_allclose(estimator.components_, -model["extensive"], atol=1e-3)
     np.testing.assert_allclose(estimator.inverse_transform(found), model.tmi.reconstruct(), 1e-2)
 
@@ -47,7 +47,8 @@ def test_empty_rows_keep_their_place_and_a_small_table_its_width():
     np.testing.assert_allclose(estimator.transform(rows), found, atol=1e-3)
     np.testing.assert_array_equal(estimator.transform(rows[1:2]), found[1:2])
     np.testing.assert_allclose(
-        estimator.inverse_transform(found), softmax(found @ estimator.components_, axis=1)
+        estimator.inverse_transform(found),
+        softmax(found @ estimator.components_ + estimator.intercept_, axis=1),
     )
     for call, message in [(TMI(1).fit, "nothing to fit"), (estimator.score, "too few counts")]:
         with pytest.raises(InputError, match=message):
@@ -62,7 +63,7 @@ def test_a_search_finds_the_planted_size():
 
 
 def test_shares_are_scored_whole():
-    estimator, shares = TMI(3).fit(COUNTS), COUNTS / 7
+    estimator, shares = TMI(3, dispersion=0).fit(COUNTS), COUNTS / 7
     q = estimator.inverse_transform(estimator.transform(shares))
     assert estimator.score(shares) == pytest.approx(np.sum(shares * np.log(q)) / shares.sum())
 

@@ -39,3 +39,8 @@ def factors(model):
 
 def fitted(model):
     return model.tmi.reconstruct().values
+
+
+def ridged(data, size, **options):
+    """Fit the model whose objective `tests.reference.objective` spells out."""
+    return data.tmi.fit(size, **{"baseline": False, "dispersion": 0, "ridge": 3} | options)

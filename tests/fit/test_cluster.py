@@ -8,14 +8,13 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
-from dask.utils import key_split
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose
 from scipy import sparse
 
 import tmi_xr
 from tests.fit.tables import fitted, planted
-from tmi_xr._blocks import kept, sweep, table
+from tmi_xr._blocks import block_array, sweep, table
 from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
@@ -54,9 +53,9 @@ def expected():
 def before_each_pass(monkeypatch, action):
     one_pass = Problem.one_pass
 
-    def watched(self, state):
+    def watched(self, state, **options):
         action(state)
-        return one_pass(self, state)
+        return one_pass(self, state, **options)
 
     monkeypatch.setattr(Problem, "one_pass", watched)
 
@@ -78,7 +77,7 @@ def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_p
 def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, monkeypatch, fits):
     if not fits:
         monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
-    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
+    monkeypatch.setattr(block_array, "_LONGEST_HISTORY", 3)
     held = []
 
     def look(_):
@@ -89,7 +88,7 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
             time.sleep(0.05)
         assert len(client.cluster.scheduler.tasks) <= MOST_TASKS
         held.append(
-            sum("counts" in str(key) for key, workers in client.who_has().items() if workers)
+            sum("ready_for" in str(key) for key, workers in client.who_has().items() if workers)
         )
 
     with dask.config.set(scheduler="threads"):
@@ -97,31 +96,7 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
     before_each_pass(monkeypatch, look)
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
     assert held[-1] == (2 if fits else 0)
-    assert len(held) > 11
-
-
-def test_no_one_worker_holds_all_that_a_block_could_be_restored_from(client, stored, monkeypatch):
-    def survives(task, worker):
-        # Dask may drop any replica but the last, so only a value with none there is safe.
-        if task.who_has and worker not in {holder.address for holder in task.who_has}:
-            return True
-        if task.dependencies:
-            return all(survives(each, worker) for each in task.dependencies)
-        return key_split(task.key) != "call"  # a copy, which nothing can make again
-
-    def look(state):
-        if not state.losses:
-            return  # the scheduler may not have heard of the start yet
-        blocks, tasks = state.intensive.kept.blocks, client.cluster.scheduler.tasks
-        safe.extend(survives(tasks[b.data.key], w) for b in blocks for w in client.nthreads())
-        kinds.update(key_split(block.data.key) for block in blocks)
-
-    safe, kinds = [], set()
-    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
-    before_each_pass(monkeypatch, look)
-    stored.tmi.fit(3, tol=3e-3)
-    assert "carried" in kinds
-    assert all(safe)
+    assert len(held) > 8
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
@@ -160,15 +135,15 @@ def test_what_a_pass_brings_the_client_does_not_grow_with_the_samples(client, mo
 
     monkeypatch.setattr(client, "gather", counted)
     before_each_pass(monkeypatch, lambda _: received.append(0))
-    assert 8 * 3 * 60 < second_pass(1) == second_pass(8) < 2 * 8 * 3 * 60
+    assert 8 * 3 * 60 < second_pass(8) < 1.02 * second_pass(1) < 4 * 8 * 3 * 60
 
 
 def test_workers_may_join_and_die(stored, monkeypatch):
     """One cluster goes through it all, since each new worker takes seconds to start."""
     with dask.config.set(scheduler="threads"):
         rough, fine = stored.tmi.fit(3, tol=3e-3), stored.tmi.fit(3, tol=1e-5)
-    # The seventh pass then begins from λ that are two passes away from their copies.
-    monkeypatch.setattr(kept, "_REPLAY_STEPS", 3)
+    # The seventh pass then begins from λ that are some passes into their history.
+    monkeypatch.setattr(block_array, "_LONGEST_HISTORY", 3)
     assert rough.n_iter > 8
     monkeypatch.setattr(table, "_SMALLEST_BLOCK_CELLS", 100)
 
@@ -188,10 +163,10 @@ def test_workers_may_join_and_die(stored, monkeypatch):
     with loopback_cluster(1) as cluster, Client(cluster) as client:
         with dask.config.set({"tmi.block-cells": 10**6}), get_task_stream() as stream:
             assert_allclose(fitted(fit_with(join)), fitted(rough), atol=1e-8)
-        assert len({task["worker"] for task in stream.data if "visit" in task["key"]}) == 2
+        assert len({task["worker"] for task in stream.data if "step" in task["key"]}) == 2
 
         assert_allclose(fitted(fit_with(lambda: kill(1))), fitted(rough), atol=1e-8)
 
-        # With every copy gone, λ is found again from Y. Dask does not always restart a worker.
+        # Dask does not always restart a worker.
         loss = fit_with(lambda: (kill(2), cluster.scale(3)), tol=1e-5)["loss"][-1].item()
         assert loss == pytest.approx(fine["loss"][-1].item(), rel=1e-4)

@@ -5,14 +5,12 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.linalg import subspace_angles
 from scipy.optimize import minimize
-from scipy.special import rel_entr
 
 import tmi_xr
-from tests.fit.tables import factors, fitted, labelled, planted
+from tests.fit.tables import factors, fitted, labelled, planted, ridged
 from tests.reference import objective as literal
-from tmi_xr._fit import start
-from tmi_xr._passes import plan
-from tmi_xr._passes.extensive import StateProblem
+from tmi_xr._fit import plan, start
+from tmi_xr._passes.extensive import StateSolver
 
 COUNTS = planted()[0]
 FAMILIES = ["gibbs", "poisson"]
@@ -26,7 +24,7 @@ def weight_of(table, family):
 @pytest.mark.parametrize("shape", [(40, 25), (400, 300)], ids=["float64", "float32"])
 def test_the_records_are_those_of_the_returned_factors(family, shape):
     table = planted(*shape)[0]
-    model = labelled(table).tmi.fit(3, family=family)
+    model = labelled(table).pipe(ridged, 3, family=family)
     expected = literal.objective(table, weight_of(table, family), 3, *factors(model), family)
     assert_allclose(model["loss"][-1], expected, rtol=1e-5)
     kl = literal.divergences(table, *factors(model), family)
@@ -45,14 +43,14 @@ def test_a_general_optimiser_finds_nothing_lower(family):
         parts = flat[:16].reshape(8, 2), flat[16:].reshape(2, 6)
         return literal.objective(table, weight_of(table, family), 3, *parts, family)
 
-    model = labelled(table).tmi.fit(2, family=family, tol=1e-12)
+    model = labelled(table).pipe(ridged, 2, family=family, tol=1e-12)
     starts = 0.3 * np.random.default_rng(0).normal(size=28), np.append(*factors(model))
     assert_allclose(model["loss"][-1], min(minimize(objective, x).fun for x in starts), rtol=1e-7)
 
 
 def test_the_papers_cost_ends_at_equations_7_and_8():
     x = (COUNTS + 1) / (COUNTS + 1).sum(axis=1, keepdims=True)
-    model = labelled(x).tmi.fit(3, weights="equal", ridge=0, tol=1e-13)
+    model = labelled(x).pipe(ridged, 3, weights="equal", ridge=0, tol=1e-13)
     (intensive, extensive), residual = factors(model), x - fitted(model)
     assert_allclose(residual @ extensive.T, 0, atol=1e-9)
     assert_allclose(intensive.T @ residual, 0, atol=1e-5)
@@ -62,11 +60,11 @@ def test_the_papers_cost_ends_at_equations_7_and_8():
 @pytest.mark.parametrize("guess", ["plain", "soft"])
 def test_an_exponential_family_is_recovered_exactly(shape, guess, monkeypatch):
     if guess == "soft":  # the start from ln x is the answer already, and leaves the solver no work
-        monkeypatch.setattr(start, "_plain_guess", start._soft_guess)
+        monkeypatch.setattr(start, "_guess", start._soft_guess)
     rng = np.random.default_rng(3)
     truth = 1.5 * rng.normal(size=(2, shape[1]))
     q = literal.model(rng.normal(size=(shape[0], 2)), truth)
-    model = labelled(q).tmi.fit(2, ridge=0)
+    model = labelled(q).pipe(ridged, 2, ridge=0)
     assert (model["loss"][0] > 1e-3) == (guess == "soft")
     truth -= truth.mean(axis=1, keepdims=True)
     assert subspace_angles(model["extensive"].values.T, truth.T).max() < 1e-5
@@ -75,14 +73,14 @@ def test_an_exponential_family_is_recovered_exactly(shape, guess, monkeypatch):
 
 def test_confident_predictions_are_fitted_in_few_passes():
     table = planted(500, 10, 4, depth=5000, strength=3)[0]
-    model = labelled(table).tmi.fit(4, max_iter=250)
+    model = labelled(table).pipe(ridged, 4, max_iter=250)
     assert_allclose(model["kl"], literal.divergences(table, *factors(model)), atol=1e-9)
     assert model["kl"].mean() < 1e-3
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_gauge(family):
-    intensive, extensive = factors(labelled(COUNTS).tmi.fit(4, family=family))
+    intensive, extensive = factors(labelled(COUNTS).pipe(ridged, 4, family=family))
     singular = np.linalg.svd(intensive @ extensive, compute_uv=False)[:4]
     assert_allclose(intensive.T @ intensive, np.diag(singular), atol=1e-9)
     assert_allclose(extensive @ extensive.T, np.diag(singular), atol=1e-9)
@@ -95,11 +93,10 @@ def test_the_gauge(family):
 @pytest.mark.parametrize("pseudocount", [1, 0.3])
 def test_a_pseudocount_is_added_to_every_cell(family, pseudocount):
     options = {"family": family, "tol": 1e-12}
-    ours = tmi_xr.from_table(sparse.csr_array(COUNTS)).tmi.fit(
-        3, pseudocount=pseudocount, **options
+    ours = tmi_xr.from_table(sparse.csr_array(COUNTS)).pipe(
+        ridged, 3, pseudocount=pseudocount, **options
     )
-    plain = tmi_xr.from_table(COUNTS + pseudocount).tmi.fit(3, **options)
-    assert_allclose(ours.ridge, plain.ridge)
+    plain = tmi_xr.from_table(COUNTS + pseudocount).pipe(ridged, 3, **options)
     assert_allclose(fitted(ours), fitted(plain), rtol=1e-3)
 
 
@@ -108,26 +105,17 @@ def test_weights_by_rule_name_or_array():
     data = labelled(COUNTS).assign_coords(trust=("sample", weight))
     forms = ["trust", data["trust"][::-1], xr.DataArray(weight, dims="sample")]
     for form, expected in [*((form, weight) for form in forms), ("equal", np.ones(len(COUNTS)))]:
-        model = data.tmi.fit(3, weights=form)
-        ridge = 3 * expected.mean() / COUNTS.sum(axis=1).mean()
-        found = literal.objective(COUNTS, expected, ridge, *factors(model))
+        model = data.pipe(ridged, 3, weights=form, ridge=0.1)
+        found = literal.objective(COUNTS, expected, 0.1, *factors(model))
         assert_allclose(model["loss"][-1], found, rtol=1e-6)
-
-
-def test_the_automatic_ridge_of_fractions():
-    x = COUNTS / COUNTS.sum(axis=1, keepdims=True)
-    assert_allclose(labelled(x).tmi.fit(2, tol=1e-3).ridge, 3e-4)
-    x[:, 0] = 1e-7
-    depth = np.median(x.sum(axis=1) / 1e-7)
-    assert_allclose(labelled(x).tmi.fit(2, tol=1e-3).ridge, 3 * x.sum(axis=1).mean() / depth)
 
 
 @pytest.mark.parametrize("scale", [1e-40, 1e40])
 def test_the_tables_unit_is_no_matter(scale):
     table = planted(300, 250)[0] + 0.5
     options = {"ridge": 0, "tol": 1e-5}
-    scaled = labelled(table * scale).tmi.fit(3, **options)
-    assert_allclose(fitted(scaled), fitted(labelled(table).tmi.fit(3, **options)), atol=1e-3)
+    scaled = labelled(table * scale).pipe(ridged, 3, **options)
+    assert_allclose(fitted(scaled), fitted(labelled(table).pipe(ridged, 3, **options)), atol=1e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -154,11 +142,13 @@ def test_states_that_are_zero_everywhere(family, ridge):
 )
 def test_degenerate_tables(table, size, ridge, family):
     size += family == "poisson" and len(table) > size and table.shape[1] == size + 1
-    model = labelled(table).tmi.fit(size, ridge=ridge, family=family)
+    model = labelled(table).pipe(ridged, size, ridge=ridge, family=family)
     expected = table / table.sum(axis=1, keepdims=True)
     scale = table.sum(axis=1, keepdims=True) if family == "poisson" else 1
     assert_allclose(fitted(model) / scale, expected, atol=0.02)
-    assert (np.diff(model["loss"]) <= 0).all()
+    assert ridge == "auto" or (np.diff(model["loss"]) <= 0).all()
+    if ridge == "auto":
+        assert np.isfinite(fitted(labelled(table).tmi.fit(family=family))).all()
 
 
 def test_empty_samples_are_named_and_left_out():
@@ -174,16 +164,16 @@ def test_empty_samples_are_named_and_left_out():
 @pytest.mark.parametrize("max_iter", [1, 2, 4])
 def test_stopping_early_says_why(max_iter):
     with pytest.warns(tmi_xr.ConvergenceWarning, match="max_iter"):
-        model = labelled(COUNTS).tmi.fit(3, max_iter=max_iter)
+        model = labelled(COUNTS).pipe(ridged, 3, max_iter=max_iter)
     assert (model.converged, model.stop_reason, model.n_iter) == (0, "max_iter", max_iter)
 
 
 @pytest.mark.parametrize("shape", [(40, 25), (300, 240)], ids=["float64", "float32 first"])
 def test_steps_that_only_climb_end_as_stalled_at_the_best_point(shape, monkeypatch):
-    table, step = planted(*shape)[0], StateProblem.step
-    monkeypatch.setattr(StateProblem, "step", lambda *args: -1e3 * step(*args))
+    table, step = planted(*shape)[0], StateSolver.step
+    monkeypatch.setattr(StateSolver, "step", lambda *args: -1e3 * step(*args))
     with pytest.warns(tmi_xr.ConvergenceWarning, match="stalled.*No step lowers"):
-        model = labelled(table).tmi.fit(3, tol=1e-9)
+        model = labelled(table).pipe(ridged, 3, tol=1e-9)
     assert (model.converged, model.stop_reason) == (0, "stalled")
     assert (np.diff(model["loss"]) <= 0).all()
     assert literal.objective(table, table.sum(axis=1), 3, *factors(model)) <= model["loss"][0]
@@ -192,17 +182,19 @@ def test_steps_that_only_climb_end_as_stalled_at_the_best_point(shape, monkeypat
 @pytest.mark.parametrize("baseline", [False, True])
 def test_a_fit_goes_on_from_a_model_whatever_its_order(baseline):
     data = labelled(COUNTS)
-    first = data.tmi.fit(3, tol=1e-2, baseline=baseline)
+    first = data.pipe(ridged, 3, tol=1e-2, baseline=baseline)
     shuffled = first.isel(sample=slice(None, None, -1), state=slice(None, None, -1))
-    second = data.tmi.fit(3, init=shuffled, tol=1e-10, baseline=baseline)
+    second = data.pipe(ridged, 3, init=shuffled, tol=1e-10, baseline=baseline)
     assert second["loss"][0] <= first["loss"][-1] * (1 + 1e-12)
-    assert_allclose(second.loss[-1], data.tmi.fit(3, tol=1e-10, baseline=baseline).loss[-1], 1e-7)
+    assert_allclose(
+        second.loss[-1], data.pipe(ridged, 3, tol=1e-10, baseline=baseline).loss[-1], 1e-7
+    )
 
 
 def test_a_smaller_model_of_other_samples_can_start_a_fit():
     data = labelled(COUNTS)
-    grown = data.tmi.fit(3, init=data[:20, 2:].tmi.fit(1), tol=1e-10)
-    assert_allclose(grown["loss"][-1], data.tmi.fit(3, tol=1e-10)["loss"][-1], rtol=1e-7)
+    grown = data.pipe(ridged, 3, init=data[:20, 2:].pipe(ridged, 1), tol=1e-10)
+    assert_allclose(grown["loss"][-1], data.pipe(ridged, 3, tol=1e-10)["loss"][-1], rtol=1e-7)
 
 
 @pytest.mark.parametrize("smoothness", [2.0, 200.0])
@@ -217,31 +209,21 @@ def test_smoothness_reaches_the_minimum_of_equation_9(smoothness):
         return fit + smoothness / 2 * literal.roughness(graph, extensive)
 
     best = minimize(objective, 0.3 * np.random.default_rng(0).normal(size=28)).fun
-    model = labelled(table).tmi.fit(2, graph=graph, smoothness=smoothness, tol=1e-12)
+    model = labelled(table).pipe(ridged, 2, graph=graph, smoothness=smoothness, tol=1e-12)
     assert_allclose(model["loss"][-1], best, rtol=1e-6)
     assert_allclose(model.tmi.transform(labelled(table)).intensive, model.intensive, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_drawn_curvature_ends_where_exact_curvature_does(monkeypatch, family):
-    data = labelled(planted(700, 600, depth=2000, strength=0.6)[0])
+def test_the_entries_curvature_ends_where_exact_curvature_does(monkeypatch, family):
+    data = labelled(planted(300, 250, depth=2000, strength=0.6)[0])
     options = {"family": family, "baseline": True, "tol": 1e-6}
-    exact = data.tmi.fit(3, **options)
-    monkeypatch.setattr(plan, "_MOST_EXACT_ENTRIES", 0)
-    drawn = data.tmi.fit(3, **options)
+    exact = data.pipe(ridged, 3, **options)
+    monkeypatch.setattr(plan, "_EXACT_CURVATURE_WORK", 0)
+    drawn = data.pipe(ridged, 3, **options)
     assert drawn["loss"][0] != exact["loss"][0]
     assert_allclose(drawn["loss"][-1], exact["loss"][-1], rtol=1e-4)
     assert_allclose(drawn.tmi.transform(data)["intensive"], drawn["intensive"], atol=1e-3)
-
-
-def test_a_long_table_starts_from_a_subset_and_needs_fewer_passes(monkeypatch):
-    table, truth = planted(6000, 40, depth=100)
-    plain = labelled(table).tmi.fit(3, tol=1e-5)
-    monkeypatch.setattr(start, "_LONG_TABLE_CELLS", 0)
-    quick = labelled(table).tmi.fit(3, tol=1e-5)
-    assert quick.n_iter < plain.n_iter
-    assert_allclose(quick["loss"][-1], plain["loss"][-1], rtol=1e-3)
-    assert rel_entr(truth, fitted(quick)).sum(axis=1).mean() < 0.03
 
 
 def test_the_model_carries_metadata_and_survives_plain_zarr(tmp_path):
@@ -260,31 +242,9 @@ def test_the_model_carries_metadata_and_survives_plain_zarr(tmp_path):
 
 
 def test_the_progress_bar_goes_to_stderr_when_asked(capsys):
-    labelled(COUNTS).tmi.fit(2)
+    labelled(COUNTS).pipe(ridged, 2)
     assert capsys.readouterr() == ("", "")
-    model = labelled(COUNTS).tmi.fit(2, progress=True)
+    model = labelled(COUNTS).pipe(ridged, 2, progress=True)
     out, err = capsys.readouterr()
     assert f"{model.n_iter}pass" in err
     assert not out
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"family": "poisson"}, {"baseline": True, "pseudocount": 0.01}], ids=str
-)
-def test_a_survey_starts_from_its_common_states_and_so_nearer_its_end(monkeypatch, options):
-    rng = np.random.default_rng(0)
-    rarity = np.log1p(np.arange(400)) + np.where(np.arange(400) < 80, 0, 5.0)
-    intensive, extensive = np.c_[rng.normal(size=(300, 2)), np.ones(300)], rng.normal(size=(2, 400))
-    table = rng.multinomial(3000, literal.model(intensive, np.vstack([extensive, rarity])))
-    table[0] = np.arange(400) == 399  # a sample that has no common state
-    plain = labelled(table).tmi.fit(3, tol=1e-4, **options)
-    monkeypatch.setattr(start, "_HEAD_CELLS", 0)
-    quick = labelled(table).tmi.fit(3, tol=1e-4, **options)
-    assert quick["loss"][0] < 0.8 * plain["loss"][0]
-    assert quick.n_iter <= plain.n_iter
-    assert_allclose(quick["loss"][-1], plain["loss"][-1], rtol=5e-3)
-
-
-def test_the_ridge_grows_only_with_more_components_than_counts():
-    table = labelled(np.random.default_rng(0).multinomial(4, np.full(30, 1 / 30), 40))
-    assert [table.tmi.fit(size, tol=0.1).ridge for size in (1, 4, 16)] == [3, 3, 6]

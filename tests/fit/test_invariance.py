@@ -14,8 +14,7 @@ from scipy import sparse
 import tmi_xr
 from tests.fit.tables import fitted, labelled, planted
 from tmi_xr._blocks import table as blocks
-from tmi_xr._fit import start
-from tmi_xr._passes import plan
+from tmi_xr._fit import plan
 
 # A small table runs in float64 and a larger one in float32.
 TOLERANCE = {(40, 25): 1e-8, (300, 240): 1e-4}
@@ -91,14 +90,9 @@ def test_a_fit_repeats_to_the_last_bit():
 
 
 @pytest.mark.parametrize("family", ["gibbs", "poisson"])
-@pytest.mark.parametrize("route", ["drawn curvature", "start from a subset"])
-def test_draws_follow_the_table_and_not_its_order_or_the_threads(monkeypatch, route, family):
-    if route == "drawn curvature":
-        monkeypatch.setattr(plan, "_MOST_EXACT_ENTRIES", 0)
-        table = planted(300, 400, rank=6, depth=60)[0]
-    else:
-        monkeypatch.setattr(start, "_LONG_TABLE_CELLS", 0)
-        table = planted(3000, 30, rank=6, depth=60)[0]
+def test_draws_follow_the_table_and_not_its_order_or_the_threads(monkeypatch, family):
+    monkeypatch.setattr(plan, "_EXACT_CURVATURE_WORK", 0)
+    table = planted(300, 400, rank=6, depth=60)[0]
     table[:, 20] += 1
     table[-40:], table[:, -9:] = table[:40], table[:, :9]  # twins, which only labels tell apart
     data = labelled(table)
@@ -112,12 +106,11 @@ def test_draws_follow_the_table_and_not_its_order_or_the_threads(monkeypatch, ro
     expected = logs(data)
     for found in logs(shuffled(data, 1, ["sample"])), logs(shuffled(data, 2), 3), logs(data, 5):
         assert abs(found - expected).max() < 2e-3
-    if route == "drawn curvature":
-        assert abs(logs(data, rng=1) - expected).max() > 5e-2
+    assert abs(logs(data, rng=1) - expected).max() > 5e-2
 
 
 def test_a_table_without_labels_may_be_shuffled_too(monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_EXACT_ENTRIES", 0)
+    monkeypatch.setattr(plan, "_EXACT_CURVATURE_WORK", 0)
     data = labelled(planted(300, 400, rank=6, depth=200, strength=0.5)[0])
     expected = data.tmi.fit(3, tol=3e-2).tmi.reconstruct()
     mixed = shuffled(data, 0)

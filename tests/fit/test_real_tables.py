@@ -25,7 +25,7 @@ def test_a_cell_of_table_two():
 def test_default_fits_end_near_the_best_known_objective(shared_data):
     hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom")
     for data, best in zip((tmi_xr.from_table(nips_table()), hmp), BEST_KNOWN.values(), strict=True):
-        model = data.tmi.fit(10)
+        model = data.tmi.fit(10, baseline=False, dispersion=0, ridge=3)
         assert model["loss"][-1] / model["fit_total"].sum() < 1.02 * best
 
 

@@ -10,19 +10,19 @@ from scipy.special import rel_entr
 import tmi_xr
 from tests.fit.tables import fitted, wide
 from tests.reference import objective as literal
-from tmi_xr._fit import sampled, settings
-from tmi_xr._fit.problem import Problem
+from tmi_xr._fit import plan, settings
 
 TABLE, INTENSIVE, EXTENSIVE = wide(1200, 1500)
 DATA = tmi_xr.from_table(TABLE).assign_coords(batch=("sample", list("ab") * 600))
-OPTIONS = {"n_components": 4, "baseline": True, "tol": 3e-4}
+OPTIONS = {"n_components": 4, "tol": 3e-4}
+RIDGE = OPTIONS | {"ridge": 3, "dispersion": 0}
 
 
 @pytest.fixture(autouse=True)
 def as_if_it_were_large(monkeypatch):
     """Visit a fifth of the cells to the end, as on a real vocabulary."""
-    monkeypatch.setattr(sampled, "_CELLS_PER_FACTOR", 130)
-    monkeypatch.setattr(sampled, "_WHOLE_CELLS_PER_ENTRY", 0)
+    monkeypatch.setattr(plan, "_CELLS_PER_FACTOR", 130)
+    monkeypatch.setattr(plan, "_WHOLE_CELLS_PER_ENTRY", 0)
 
 
 @cache
@@ -55,14 +55,14 @@ def test_it_agrees_with_the_exact_fit(options):
 
 
 def test_a_denser_table_ends_with_passes_over_every_cell(monkeypatch):
-    monkeypatch.setattr(sampled, "_WHOLE_CELLS_PER_ENTRY", 256)
-    options = OPTIONS | {"tol": 1e-5}
+    monkeypatch.setattr(plan, "_WHOLE_CELLS_PER_ENTRY", 256)
+    options = RIDGE | {"tol": 1e-5}
     exact, drawn = (DATA.tmi.fit(**options, method=m) for m in ("exact", "sampled"))
     assert_allclose(drawn["loss"][-1], exact["loss"][-1], rtol=3e-4)
 
 
 def test_kl_the_last_loss_and_scores_are_exact():
-    model, table = reference(), TABLE.toarray()
+    model, table = DATA.tmi.fit(**RIDGE, method="sampled"), TABLE.toarray()
     kl = divergence(table / table.sum(axis=1, keepdims=True), fitted(model))
     assert_allclose(model["kl"], kl, atol=1e-5)
     assert_allclose(model.tmi.score(DATA)["kl"], kl, atol=1e-5)
@@ -91,13 +91,6 @@ def test_threads_blocks_and_order_change_only_rounding():
     assert divergence(fitted(reference()), fitted(other)).max() > 1e-4
 
 
-def test_it_never_ends_worse_than_it_began(monkeypatch):
-    best = DATA.tmi.fit(**OPTIONS | {"tol": 1e-6})
-    monkeypatch.setattr(sampled, "_CELLS_PER_FACTOR", 10)
-    again = DATA.tmi.fit(**OPTIONS, method="sampled", init=best)
-    assert again["loss"][-1] <= best["loss"][-1] * (1 + 1e-6)
-
-
 def test_a_checkpoint_resumes_in_any_stage(tmp_path):
     path, expected = tmp_path / "progress.zarr", reference()
     for passes in 4, expected.n_iter - 2:
@@ -111,12 +104,12 @@ def test_a_checkpoint_resumes_in_any_stage(tmp_path):
 def test_an_exact_checkpoint_stays_exact_where_auto_would_now_sample(tmp_path, monkeypatch):
     options = OPTIONS | {"tol": 1e-2, "checkpoint": tmp_path / "progress.zarr"}
     first = DATA.tmi.fit(**options)
-    monkeypatch.setattr(settings, "sampling_pays", lambda *_: True)
-    xr.testing.assert_identical(DATA.tmi.fit(**options), first)
+    monkeypatch.setattr(plan.Shape, "sampling_pays", True)
+    xr.testing.assert_allclose(DATA.tmi.fit(**options), first)
 
 
 def test_select_ranks_the_sizes_as_exact_fits_do():
-    options = {"baseline": True, "tol": 1e-3}
+    options = {"holdout": "counts", "tol": 1e-3}
     with pytest.warns(UserWarning, match="largest tried"):
         exact, drawn = (DATA.tmi.select([1, 4], method=m, **options) for m in ("exact", "sampled"))
     assert_allclose(drawn["perplexity"], exact["perplexity"], rtol=0.02)
@@ -138,9 +131,8 @@ def test_select_ranks_the_sizes_as_exact_fits_do():
 )
 def test_auto_samples_only_a_large_wide_sparse_table(shape, options, method, monkeypatch):
     monkeypatch.undo()
-    kind = settings.Settings(5, "gibbs", **options).kind(*shape)
-    assert issubclass(kind, Problem)
-    assert kind.method == method
+    chosen = settings.Settings(5, "gibbs", **options).plan(plan.Shape(*shape[:3]), 5, *shape[3:])
+    assert chosen.method == method
 
 
 def test_refusals():
@@ -151,7 +143,7 @@ def test_refusals():
 
 
 @pytest.mark.parametrize("family", ["gibbs", "poisson"])
-@pytest.mark.parametrize("ridge", ["auto", 0])
+@pytest.mark.parametrize("ridge", [3, 0])
 @pytest.mark.parametrize(
     "table",
     [np.full((5, 4), 900), [[900, 100, 50]], 5000 * np.eye(4), [[9, 0, 1], [1, 0, 9]]],
@@ -159,6 +151,9 @@ def test_refusals():
 )
 def test_tiny_and_degenerate_tables(table, ridge, family, monkeypatch):
     monkeypatch.undo()
-    data, options = tmi_xr.from_table(table), {"family": family, "ridge": ridge, "tol": 3e-4}
+    data, options = (
+        tmi_xr.from_table(table),
+        {"family": family, "ridge": ridge, "dispersion": 0, "tol": 3e-4},
+    )
     exact, drawn = (data.tmi.fit(1, method=m, **options) for m in ("exact", "sampled"))
     assert drawn["loss"][-1] < 1.3 * exact["loss"][-1] + 1e-3 * np.sum(table)

@@ -40,6 +40,14 @@ def test_training_samples_land_where_the_fit_put_them(options):
     xr.testing.assert_identical(again["extensive"], model["extensive"])
 
 
+def test_positions_do_not_hand_given_weights_to_new_samples():
+    old, new = (tmi_xr.from_table(planted(seed=seed)[0]) for seed in (0, 1))
+    weights = xr.DataArray(DATA["trust"].values, dims="sample")
+    model = old.tmi.fit(2, weights=weights, tol=1e-3)
+    assert_allclose(model.tmi.transform(old)["fit_weight"], weights)
+    assert_allclose(model.tmi.transform(new)["fit_weight"], weights.mean())
+
+
 def test_a_float32_fit_is_returned_to_as_well():
     data = labelled(planted(400, 300)[0])
     model = data.tmi.fit(3)
@@ -92,7 +100,8 @@ def test_a_known_model_finds_its_own_points(family):
     assert_allclose(found["intensive"], intensive, atol=1e-6)
 
 
-def test_reconstruct_is_lazy_and_takes_any_points(model):
+def test_reconstruct_is_lazy_and_takes_any_points():
+    model = DATA.tmi.fit(3, baseline=False, tol=0.1)
     grid = xr.DataArray(
         np.random.default_rng(0).normal(size=(3, 4, 2)), dims=("component", "u", "v")
     )

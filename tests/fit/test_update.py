@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import rel_entr
 
 import tmi_xr
-from tests.fit.tables import factors, fitted, labelled, planted
+from tests.fit.tables import factors, fitted, labelled, planted, ridged
 from tests.reference import objective as literal
 from tmi_xr import InputError
 
@@ -19,7 +19,7 @@ def test_it_is_the_minimum_with_the_old_data_where_old_samples_only_change_gauge
     table = planted(14, 7, 2, depth=80, strength=0.6)[0]
     table[:8, 6] = 0
     data = labelled(table)
-    old = data[:8, :6].tmi.fit(2, family=family, tol=1e-13)
+    old = ridged(data[:8, :6], 2, family=family, tol=1e-13)
     model = old.tmi.rotate().tmi.update(data[8:, ::-1], tol=1e-12)
     weight = table.sum(axis=1) if family == "gibbs" else np.ones(14)
 
@@ -40,7 +40,7 @@ def test_it_is_the_minimum_with_the_old_data_where_old_samples_only_change_gauge
 
 @pytest.mark.parametrize("method", ["exact", "sampled"])
 @pytest.mark.parametrize(
-    "options", [{}, {"baseline": True}, {"covariates": "batch"}, {"weights": "equal"}]
+    "options", [{}, {"baseline": False, "ridge": 3}, {"covariates": "batch"}, {"weights": "equal"}]
 )
 def test_batch_by_batch_it_nears_a_joint_fit(options, method):
     def error(model):
@@ -54,6 +54,22 @@ def test_batch_by_batch_it_nears_a_joint_fit(options, method):
     assert error(model) - joint < 0.3 * (placed - joint)
     assert model["batch"].values.tolist() == DATA["batch"].values.tolist()
     assert_allclose(model.tmi.transform(DATA[150:]).intensive, model.intensive[150:], atol=5e-3)
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["today", "format 2"])
+def test_some_of_a_models_samples_stand_in_for_all(recorded):
+    table, truth = planted(620, 60, depth=60, strength=0.7)
+    data = labelled(table)
+    whole = data[:600].tmi.fit(3, tol=1e-5, ridge="auto" if recorded else 3)
+    if not recorded:
+        del whole["extensive"].attrs["tmi_fit_weight"]
+    best, found = (
+        rel_entr(truth[600:], fitted(each.tmi.update(data[600:]))[-20:]).sum()
+        for each in (whole, whole.isel(sample=slice(30)))
+    )
+    assert found < 1.2 * best
+    with pytest.raises(InputError, match=r"only 4 of the samples.*Update the whole model"):
+        whole.isel(sample=slice(4)).tmi.update(data[600:])
 
 
 def test_labels_metadata_and_the_gauge_carry_over(tmp_path):

@@ -106,7 +106,7 @@ def test_bad_input_is_named(model):
         ([], "query is empty"),
         (np.ones((2, 50)), "from_table"),
         ([[1, 2]], "from_table"),
-        (TABLE.tmi.fit(3), "another Y"),
+        (TABLE.tmi.fit(1), "another Y"),
         (TABLE.rename(sample="state", state="sample"), "transposed"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -1,5 +1,6 @@
 """What was stored by one release opens, whole, in every later one."""
 
+import json
 import shutil
 
 import numpy as np
@@ -84,10 +85,13 @@ def test_a_model_keeps_its_dispersion(number, tmp_path):
 def test_a_checkpoint_resumes(number, name, tmp_path):
     shutil.unpack_archive(FOLDER / f"checkpoints-{number}.zip", tmp_path)
     path, options = tmp_path / f"{name}.zarr", OPTIONS[name] | {"tol": 1e-10}
-    before = tmi_xr.read(path)["losses"].values
+    before = (stored := tmi_xr.read(path))["losses"].values
     loss = table().tmi.fit(**options, checkpoint=path)["loss"].values
     # A checkpoint counts in a unit of its own.
     np.testing.assert_allclose(loss[: len(before)] / loss[0], before / before[0], rtol=1e-12)
-    fresh = table().tmi.fit(**options)
+    # Formats 1 and 2 had other defaults, under which their checkpoints go on.
+    ridge = float(json.loads(stored.attrs["tmi_checkpoint"])["ridge"]) if number < 3 else None
+    begun = {"baseline": False, "dispersion": 0, "ridge": ridge} if number < 3 else {}
+    fresh = table().tmi.fit(**begun | options)
     noise = 1e-4 if fresh.method == "sampled" else 1e-5
     assert loss[-1] == pytest.approx(fresh["loss"].values[-1], rel=noise)

@@ -16,18 +16,18 @@ class AnalysisMethods(Methods):
         n_components: Sequence[int],
         *,
         fraction: float = 0.8,
-        holdout: Literal["counts", "cells"] = "counts",
+        holdout: Literal["cells", "counts"] = "cells",
         groups: str | None = None,
         family: Literal["gibbs", "poisson"] = "gibbs",
         weights: str | xr.DataArray = "total",
         ridge: float | Literal["auto"] = "auto",
         pseudocount: float = 0,
-        baseline: bool = False,
+        baseline: bool = True,
         covariates: str | Sequence[str] | None = None,
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
-        dispersion: float | Literal["auto"] = 0,
+        dispersion: float | Literal["auto"] = "auto",
         missing: xr.DataArray | Literal["nan"] | None = None,
         method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
@@ -37,7 +37,7 @@ class AnalysisMethods(Methods):
         storage_options: dict[str, Any] | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
-        """Choose K: fit a part of the table, and see how well the rest is predicted.
+        """Check K: fit a part of the table, and see how well the rest is predicted.
 
         A warning tells of a best K that is the largest tried, or near the number of samples.
 
@@ -48,9 +48,8 @@ class AnalysisMethods(Methods):
         fraction
             The share of the counts, or of the cells and the groups, that goes to training.
         holdout
-            `"counts"` deals out each count, as `split` does. Both parts then share any
-            overdispersion, which favours too large a K. `"cells"` hides whole cells, and serves
-            proportions too.
+            `"cells"` hides whole cells. `"counts"` deals out each count, as `split` does; both
+            parts then share any overdispersion, which favours too large a K.
         groups
             A sample coord, such as the subject. Y is fitted without some of its groups. Only
             their samples are scored, once they are placed from their training part.
@@ -85,8 +84,8 @@ class AnalysisMethods(Methods):
         --------
         >>> import tmi_xr
         >>> two_kinds = tmi_xr.from_table([[400, 90, 20, 90], [20, 400, 90, 90]] * 5)
-        >>> two_kinds.tmi.select([1, 2, 3]).attrs["best_n_components"]
-        2
+        >>> two_kinds.tmi.select([1, 2], holdout="counts").attrs["best_n_components"]
+        1
         """
         from tmi_xr._assess.select import candidates, select
         from tmi_xr._fit.settings import Settings
@@ -111,8 +110,9 @@ class AnalysisMethods(Methods):
         refit
             By default a sample whose label the model knows keeps its fitted λ, so held-out counts
             are a fair test, and any other is placed by `transform`; a mixture gives a warning.
-            True places every sample: use it for new samples whose labels are reused, as positions
-            are. False leaves out those that the model lacks.
+            Positions are no labels: numbered rows are the model's own only if they hold the fitted
+            counts, or come from the same `split`. True places every sample. False matches even
+            positions, and leaves out the samples that the model lacks.
         missing
             As for `fit`. Those cells are not scored.
 
@@ -143,11 +143,11 @@ class AnalysisMethods(Methods):
         depth: float | str | xr.DataArray | None = None,
         missing: xr.DataArray | None = None,
     ) -> xr.DataArray:
-        """Return how far counting noise moves each λ: √diag (information + ridge)⁻¹.
+        """Return how far counting noise moves each λ: √diag (information + prior)⁻¹.
 
         The information is that of the model's own likelihood, which is depth·g without a
-        dispersion. Y is taken as exact. A warning tells of counts that vary more than the
-        likelihood allows.
+        dispersion. Under a learned prior, the error of Y is allowed for. A warning tells of
+        counts that vary more than the likelihood allows.
 
         Parameters
         ----------

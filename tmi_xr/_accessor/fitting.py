@@ -15,18 +15,18 @@ from tmi_xr._schema.model import as_model
 class FittingMethods(Methods):
     def fit(
         self,
-        n_components: int,
+        n_components: int | Literal["auto"] = "auto",
         *,
         family: Literal["gibbs", "poisson"] = "gibbs",
         weights: str | xr.DataArray = "total",
         ridge: float | Literal["auto"] = "auto",
         pseudocount: float = 0,
-        baseline: bool = False,
+        baseline: bool = True,
         covariates: str | Sequence[str] | None = None,
         graph: Any = None,
         smoothness: float = 0,
         init: xr.Dataset | None = None,
-        dispersion: float | Literal["auto"] = 0,
+        dispersion: float | Literal["auto"] = "auto",
         missing: xr.DataArray | Literal["nan"] | None = None,
         method: Literal["auto", "exact", "sampled"] = "auto",
         tol: float | None = None,
@@ -38,22 +38,23 @@ class FittingMethods(Methods):
     ) -> xr.Dataset:
         """Fit q = softmax(−λY) to a table, on Dask's active scheduler.
 
-        Minimises Σ w·KL(x‖q) + (ridge/2)(‖λ‖² + ‖Y‖²), where x is a sample divided by its total.
-        Empty samples are left out, with a warning.
+        With no arguments, the number of components, the strength of the prior and the dispersion
+        all come from the data. Empty samples are left out, with a warning. The paper's model is
+        `fit(K, baseline=False, dispersion=0, weights="equal", ridge=0)`.
 
         Parameters
         ----------
         n_components
-            K, the number of extensive variables.
+            K. `"auto"` keeps those that stand above the noise, from 1 to 50. With a number, any
+            that the data do not support come out small.
         family
             `"poisson"` fits q = exp(−λY) to the unnormalised table, with every weight 1.
         weights
             `"total"` weighs a sample by its total, which is the multinomial likelihood.
             `"equal"`, the name of a sample coord, or a DataArray over `sample` also serve.
         ridge
-            Keeps λ and Y finite where the table has zeros. `"auto"` weighs as much as three
-            counts, and more if K is above the samples' mean depth. `weights="equal", ridge=0` is
-            the paper's cost.
+            `"auto"` learns the prior, with a strength for each component. A number minimises
+            Σ w·KL(x‖q) + (ridge/2)(‖λ‖² + ‖Y‖²) instead, where x is a sample over its total.
         pseudocount
             Added to every cell. A sparse table stays sparse.
         baseline
@@ -71,7 +72,7 @@ class FittingMethods(Methods):
         dispersion
             φ, for counts that vary more than a multinomial allows: the likelihood becomes a
             Dirichlet-multinomial with parameters q/φ or, for `"poisson"`, a negative binomial with
-            the variance q + φq². `"auto"` estimates φ. The attr `dispersion` records it.
+            the variance q + φq². `"auto"` estimates φ, or takes 0 for values that are not counts.
         missing
             Cells that say nothing: a boolean DataArray over `sample` and `state`, or `"nan"` for
             those that are NaN. A sample is normalised over the states that it has.
@@ -80,7 +81,7 @@ class FittingMethods(Methods):
             the others, which is far faster on a wide, sparse table. `"auto"` chooses by the table.
         tol
             The relative fall of the objective per pass at which the fit stops. The default runs
-            from 1e-6 for small tables to 5e-4 for those of 20 million cells or more.
+            from 1e-5 for small tables to 5e-4 for those of 2 million cells or more.
         max_iter
             The most passes over the data.
         rng
@@ -97,7 +98,7 @@ class FittingMethods(Methods):
         xarray.Dataset
             The model: `intensive(sample, component)` is λ, `extensive(component, state)` is Y,
             `kl(sample)` is the misfit in nats, and `loss(iteration)` the objective after each
-            pass. The attrs `converged`, `stop_reason` and `n_iter` say how it ended.
+            pass. The attrs say what was chosen, and `converged` whether the fit came to its end.
 
         Examples
         --------
@@ -119,7 +120,7 @@ class FittingMethods(Methods):
         weights: str | xr.DataArray | None = None,
         missing: xr.DataArray | Literal["nan"] | None = None,
     ) -> xr.Dataset:
-        """Find λ for samples, with this model's Y, likelihood, ridge, pseudocount and gauge.
+        """Find λ for samples, with this model's Y, likelihood, prior, pseudocount and gauge.
 
         States are matched by label. Those that the model lacks are dropped, with a warning, and
         those that the data lack count as zero. A sample lands in the same place alone or in a
@@ -140,7 +141,7 @@ class FittingMethods(Methods):
         -------
         xarray.Dataset
             A model of these samples. `unexplained(sample)` marks, with a warning, those whose `kl`
-            is more than 0.05 nats a count above `null_kl`, their KL from the model's mean profile.
+            is clearly above `null_kl`, their KL from the model's mean profile.
         """
         from tmi_xr._fit.transform import transform
 

@@ -39,3 +39,20 @@ def fixed_signs(points: Array) -> Array:
 
 def row_dots(left: Array, right: Array) -> Array:
     return np.einsum("nk,nk->n", left, right)
+
+
+def row_sums(matrix: Rows, values: Array) -> Array:
+    """Add up, in float64, a value for each entry of a CSR matrix."""
+    sums, filled = np.zeros(matrix.shape[0]), np.flatnonzero(np.diff(matrix.indptr))
+    sums[filled] = np.add.reduceat(values, matrix.indptr[filled], dtype=np.float64)
+    return sums
+
+
+def at_entries(matrix: Rows, of_rows: Array) -> Array:
+    """Give each entry of a CSR matrix the value of its row."""
+    return np.repeat(of_rows, np.diff(matrix.indptr))
+
+
+def with_values(matrix: Rows, values: Array) -> Rows:
+    """Return a CSR matrix with the same entries and other values."""
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)

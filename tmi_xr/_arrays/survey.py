@@ -9,17 +9,26 @@ from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 
 _CELLS_NAMED = 5
-_OF_ROWS = 4  # the fields that come first, with an entry for each row
+_OF_ROWS = 5  # the fields that come first, with an entry for each row
 
 
 class Survey(NamedTuple):
     totals: Array
     smallest: Array  # positive entry; infinite for an empty row
     n_positive: Array
+    n_fractional: Array  # entries that are not whole numbers
     has_empty_factor: Array
     column_sums: Array  # each column's total, and its number of positive entries
-    whole: bool  # every entry is a whole number
     faults: dict[str, tuple[int, list[tuple[int, int]]]]  # kind: how many, and the first cells
+
+    @property
+    def whole(self) -> bool:
+        return not self.n_fractional.any()
+
+    @property
+    def of_counts(self) -> bool:
+        """Whether the entries are counts. A few that were imputed or averaged do not undo that."""
+        return bool(self.n_fractional.sum() <= 0.1 * self.n_positive.sum())
 
     def take(self, rows: Array) -> "Survey":
         """The other fields still speak of all rows."""
@@ -52,6 +61,7 @@ def survey_rows(rows: Rows, reading: Reading, first_row: int, least_total: float
 
     with np.errstate(invalid="ignore", over="ignore"):
         totals, positive = by_row(np.add, values, 0.0), values > 0
+        fractional = (values != np.rint(values)) | (reading.form != "counts")
         largest, counted = totals[:, None], np.repeat(totals >= least_total, lengths)
         if reading.n_factors > 1:
             largest = dense(rows).reshape(len(totals), -1, n_states).max(axis=2)
@@ -62,7 +72,7 @@ def survey_rows(rows: Rows, reading: Reading, first_row: int, least_total: float
             n_positive=by_row(np.add, positive.astype(np.int64), 0),
             has_empty_factor=(largest == 0).any(axis=1),
             column_sums=np.stack(sums),
-            whole=reading.form == "counts" and bool((values == np.rint(values)).all()),
+            n_fractional=by_row(np.add, fractional.astype(np.int64), 0),
             faults=faults,
         )
 
@@ -74,5 +84,5 @@ def join_surveys(*parts: Survey) -> Survey:
         for kind, (count, cells) in part.faults.items():
             earlier_count, earlier = faults.get(kind, (0, []))
             faults[kind] = (earlier_count + count, (earlier + cells)[:_CELLS_NAMED])
-    *of_rows, column_sums, whole, _ = zip(*parts, strict=True)
-    return Survey._make([*map(np.concatenate, of_rows), sum(column_sums), all(whole), faults])
+    *of_rows, column_sums, _ = zip(*parts, strict=True)
+    return Survey._make([*map(np.concatenate, of_rows), sum(column_sums), faults])

@@ -12,18 +12,19 @@ from tmi_xr._model.prior import Prior
 
 
 def standard_errors(rows: Array, manifold: Manifold, prior: Prior, gaps: Missing | None) -> Array:
-    """Return √diag (I + b·P)⁻¹, with Fisher's information I and the prior's precision P.
+    """Return √diag (I + P)⁻¹, with Fisher's information I and the prior's precision P.
 
-    A row is λ, known λ, how many times q its counts are, b, and its place in `gaps`.
+    A row is λ, known λ, how many times q its counts are, how many times the prior's base and its
+    slope count, and its place in `gaps`.
     """
-    k, points, (depth, of_prior, places) = prior.n_free, rows[:, :-3], rows[:, -3:].T
+    k, points, (depth, of_base, of_slope, places) = prior.n_free, rows[:, :-4], rows[:, -4:].T
     if gaps or manifold.family.dispersion:
         information = _information(
             manifold, points, depth, gaps and gaps.take(places.astype(int)), k
         )
     else:
         information = depth[:, None, None] * Fisher(manifold).metric(points)[:, :k, :k]
-    information += of_prior[:, None, None] * prior.precision
+    information += of_base[:, None, None] * prior.on_samples.precisions(of_slope)
     size = np.sqrt(np.maximum(np.einsum("nkk->nk", information), 0))
     size[size == 0] = 1
     values, vectors = np.linalg.eigh(information / size[:, :, None] / size[:, None, :])

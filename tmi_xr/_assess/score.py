@@ -11,12 +11,13 @@ from scipy.special import xlogy
 from tmi_xr._arrays import Array
 from tmi_xr._assess.likelihood import likelihood_terms
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._fit.plan import Plan
 from tmi_xr._fit.problem import Problem, build_problem
-from tmi_xr._fit.settings import KINDS
-from tmi_xr._fit.transform import place, samples_for
+from tmi_xr._fit.transform import Mask, place, samples_for
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._model import Family, Manifold
 from tmi_xr._model.prior import Prior
+from tmi_xr._samples.new import are_positions
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
@@ -28,6 +29,7 @@ LONG_NAMES = {
     "log_likelihood": "log-likelihood",
     "refitted": "whether λ was fitted to the counts scored",
 }
+_KL_ERROR = {"exact": 1e-4, "sampled": 0.3}  # the most by which a model's record of `kl` is off
 
 
 class Misfit(NamedTuple):
@@ -56,16 +58,20 @@ class Misfit(NamedTuple):
 def scored_problem(samples: Samples, family: Family, method: str) -> Problem:
     """Return the plain likelihood of a table: no penalty, and samples weighed by their totals."""
     weight, known = sample_weights("total", samples, family), np.ones((len(samples), 0))
-    return build_problem(samples, family, weight, known, Prior.even(0, 0.0), kind=KINDS[method])
+    return build_problem(
+        samples, family, weight, known, Prior.of(0, 0.0), Plan(method, False, [], 0)
+    )
 
 
 def misfit(
     problem: Problem, intensive: Array, manifold: Manifold, kept: Array, *, whole: bool
 ) -> Misfit:
     """Only `whole` numbers have a probability. Others' log-likelihood lacks the factorials."""
-    terms, pooled = problem.sweep.rows_and_total(
-        likelihood_terms, [intensive, kept], [manifold, not problem.has_double]
+    points = np.column_stack([intensive, np.ones(len(intensive))])
+    way = replace(problem, family=manifold.family).way(
+        manifold.rows.T, double=problem.plan.method == "exact"
     )
+    terms, pooled = problem.sweep.rows_and_total(likelihood_terms, [points, kept], [way])
     cost, counts, surprise, own, likelihood, orderings = terms[kept].T
     profile, null_cost = pooled / pooled.sum(), own.sum()
     if missing := problem.missing and problem.missing.take(kept):
@@ -94,7 +100,10 @@ def _explained_as_fitted(
 
 
 def score(
-    obj: xr.Dataset | xr.DataArray, data: Any, refit: bool | None, missing: Any = None
+    obj: xr.Dataset | xr.DataArray,
+    data: xr.Dataset | xr.DataArray,
+    refit: bool | None,
+    missing: Mask = None,
 ) -> xr.Dataset:
     model, data = as_model(obj).with_one_sample_dim(), as_data(data)
     if refit is not None and not isinstance(refit, bool | np.bool_):
@@ -106,6 +115,12 @@ def score(
     rows = np.full(len(labels), -1)
     if not refit and model.intensive.dims == ("sample", "component"):
         rows = model.intensive.indexes["sample"].get_indexer(labels)
+    numbered = refit is None and (rows >= 0).any() and _only_numbered_alike(model, data)
+    if numbered and not 0.9 * len(data) <= len(model.intensive) <= len(data):
+        rows[:], numbered = (
+            -1,
+            False,
+        )  # the fit leaves out only empty rows, so this is another table
     seen = rows >= 0
     _tell_of_strangers(model, labels, seen, refit)
     kept = np.ones_like(seen) if refit is None or refit else seen
@@ -136,9 +151,17 @@ def score(
     if np.isfinite(explained) and (model.likelihood.dispersion or weight is not totals):
         per_count = (weight / totals)[kept]
         explained = _explained_as_fitted(problem, points, scaled, kept, found, per_count)
-    if refit is None and seen.any() and not other_cells:
-        whole = samples.survey.whole and model.pseudocount.is_integer()
-        _check_identity(model, labels, rows[seen], found, share if whole else 0)
+    if numbered and not np.allclose(
+        found.kl[seen],
+        model.dataset["kl"].values[rows[seen]],
+        rtol=0.01,
+        atol=_KL_ERROR[model.method],
+    ):
+        raise InputError(
+            "These rows and the model's have no labels but their positions, and their counts "
+            "differ, so it is unknown whether they are the same samples. If they are new, pass "
+            "refit=True. If they are more counts of the same samples, pass refit=False."
+        )
     return xr.Dataset(
         {
             "kl": variable("kl", ("sample",), found.kl),
@@ -175,25 +198,10 @@ def _tell_of_strangers(model: Model, labels: pd.Index, seen: Array, refit: bool 
         )
 
 
-def _check_identity(
-    model: Model, labels: pd.Index, rows: Array, found: Misfit, share: float
-) -> None:
-    """Two unlabelled tables share their positions, which does not make them the same samples."""
-    if not pd.to_numeric(labels[:1000].astype(str), errors="coerce").notna().all():
-        return
-    # Overfitting costs held-out counts less than this, in nats.
-    n_components, n_states = model.extensive.shape
-    overfitting = 2 * share * n_components * (len(labels) + n_states)
-    suspect = found.deviance_explained < -0.05 and found.cost - found.null_cost > overfitting
-    if "kl" in model.dataset and "fit_total" in model.dataset:
-        kl, totals = (model.dataset[name].values[rows] for name in ("kl", "fit_total"))
-        in_fit = (kl @ totals if model.family.normalised else kl.sum()) + 1e-6 * totals.sum()
-        if np.isclose(found.cost, in_fit, rtol=1e-3, atol=2e-6 * totals.sum()):
-            return  # the very counts that were fitted
-        suspect = suspect or found.cost > 3 * max(share, 1) * in_fit + overfitting
-    if suspect:
-        warn(
-            "The samples were matched to the model's by labels that are mere numbers, and their "
-            "fitted λ predict them badly. If these are new samples, pass refit=True. If they are "
-            "the same ones, refit=False says so."
-        )
+def _only_numbered_alike(model: Model, data: xr.DataArray) -> bool:
+    """Two unlabelled tables share their positions, which does not make them the same samples.
+
+    The parts that `split` makes of one table carry the same mark.
+    """
+    marks = [each["sample"].attrs.get("tmi_split") for each in (model.intensive, data)]
+    return "kl" in model.dataset and are_positions(data) and not (marks[0] and marks[0] == marks[1])

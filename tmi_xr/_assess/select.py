@@ -14,9 +14,10 @@ from tmi_xr._assess.score import Misfit, described, misfit, scored_problem
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.fit import check_states_seen, fit_samples
+from tmi_xr._fit.plan import Shape
 from tmi_xr._fit.settings import Settings
-from tmi_xr._fit.transform import place
-from tmi_xr._fit.weights import usual_depth
+from tmi_xr._fit.transform import mean_profile, place
+from tmi_xr._fit.weights import count_weight
 from tmi_xr._model import GIBBS, Family, Manifold, with_dispersion
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
@@ -28,7 +29,7 @@ from tmi_xr._store import is_store, location_of
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
 _CLEAR_FALL = 2  # standard errors
 _NEAR_ALL_SAMPLES = 0.5
-_HASTE = 4  # of the default tol, since held-out scores settle before the objective does
+_LOOSER = 4  # of the default tol, since held-out scores settle before the objective does
 _HOLDOUTS = {"counts": by_counts, "cells": by_cells}
 _RECORDED = ("converged", "n_iter", "dispersion")
 
@@ -66,9 +67,9 @@ def select(
     check_coord_names(data)
     unfilled = check_table(data, missing=missing_in(data, settings.missing))
     check_states_seen(whole := unfilled.filled())
-    whole.check_likelihood(settings.likelihood)
+    settings.likelihood(whole)
     settings = replace(settings, n_components=sizes[-1])
-    settings.check_size(len(whole), whole.width)  # now, not after the smaller fits
+    settings.first_size(len(whole), whole.width)  # now, not after the smaller fits
     parts = by(data, unfilled, fraction, settings.rng)
     if not all(part.totals.any() for part in parts):
         raise InputError(
@@ -81,21 +82,22 @@ def select(
         fitted, placed = (fitted.take(np.flatnonzero(chosen)) for chosen in (~apart, apart))
         unseen = unseen.take(np.flatnonzero(unseen.labels.isin(strangers)))
     rows = _matched(whole, placed, unseen)
-    settings.check_size(len(fitted), fitted.width)
+    settings.first_size(len(fitted), fitted.width)
     if settings.tol is None:
-        settings = replace(settings, tol=_HASTE * settings.tolerance(len(fitted) * fitted.width))
+        settings = replace(settings, tol=_LOOSER * settings.tolerance(len(fitted) * fitted.width))
     judge = _Judge(fitted, unseen, rows, settings, fraction, holdout == "cells")
 
-    found, records = [], []
+    found, records, null = [], [], None
     with progress_bar(settings.progress, desc="select", total=len(sizes), unit="fit") as bar:
         for size in sizes:
             path = folder and folder / f"k{size}.zarr"
             model = fit_samples(fitted, replace(settings, n_components=size, checkpoint=path))
             judged = model if groups is None else place(as_model(model), placed, None)
             found.append(judge.of_model(as_model(judged)))
+            null = null or judge.of_profile(as_model(model))
             records.append({name: model.attrs[name] for name in _RECORDED})
             bar.update()
-    null = judge.of_profile(records[0]["dispersion"])
+    assert null is not None
     result = _as_dataset(sizes, null, found, records, judge)
     _tell_of_edges(result.attrs["best_n_components"], sizes, fitted, holdout)
     return result.assign_attrs(fraction=float(fraction), holdout=holdout)
@@ -113,25 +115,27 @@ class _Judge:
         fraction: float,
         by_cells: bool,
     ) -> None:
-        method = settings.kind(len(fitted), fitted.width, fitted.n_entries).method
+        method = settings.plan(Shape.of(fitted), 1).method
         self._problem, self._rows = scored_problem(unseen, GIBBS, method), rows
-        self._fitted, self._whole, self._family = fitted, unseen.survey.whole, settings.likelihood
+        self._fitted, self._whole, self._family = fitted, unseen.survey.whole, settings.plain
         self._odds, self.by_cells = (1 - fraction) / fraction, by_cells
-        self.one_count = fitted.totals.mean() / usual_depth(fitted)
+        self.one_count = count_weight(fitted, fitted.totals)[0]
 
     def of_model(self, model: Model) -> Misfit:
         points, manifold = model.own_factors()
         return self._misfit(points.values[self._rows], manifold, model.likelihood.dispersion)
 
-    def of_profile(self, dispersion: float) -> Misfit:
+    def of_profile(self, smallest: Model) -> Misfit:
         """The mean profile gives every sample the held-out total that it has."""
         fitted = self._fitted
         pooled = fitted.surveyed().survey.column_sums[0] + 0.5 * self.one_count
         profile = fitted.missing.profile(pooled, fitted.totals) if fitted.missing else pooled
+        if dispersion := smallest.likelihood.dispersion:  # deep samples then count for less
+            profile = mean_profile(smallest)
         profile, lacked = profile / profile.sum(), self._problem.missing
         present = np.maximum(1 - lacked.times(profile), 1e-300) if lacked else 1
         points = np.log(present * (1 if self.by_cells else self._odds) / self._problem.totals)
-        manifold = Manifold(np.ones((1, profile.size)), -np.log(profile), self._family.plain)
+        manifold = Manifold(np.ones((1, profile.size)), -np.log(profile), self._family)
         return self._misfit(points[:, None], manifold, dispersion)
 
     def _misfit(self, points: Array, manifold: Manifold, dispersion: float) -> Misfit:
@@ -148,11 +152,7 @@ class _Judge:
 
 
 def _tell_of_edges(best: int, sizes: list[int], fitted: Samples, holdout: str) -> None:
-    leak = (
-        " Overdispersed counts do this: pass holdout='cells' and dispersion='auto'."
-        if holdout == "counts"
-        else ""
-    )
+    leak = " Overdispersed counts do this: use holdout='cells'." if holdout == "counts" else ""
     if best >= _NEAR_ALL_SAMPLES * len(fitted):
         warn(
             f"The best K, {best}, is near the number of samples, {len(fitted)}, so the model "

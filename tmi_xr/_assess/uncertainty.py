@@ -34,7 +34,11 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any, missing: Any) -> 
         warn(f"These errors are too small. {warning}")
     shape, gaps = points.shape[:-1], _gaps(model, missing)
     places = np.arange(math.prod(shape)).reshape(shape)
-    factors = [np.broadcast_to(part, shape)[..., None] for part in (of_metric, of_ridge, places)]
+    totals = np.asarray(_stored(model, "fit_total", counts), float)
+    mass = model.family.mass(np.asarray(_stored(model, "fit_weight", counts)), totals)
+    information = mass / model.likelihood.inflation(totals, len(model.states))
+    parts = of_metric, of_ridge, information, places
+    factors = [np.broadcast_to(part, shape)[..., None] for part in parts]
     manifold = replace(manifold, family=model.likelihood)
     values = map_points(
         partial(standard_errors, manifold=manifold, prior=model.prior, gaps=gaps),
@@ -42,9 +46,22 @@ def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any, missing: Any) -> 
         (model.prior.n_free,),
         Fisher(manifold).cost,
     )
+    if model.has_learned_prior:
+        values = values * np.sqrt(1 + _leverage(model, information))[..., None]
     result = model.intensive.copy(data=values).drop_encoding().rename("standard_error")
     result.attrs = {"long_name": "standard error of λ"}
     return result
+
+
+def _leverage(model: Model, information: Array) -> Array:
+    """Return the variance that Y's own error adds to each λ, as a share of that from its counts.
+
+    Y is a regression on the samples' λ, whose spread is the prior's, so it errs most far from them.
+    """
+    prior, points = model.prior, model.intensive.values
+    distance = np.sum(points @ prior.on_samples.base * points, axis=-1) / prior.count_weight
+    whole = max(float(model.dataset["fit_information"].sum()), np.sum(information, dtype=float))
+    return np.minimum(information / whole * (model.dataset.sizes.get("known", 0) + distance), 1)
 
 
 def _gaps(model: Model, missing: Any) -> Missing | None:

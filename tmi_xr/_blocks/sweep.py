@@ -12,7 +12,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.homes import homes_of
+from tmi_xr._blocks.placement import workers_for
 from tmi_xr._blocks.scheduler import (
     added,
     compute,
@@ -59,11 +59,11 @@ class Sweep:
             held = persist(block.data for block in blocks)
             self.blocks = [Block(b.rows, data) for b, data in zip(blocks, held, strict=True)]
 
-    def homes(self) -> Sequence[str | None]:
+    def preferred_workers(self) -> Sequence[str | None]:
         """Return the worker to ask for each block. One that is read anew is Dask's to place."""
         if self._load > 1:
             return [None] * len(self.blocks)
-        return homes_of([block.data for block in self.blocks])
+        return workers_for([block.data for block in self.blocks])
 
     def share_out(self, cells: int, take: Callable[[Any, slice], Any]) -> None:
         """Cut the blocks finer if workers have joined that would have none."""
@@ -77,9 +77,12 @@ class Sweep:
                 ]
             )
 
-    def like(self, blocks: Sequence[Block], shrunk_by: int) -> "Sweep":
-        """Return a sweep over smaller blocks that were made from these."""
-        return Sweep(blocks, self._load / shrunk_by)
+    def mapped(
+        self, function: Callable[..., Any], each: Iterable[Array], common: Iterable[Any]
+    ) -> "Sweep":
+        """Return a sweep over what the function makes of each block."""
+        calls = zip(self.blocks, self.calls(function, each, common), strict=True)
+        return Sweep([Block(block.rows, call) for block, call in calls], self._load)
 
     def calls(
         self, function: Callable[..., Any], each: Iterable[Array], common: Iterable[Any]

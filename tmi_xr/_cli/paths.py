@@ -88,7 +88,7 @@ def read_store(path: str, args: Namespace) -> xr.Dataset:
 def read_model(path: str, args: Namespace, or_topics: bool = False) -> xr.Dataset:
     marks = {"extensive", "share"} if or_topics else {"extensive"}
     if os.path.isfile(path) or marks.isdisjoint(model := read_plain(path, args)):
-        raise InputError(f"{path} is not a model. Make one with `tmi fit {path} -k K -o STORE`.")
+        raise InputError(f"{path} is not a model. Make one with `tmi fit {path} -o STORE`.")
     return model
 
 

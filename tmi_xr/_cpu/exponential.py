@@ -1,12 +1,8 @@
-"""exp in float32, for one number or for all lanes. See `lanes` on Numba's cache.
-
-LLVM would vectorise a loop over numbers at half of AVX-512's width.
-"""
+"""exp in float32, for all lanes at once."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
 from numba.extending import intrinsic
 
 HIGHEST = 60  # of an argument: sums of such results are still finite
@@ -21,11 +17,10 @@ def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
     """2ⁿ·2ᶠ, with |f| ≤ ½."""
     # An operation without flags would get its caller's, under which the rounding cancels.
     real, fused = args[0].type, ["contract"]
-    count = getattr(real, "count", 0)
-    whole = ir.VectorType(ir.IntType(32), count) if count else ir.IntType(32)
+    whole = ir.VectorType(ir.IntType(32), real.count)
 
     def constant(value: float, kind: Any = real) -> Any:
-        return kind([kind.element(value)] * count) if count else kind(value)
+        return kind([kind.element(value)] * real.count)
 
     y = builder.fmul(args[0], constant(_LOG2_E))
     for order, bound in ("<", constant(HIGHEST * _LOG2_E)), (">", constant(_LOWEST_POWER)):
@@ -41,8 +36,7 @@ def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
 
 @intrinsic
 def _exponential(_context: Any, x: Any) -> Any:
-    kind = types.float32 if isinstance(x, types.Number) else x
-    return kind(kind), _build
+    return x(x), _build
 
 
 exponential: Any = _exponential

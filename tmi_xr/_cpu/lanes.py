@@ -1,19 +1,39 @@
 """A few SIMD registers of float32 as one Numba value, which LLVM maps onto any processor.
 
-Numba caches the code that uses these by its own file's date: clear `__pycache__` after an edit.
+Left to itself, LLVM vectorises at half of AVX-512's width, and keeps no sums in registers.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
+from tmi_xr._arrays import Array
+
 # These features also key Numba's cache, so cached code always has the same width.
 WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_LINE = 64  # bytes in a line of the cache
+
+
+def zeros_in_lanes(n_rows: int, n_columns: int) -> Array:
+    """Return float32 zeros in whole lanes, which start on a cache line so that loads are quick."""
+    width = -(-n_columns // WIDTH) * WIDTH
+    spare = np.zeros(n_rows * width + _LINE, np.float32)
+    return spare[-spare.ctypes.data % _LINE // 4 :][: n_rows * width].reshape(n_rows, width)
+
+
+def padded(matrix: Array) -> Array:
+    """Return a matrix as `zeros_in_lanes` lays one out, with columns of zeros added."""
+    if matrix.dtype == np.float32 and matrix.flags.c_contiguous and not matrix.shape[1] % WIDTH:
+        return matrix
+    result = zeros_in_lanes(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix
+    return result
 
 
 class _Lanes(types.Type):

@@ -16,6 +16,7 @@ from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError
 from tmi_xr._model import FAMILIES
 from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._schema.model import as_model
 from tmi_xr._tables.from_table import from_table
 
 _PLACING_SHARE = 0.8  # of the counts, in `score`: the share that `select` trains on
@@ -31,7 +32,8 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     n_components
-        K, the width of the output. Components beyond what a small table can hold are zero.
+        K, the width of the output, which by default the data choose. Components beyond what a
+        small table can hold are zero.
     family, ridge, pseudocount, baseline, dispersion, method, tol, max_iter
         As for `.tmi.fit`.
     weights
@@ -45,20 +47,22 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The model, with all of its `.tmi` methods. Its samples are the rows' positions.
     components_ : ndarray of shape (n_components, n_features)
         −Y, so that a feature with a large entry is commoner where that component is high.
+    intercept_ : ndarray of shape (n_features,)
+        The baseline's logits, so that q = softmax(λ·components_ + intercept_).
     n_iter_ : int
         How many passes the fit took.
     """
 
     __module__ = "tmi_xr"  # so that a pickle does not name a private module
 
-    n_components: int = 10
+    n_components: int | str = "auto"
     _: KW_ONLY
     family: str = "gibbs"
     weights: str = "total"
     ridge: float | str = "auto"
     pseudocount: float = 0
-    baseline: bool = False
-    dispersion: float | str = 0
+    baseline: bool = True
+    dispersion: float | str = "auto"
     method: str = "auto"
     tol: float | None = None
     max_iter: int = 1000
@@ -115,16 +119,20 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _fit(self, X: ArrayLike | sparse.sparray) -> int:
         options = self.get_params()
-        wanted = whole_number("n_components", options.pop("n_components"))
+        if (wanted := options.pop("n_components")) != "auto":
+            wanted = whole_number("n_components, if not 'auto',", wanted)
         family = FAMILIES[one_of("family", self.family, FAMILIES)]
         del options["random_state"]
         rows = self._checked(X, reset=True, ensure_min_features=2)
         if not (table := self._table(rows)):
             raise InputError("Every row of X is empty, so there is nothing to fit.")
         most = min(table.sizes["sample"], table.sizes["state"] - family.normalised)
-        self.model_ = table.tmi.fit(min(wanted, most), rng=self._seed(), progress=False, **options)
+        size = wanted if wanted == "auto" else min(wanted, most)
+        self.model_ = table.tmi.fit(size, rng=self._seed(), progress=False, **options)
         extensive = self.model_["extensive"].values
-        self.components_ = np.pad(-extensive, [(0, wanted - len(extensive)), (0, 0)])
+        lacking = 0 if wanted == "auto" else wanted - size
+        self.components_ = np.pad(-extensive, [(0, lacking), (0, 0)])
+        self.intercept_ = -as_model(self.model_).offset
         self.n_iter_ = self.model_.attrs["n_iter"]
         return rows.shape[0]
 

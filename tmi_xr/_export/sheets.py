@@ -21,7 +21,15 @@ from tmi_xr._schema.values import values_of
 _LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
 _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these
 # What only the package itself reads.
-_INTERNAL = ("ridge_factor", "projection", "projection_shift", "anchor", DISTANCES, "tmi_other")
+_INTERNAL = (
+    "ridge_factor",
+    "prior_factor",
+    "projection",
+    "projection_shift",
+    "anchor",
+    DISTANCES,
+    "tmi_other",
+)
 _KIND_BY_VARIABLE = {
     "neighbor": "nearest",
     "topic": "topics",

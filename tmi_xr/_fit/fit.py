@@ -6,16 +6,13 @@ import xarray as xr
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.checkpoint import Checkpoint, as_begun
-from tmi_xr._fit.known import (
-    choose_columns,
-    columns_of,
-    in_basis,
-    known_values,
-    standard_basis,
-)
+from tmi_xr._fit.description import in_words
+from tmi_xr._fit.known import choose_columns, columns_of, in_basis, known_values, standard_basis
+from tmi_xr._fit.problem import Point
+from tmi_xr._fit.result import as_dataset
 from tmi_xr._fit.settings import Settings
-from tmi_xr._fit.solve import as_dataset, solve
-from tmi_xr._fit.start import Start, continued_start, fresh_start
+from tmi_xr._fit.solve import solve
+from tmi_xr._fit.start import continued_start, fresh_start
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
@@ -25,7 +22,7 @@ from tmi_xr._schema.model import as_model, check_coord_names
 def fit(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
     data = as_data(obj)
     check_coord_names(data)
-    settings.check_size(*data.shape)
+    settings.first_size(*data.shape)  # a quick refusal, before the table is read
     missing = missing_in(data, settings.missing)
     samples = check_table(data, settings.pseudocount, missing=missing).filled()
     check_states_seen(samples)
@@ -44,26 +41,26 @@ def check_states_seen(samples: Samples) -> None:
 
 
 def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
-    settings.check_size(len(samples), samples.width)
     if settings.checkpoint is not None:
-        settings = as_begun(settings, samples)
+        settings = as_begun(settings)
     init = None if settings.init is None else as_model(settings.init)
     columns = choose_columns(samples.points, settings.baseline, settings.covariates)
     known = known_values(samples.points, columns)
     basis = standard_basis(known)
     with one_blas_thread():
-        problem, checkpoint = settings.problem(samples, known @ basis), None
-        if settings.checkpoint is not None:
-            checkpoint = Checkpoint(problem, settings, samples)
+        learner = settings.learner(samples, known @ basis)
+        problem = learner.problem
+        checkpoint = None if settings.checkpoint is None else Checkpoint(learner, settings, samples)
 
-        def start() -> Start:
+        def start() -> Point:
             if init is None:
                 return fresh_start(problem)
             same = columns and columns_of(init.dataset) == columns
             given = in_basis(init.known_extensive, known, problem.known) if same else None
             return continued_start(problem, init, samples.labels, samples.states, given)
 
-        found = solve(problem, start, settings, checkpoint)
+        found = solve(learner, start, settings, checkpoint)
         model = as_dataset(problem, found, settings.recipe(problem.unit), columns, known, basis)
+        model.attrs = in_words(problem, found, chose_size=learner.chooses_size) | model.attrs
     model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
     return model.assign_attrs(smoothness=settings.smoothness)

@@ -71,7 +71,7 @@ def known_values(coords: xr.Dataset, columns: Sequence[Column]) -> Array:
                 f"The covariate {name!r} has values that the fit never saw: "
                 f"{name_some(values[unseen].unique())}, in the samples "
                 f"{name_some(coords.indexes['sample'][unseen])}. It knows {name_some(levels)}. "
-                "Relabel them, or fit again with these samples included."
+                "To learn the effect of a new level, such as a batch, use update. Or relabel them."
             )
         for level, place in levels.items():
             result[:, place] = values == level

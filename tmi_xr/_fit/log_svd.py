@@ -1,15 +1,14 @@
-"""A first guess, from the leading modes of a table's logarithm."""
+"""The products of a randomised SVD of a table's logarithm, block by block."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator
 
-from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._arrays import Array, Rows, at_entries, dense, with_values
 from tmi_xr._model import Family
-from tmi_xr._model.gauge import balancing
 from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.products import product
 
 
 class SoftLog(NamedTuple):
@@ -18,89 +17,45 @@ class SoftLog(NamedTuple):
     profile: Array
     filling: Array | None = None  # of each state's missing cells
 
-    def __call__(self, counts: Counts, totals: Array) -> Rows:
-        matrix, missing, filling = self._of_entries(counts, totals), counts.missing, self.filling
-        if not missing or filling is None:
-            return matrix
-
-        def times(right: Array) -> Array:
-            return matrix @ right + missing.times(filling[:, None] * right)
-
-        def transposed(left: Array) -> Array:
-            return matrix.T @ left + filling[:, None] * missing.transposed_times(left)
-
-        return LinearOperator(matrix.shape, times, transposed, times, np.float64, transposed)
-
-    def _of_entries(self, counts: Counts, totals: Array) -> Rows:
-        rows, profile = counts.rows, self.profile
-        if sparse.issparse(rows):
-            ratio = rows.data / np.repeat(totals, np.diff(rows.indptr)) / profile[rows.indices]
-            values = np.log1p(ratio) * np.sqrt(profile)[rows.indices]
-            return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
-        matrix = rows / totals[:, None]
-        matrix /= profile
-        np.log1p(matrix, out=matrix)
-        matrix *= np.sqrt(profile)
-        return matrix
+    def __call__(self, counts: Counts, dtype: np.dtype) -> Rows:
+        rows, inverse = counts.rows, (1 / self.profile).astype(dtype)
+        roots = np.sqrt(self.profile).astype(dtype)
+        if not sparse.issparse(rows):
+            return np.log1p((rows / counts.totals[:, None]).astype(dtype) * inverse) * roots
+        shares = (rows.data / at_entries(rows, counts.totals)).astype(dtype)
+        return with_values(rows, np.log1p(shares * inverse[rows.indices]) * roots[rows.indices])
 
 
 class PlainLog(NamedTuple):
     """A = ln x, for a table without zeros. It has rank K if the model is exact."""
 
     family: Family
+    filling: None = None
 
-    def __call__(self, counts: Counts, totals: Array) -> Rows:
+    def __call__(self, counts: Counts, dtype: np.dtype) -> Rows:
         values = dense(counts.rows).astype(np.float64) + counts.pseudocount
-        return self.family.centred(np.log(values))
+        return self.family.centred(np.log(values)).astype(dtype)
 
 
-def weighted_product(
-    counts: Counts, totals: Array, scores: Array, log: SoftLog | PlainLog
-) -> Array:
-    """Return Aᵀ·W·scores, with the samples' weights W."""
-    return log(counts, totals).T @ ((counts.scale * totals)[:, None] * scores)
-
-
-def covariance_product(
-    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
-) -> Array:
-    """Return Aᵀ·W·(A − mean)·basis."""
-    matrix = log(counts, totals)
-    return matrix.T @ ((counts.scale * totals)[:, None] * (matrix @ basis - mean @ basis))
-
-
-def scores_of(
-    counts: Counts, totals: Array, log: SoftLog | PlainLog, mean: Array, basis: Array
-) -> Array:
-    """Return (A − mean)·basis."""
-    return log(counts, totals) @ basis - mean @ basis
-
-
-def leading_part(
-    intensive: Array, extensive: Array, share: Array, profile: Array, size: int, family: Family
+def scores_and_image(
+    counts: Counts, log: SoftLog | PlainLog, family: Family, mean: Array, basis: Array
 ) -> tuple[Array, Array]:
-    """Return the `size` components of λY that matter most, judged where the data have mass."""
-    seen = family.centred(extensive, profile)
-    change = balancing((intensive.T * share) @ intensive, (seen * profile) @ seen.T)
-    return intensive @ change[:, :size], np.linalg.solve(change, extensive)[:size]
+    """Return the scores S = (A − mean)·basis and Aᵀ·W·S, with the samples' information as W."""
+    matrix, missing = log(counts, basis.dtype), counts.missing
+    scores = product(matrix, basis) - mean @ basis
+    if missing and log.filling is not None:
+        scores += missing.times(log.filling[:, None] * basis)
+    weighted = (counts.information(family)[:, None] * scores).astype(basis.dtype)
+    image = product(matrix, weighted, transposed=True)
+    if missing and log.filling is not None:
+        image += log.filling[:, None] * missing.transposed_times(weighted)
+    return scores, image
 
 
-def new_directions(guess: Array, present: Array, state_mass: Array, count: int) -> Array:
-    """Return the `count` strongest directions in the rows of `guess` that `present` lacks."""
-    root = np.sqrt(state_mass)
-    overlap = np.linalg.lstsq((present * root).T, (guess * root).T, rcond=None)[0]
-    rest = guess - overlap.T @ present
-    return np.linalg.svd(rest * root, full_matrices=False)[0][:, :count].T @ rest
+def image(counts: Counts, *args: object) -> Array:
+    return scores_and_image(counts, *args)[1]  # type: ignore[arg-type]
 
 
-def company(counts: Counts, extensive: Array) -> Array:
-    """Return Σ w·x·Ȳ for each state, where Ȳ is the mean Y of a sample's counts."""
-    return counts.transposed_times(counts.times(extensive) / counts.mass[:, None])
-
-
-def level(moments: Array) -> Array:
-    """Return the change of a state's Y that comes nearest to adding 1 to all of its energies.
-
-    `moments` are the `second_moments` of λ.
-    """
-    return np.linalg.lstsq(moments[1:, 1:], moments[0, 1:])[0]
+def weighted_sums(counts: Counts, log: SoftLog | PlainLog, family: Family) -> Array:
+    """Return Aᵀ·W·1, without the missing cells."""
+    return counts.information(family) @ log(counts, np.dtype(np.float64))

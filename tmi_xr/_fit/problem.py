@@ -1,86 +1,93 @@
-"""A table as a problem for the solver, and the passes that lower its objective."""
+"""A table in blocks, with its likelihood and its prior, and the passes that lower its objective."""
 
-import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.reading import Reader
-from tmi_xr._blocks.kept import Kept, as_lazy
+from tmi_xr._blocks.block_array import BlockArray
 from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
-from tmi_xr._blocks.stepwise import blocks_in_turn
 from tmi_xr._blocks.sweep import Sweep, memory_load, unpaired
-from tmi_xr._blocks.table import Block, even_slices, picked
+from tmi_xr._blocks.table import Block, even_slices
 from tmi_xr._fit.intensive import Intensive
-from tmi_xr._model import Family
-from tmi_xr._model.gauge import cheapest_change
+from tmi_xr._fit.plan import Plan, Shape
+from tmi_xr._model import Family, Overdispersed
+from tmi_xr._model.learned_prior import levels
 from tmi_xr._model.missing import Missing
-from tmi_xr._model.prior import Prior
-from tmi_xr._passes import visits
-from tmi_xr._passes.counts import Counts, data_term, on_columns, state_sums
-from tmi_xr._passes.exact import DrawRates, ExactPass
-from tmi_xr._passes.extensive import StateProblem
-from tmi_xr._passes.held import Held
-from tmi_xr._passes.passes import Pass
-from tmi_xr._passes.plan import choose_plan
-from tmi_xr._passes.ranks import ranks_of, refined_keys
-from tmi_xr._passes.tile import whitening
-from tmi_xr._passes.working import saturated_information
+from tmi_xr._model.overdispersed import DispersionSums
+from tmi_xr._model.prior import Factors, Moments, Prior
+from tmi_xr._passes.counts import Counts, data_term, ready_for_passes, state_mass
+from tmi_xr._passes.evaluation import Pass
+from tmi_xr._passes.extensive import StateSolver, Sums
+from tmi_xr._passes.ranks import ranks_of, refined_keys, uniform
+from tmi_xr._passes.sampler import StateSampler
+from tmi_xr._passes.visits import Visit
 from tmi_xr._samples.samples import Samples
-from tmi_xr._solvers.alternating import Descent, Outcome, Stage
+from tmi_xr._solvers.alternating import Descent, Outcome
 
-_STEP_ENTRIES = 2**19  # of d·K², past which Y's step is worth another task
+_STEP_ENTRIES = 2**19  # of states × K², past which Y's step is worth another task
+_ROUNDING = {False: 5e-7, True: 4e-15}  # of the objective over the information, by `double`
+_COARSER = 10  # where the data's sums are in float32 too
+
+
+class Point(NamedTuple):
+    intensive: Intensive
+    extensive: Array  # over (state, component)
 
 
 class Placed(NamedTuple):
     intensive: Intensive
-    cost: Array  # of each sample, without the prior
+    moments: Moments
+    loss: Array  # of each sample, weighted, without the prior
     converged: Array
 
 
-@dataclass(frozen=True)
+class Findings(NamedTuple):
+    """What the client learns of a pass. Its size does not depend on the number of samples."""
+
+    loss: float
+    of_samples: Moments
+    dispersion: DispersionSums
+    information: float  # of all entries, under an overdispersed family
+    prior: Prior  # these three are those of Y's next step
+    state_information: Array
+    of_states: Moments
+
+
+class FrozenSamples(NamedTuple):
+    """Samples whose counts are gone. They enter Y's objective through Σ w·x·λ alone."""
+
+    data_moments: Array  # that sum, over (state, component)
+    state_information: Array
+    constant: float  # the part of their loss in which the model has no say
+
+
+@dataclass
 class Problem:
     """Weights and penalties are divided by `unit`, which keeps float32 in range.
 
-    λ and Y hold the free components first, and then the known ones.
+    The last four fields change as a fit learns.
     """
 
     sweep: Sweep  # of `Counts`
+    plan: Plan
+    shape: Shape
     unit: float
     totals: Array
     weight: Array
     known: Array
-    n_entries: int
-    family: Family
-    prior: Prior
     seed: int
     ranks: Array  # of the samples, by which random numbers are dealt out
     state_ranks: Array
-    missing: Missing | None = None
-    held: Held | None = None
-    method: ClassVar[str] = "exact"
-    has_double: ClassVar[bool] = True  # whether passes can run in float64
-
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return [Stage()]
-
-    @property
-    def n_free(self) -> int:
-        return self.prior.n_free
-
-    @property
-    def n_states(self) -> int:
-        return len(self.state_ranks)
-
-    @property
-    def cells(self) -> int:
-        return len(self.weight) * self.n_states
+    state_mass: Array  # Σ w·x
+    missing: Missing | None
+    family: Family
+    prior: Prior
+    state_information: Array  # the part of `state_mass` that tells of Y
+    frozen: FrozenSamples | None = None
 
     @cached_property
     def sample_mass(self) -> Array:
@@ -88,187 +95,196 @@ class Problem:
         return self.family.mass(self.weight, self.totals)
 
     @cached_property
-    def state_mass(self) -> Array:
-        """Σ w·x for each state."""
-        return self.sweep.total(state_sums) + (self.held.state_mass if self.held else 0)
+    def _data_terms(self) -> dict[type, Array]:
+        return {}
 
-    @cached_property
-    def data_term(self) -> Array:
-        return np.concatenate(self.sweep.gather(data_term, common=[self.family]))
+    def data_term(self, family: Family) -> Array:
+        if type(family) not in self._data_terms:
+            parts = self.sweep.gather(data_term, common=[family])
+            self._data_terms[type(family)] = np.concatenate(parts)
+        return self._data_terms[type(family)]
 
-    @cached_property
-    def state_information(self) -> Array:
-        """About what each state's curvature adds up to. Overdispersed counts tell less."""
-        if not self.family.dispersion:
-            return self.state_mass
-        own = self.sweep.total(saturated_information, common=[self.family])
-        return own + (self.held.state_mass if self.held else 0)
+    def sample_information(self, family: Family) -> Array:
+        """Return the `levels` of what `Counts.information` gives."""
+        return levels(self.sample_mass / family.inflation(self.totals, self.shape.n_states))
 
-    def under(self, family: Family) -> Self:
-        """Return the same problem with another φ, and keep what it has learnt of the table."""
-        other = replace(self, family=family)
-        kept = {name: value for name, value in vars(self).items() if name != "state_information"}
-        vars(other).update(kept | {"family": family})
-        return other
-
-    def pass_at(self, state: Descent, *, drawing: bool = True) -> Pass:
-        """Choose how the next pass is computed. Y's curvature needs `drawing`."""
-        sizes, seed = (self.n_free, self.known.shape[1]), self.seed + len(state.losses)
-        double = state.double
-        plan = choose_plan(self.family, len(self.ranks), self.state_ranks, *sizes, double, seed)
-        draws, ridge = plan.draws_per_state, self.prior.ridge
-        rates = None
-        if draws and drawing:
-            rates = DrawRates.of(state.intensive.typical, self.state_information, ridge, draws)
-        return ExactPass(state.extensive, self.prior, plan, rates)
-
-    @cached_property
-    def _kept_ranks(self) -> Kept:
-        return Kept.of(self.sweep.blocks, self.ranks)
+    def rounding(self, double: bool) -> float:
+        coarse = not (double or self.plan.exact_curvature)
+        return _ROUNDING[double] * self.state_information.sum() * (_COARSER if coarse else 1)
 
     def keep(self, intensive: Array) -> Intensive:
         """Hand λ to the blocks."""
-        return Intensive.of(self.sweep.blocks, intensive)
+        values = BlockArray.of(self.sweep.blocks, intensive.astype(self.dtype(False), copy=False))
+        return Intensive.of(values, intensive.shape[1])
 
-    def all_at(self, centre: Array) -> Intensive:
-        """Return λ whose free components are the same for every sample."""
-        ones_and_known = np.column_stack([np.ones(len(self.known)), self.known])
-        return self.keep(ones_and_known) @ block_diag(centre, np.eye(self.known.shape[1]))
+    def dtype(self, double: bool) -> type[np.floating]:
+        """Return the type of the factors in a pass, which is float32 for compiled code."""
+        return np.float64 if double or self.plan.exact_curvature else np.float32
 
-    def calls(self, function: Callable[..., Any], intensive: Intensive, *common: Any) -> list[Any]:
-        """Return `function(counts, λ, ranks, *common)` for each block. A `Pass` comes first."""
-        return intensive.calls(function, self.sweep, self._kept_ranks, *common)
-
-    def _way(self, intensive: Intensive, extensive: Array, double: bool = False) -> Any:
-        return shared(self.pass_at(Descent(intensive, extensive, double), drawing=False))
-
-    def values(self, intensive: Intensive, extensive: Array, width: int, lazy: bool = False) -> Any:
-        """Return λ's first components. They come a few blocks at a time, unless `lazy`."""
-        calls = self.calls(visits.first, intensive, self._way(intensive, extensive), width)
-        blocks = Kept(self.sweep.blocks, persist(calls)).blocks
-        if lazy:
-            return as_lazy(blocks, width)
-        values = np.empty((len(self.ranks), width))
-        for block, part in zip(blocks, blocks_in_turn(blocks), strict=True):
-            values[block.rows] = part
-        return values
-
-    def one_pass(self, state: Descent) -> Outcome:
-        self.sweep.share_out(self.cells, Counts.take)
-        before, extensive, way = state.intensive, state.extensive, shared(self.pass_at(state))
-        whiten = whitening(before.typical)
-        moved, parts = unpaired(self.calls(visits.visit, before, way, whiten, self.marks))
-        held = self.held and shared(self.held.moments(before.turned))
-        states = task(
-            visits.state_problem, way, held, state.double, *branches(visits.joined, parts)
+    def way(self, extensive: Array, double: bool, sampler: StateSampler | None = None) -> Pass:
+        return Pass(
+            np.ascontiguousarray(extensive, self.dtype(double)),
+            self.family,
+            self.prior,
+            self.state_information,
+            self.state_ranks,
+            np.float64 if double else np.float32,
+            self.plan.exact_curvature,
+            sampler,
         )
-        # Dask offers a task only to workers that hold one of its inputs, and all hold `way`.
-        steps = [task(visits.beside, way, *step) for step in self.steps(states)]
-        wanted = [task(visits.cost_and_gram, states), *steps]
-        # Workers may let go of the sums and of Y as soon as the steps are taken.
-        began, done = time.monotonic(), persist([*wanted, *moved])
-        value = self._constant + self._shared_cost(before, extensive)
-        (cost, gram), *steps = fetch(done[: len(wanted)])
-        sources, seconds = [before.kept, (before.behind or before).kept], time.monotonic() - began
-        kept = Kept(self.sweep.blocks, done[len(wanted) :]).made_from(sources, seconds)
-        # Centring the step keeps Y centred, where its penalty is lowest.
-        step = self.family.centred(np.hstack(steps, dtype=np.float64))
-        return Outcome(max(cost + value, 0.0), before.moved(kept, gram), extensive, step)
 
-    @cached_property
-    def _constant(self) -> float:
-        return self.data_term.sum()
+    def sampler(self, n_met: float, draw: tuple[int, int] | None = None) -> StateSampler | None:
+        """Without a `draw`, the states that a sample meets follow from the model and it alone."""
+        if not 0 < n_met < self.shape.n_states:
+            return None
+        if draw is None:  # so that deep samples meet more states, whatever else is in the table
+            usual, numbers = 100 * self.prior.count_weight, uniform(np.arange(self.shape.n_states))
+        else:
+            rng = np.random.default_rng([self.seed, *draw])
+            usual, numbers = (
+                self.sample_mass.mean(),
+                rng.random(self.shape.n_states)[self.state_ranks],
+            )
+        return StateSampler.of(self.state_information, n_met, usual, numbers, draw is None)
 
-    def _shared_cost(self, intensive: Intensive, extensive: Array) -> float:
-        held = self.held.cost(intensive.turned, extensive) if self.held else 0
-        return held + self.prior.of_states(extensive)
+    def one_pass(
+        self, state: Descent, *, moving: bool = True, learning: bool = False
+    ) -> tuple[Outcome, Findings]:
+        """Take a step of λ, learn the prior if asked to, and work out the next step of Y."""
+        self.sweep.share_out(self.shape.cells, Counts.take)
+        stage, before = self.plan.stages[state.stage], state.intensive
+        n_states, size = state.extensive.shape
+        first, second = (self.sampler(stage.n_met, (len(state.losses), i)) for i in range(2))
+        way = self.way(state.extensive, state.double, first)
+        scale = moving * stage.scale * (state.step_length if first else 1)
+        visit, frozen = shared(Visit(way, scale, second)), self.frozen and shared(self.frozen)
+        moved, parts = unpaired(before.calls(Visit.step, self.sweep, visit))
+        information = self.sample_information(self.family) if learning else None
+        solver = task(_state_solver, visit, frozen, information, *branches(Sums.joined, parts))
+        count = min(n_states * size**2 // _STEP_ENTRIES, thread_count())
+        slices = even_slices(n_states, count * (self.prior.laplacian is None))
+        # Dask offers a task only to workers that hold one of its inputs, and all hold `visit`.
+        wanted = [task(_findings, solver), *(task(_step, visit, solver, s) for s in slices)]
+        done = persist([*moved, *wanted])
+        found, *steps = fetch(done[len(moved) :])
 
-    @property
-    def marks(self) -> Kept | None:
-        """Which samples' λ Y's step needs, besides the sums."""
-        return None
+        values = BlockArray(self.sweep.blocks, done[: len(moved)])
+        intensive = Intensive.of(values.made_from(before.latest, before.earlier), size)
+        loss = found.loss + self.data_term(self.family).sum() + self._frozen_loss(way.extensive)
+        objective = loss + self.penalty(found.of_samples, way.state_moments, way.extensive)
+        step = np.vstack(steps) * stage.scale
+        return Outcome(objective, intensive, way.extensive, step), found._replace(loss=loss)
 
-    def steps(self, states: Any) -> list[tuple[Any, ...]]:
-        """Return a function and its arguments for each block of states, which gives Y's step."""
-        if self.prior.laplacian is not None:
-            return [(StateProblem.joint_step, states)]
-        return [(StateProblem.step, states, part) for part in self.state_blocks()]
+    def factors(self, of_samples: Moments, of_states: Moments) -> Factors:
+        information = self.sample_information(self.family), self.state_information
+        return Factors(of_samples, of_states, *information, self.family.normalised)
 
-    def state_blocks(self) -> list[slice]:
-        entries = self.n_states * (self.n_free + self.known.shape[1]) ** 2
-        return even_slices(self.n_states, min(entries // _STEP_ENTRIES, thread_count()))
+    def centre(self, extensive: Array) -> Array:
+        """Return what to take from every state's Y, which Z absorbs, for the least penalty."""
+        penalty = self.prior.on_states(extensive.shape[1])
+        return self.family.normalised * penalty.centre(
+            Moments.of(extensive, self.state_information)
+        )
 
-    def regauge(self, intensive: Intensive, extensive: Array) -> Array:
-        return cheapest_change(intensive.root, extensive, self.prior)
+    def penalty(self, of_samples: Moments, of_states: Moments, extensive: Array) -> float:
+        return self.prior.total(of_samples, of_states, self.prior.roughness(extensive))
 
-    def _moved(
-        self, function: Callable[..., Any], intensive: Intensive, *common: Any
-    ) -> tuple[Intensive, list[Array]]:
-        """For a function that returns λ, and then λᵀλ with more over its rows, which is joined."""
-        moved, rest = unpaired(self.calls(function, intensive, *common))
-        done = persist([*moved, *rest])
-        grams, *of_rows = zip(*fetch(done[len(moved) :]), strict=True)
-        kept = Kept(self.sweep.blocks, done[: len(moved)])
-        return intensive.moved(kept, np.sum(grams, axis=0)), list(map(np.concatenate, of_rows))
-
-    def approach(self, intensive: Intensive, extensive: Array, gain: float) -> Intensive:
-        """Return λ that are near the best for this Y."""
-        return self._moved(visits.approach, intensive, self._way(intensive, extensive), gain)[0]
+    def _frozen_loss(self, extensive: Array) -> float:
+        if self.frozen is None:
+            return 0.0
+        return float(np.vdot(self.frozen.data_moments, extensive)) + self.frozen.constant
 
     def settle(
-        self, intensive: Intensive, extensive: Array, *, double: bool, gain: float, max_steps: int
+        self, point: Point, gain: float, max_steps: int, *, double: bool, n_met: float | None = None
     ) -> Placed:
-        """Return the best λ for this Y, and each sample's weighted loss. No steps only measure."""
-        common = self._way(intensive, extensive, double), gain, max_steps
-        moved, (cost, converged) = self._moved(visits.settle, intensive, *common)
-        return Placed(moved, np.maximum(cost + self.data_term, 0), converged)
+        """Return the best λ for this Y. With no steps, it only measures the losses."""
+        sampler = self.sampler(self.plan.closing_states if n_met is None else n_met)
+        visit = shared(Visit(self.way(point.extensive, double, sampler)))
+        moved, rest = unpaired(
+            point.intensive.calls(Visit.settle, self.sweep, visit, gain, max_steps)
+        )
+        done = persist([*moved, *rest])
+        moments, loss, converged = zip(*fetch(done[len(moved) :]), strict=True)
+        return Placed(
+            Intensive.of(
+                BlockArray(self.sweep.blocks, done[: len(moved)]), point.extensive.shape[1]
+            ),
+            sum(moments[1:], moments[0]),
+            np.maximum(np.concatenate(loss) + self.data_term(self.family), 0),
+            np.concatenate(converged),
+        )
+
+    def approach(self, point: Point, *, double: bool) -> Point:
+        """Move λ roughly to where this Y wants them, at less cost than `settle`'s."""
+        placed = self.settle(point, 1e-2, 10, double=double, n_met=self.plan.closing_states / 8)
+        return point._replace(intensive=placed.intensive)
 
     def kl(self, placed: Placed, extensive: Array, *, double: bool) -> Array:
-        """Return each sample's KL(x‖q), which is its cost unless the counts are overdispersed."""
-        if self.family.dispersion:
-            plain = self.under(self.family.plain)
-            placed = plain.settle(placed.intensive, extensive, double=double, gain=0, max_steps=0)
-        return placed.cost / self.weight
+        """Return each sample's KL(x‖q), which is its loss under the plain family."""
+        if self.family is not self.family.plain:
+            plain = replace(self, family=self.family.plain)
+            placed = plain.settle(Point(placed.intensive, extensive), 0, 0, double=double)
+        return placed.loss / self.weight
 
     def objective(self, placed: Placed, extensive: Array) -> float:
-        own = placed.cost.sum() + self.prior.of_samples(placed.intensive.root).sum()
-        return own + self._shared_cost(placed.intensive, extensive)
+        of_states = Moments.of(extensive, self.state_information)
+        loss = placed.loss.sum() + self._frozen_loss(extensive)
+        return loss + self.penalty(placed.moments, of_states, extensive)
 
-    def subset(self, stride: int) -> "Problem":
-        """Return the problem of every `stride`-th sample, with penalties in proportion."""
-        kept = np.flatnonzero(self.ranks % stride == 0)
-        return replace(
-            self,
-            sweep=self.sweep.like(picked(self.sweep.blocks, kept, Counts.take), shrunk_by=stride),
-            totals=self.totals[kept],
-            weight=self.weight[kept],
-            known=self.known[kept],
-            n_entries=self.n_entries * len(kept) // len(self.ranks),
-            prior=self.prior.times(stride**-0.5),
-            ranks=self.ranks[kept] // stride,
-            missing=self.missing and self.missing.take(kept),
-        )
 
-    def head(self, states: Array) -> "Problem":
-        """Return the problem of these states alone."""
-        chosen = np.isin(np.arange(self.n_states), states)[None].astype(float)
-        mass = np.vstack(self.sweep.gather(Counts.times, common=[chosen]))[:, 0]
-        share = np.maximum(mass / self.sample_mass, 1e-9)
-        weight = self.weight * share if self.family.normalised else self.weight
-        blocks = [
-            Block(rows, task(on_columns, data, states, (weight[rows], mass[rows])))
-            for rows, data in self.sweep.blocks
-        ]
-        ranks = np.argsort(np.argsort(self.state_ranks[states]))
-        sweep = self.sweep.like(blocks, shrunk_by=1)
-        return replace(
-            self,
-            sweep=sweep,
-            weight=weight,
-            totals=self.totals * share,
-            n_entries=self.n_entries * len(states) // self.n_states,
-            state_ranks=ranks,
+def _state_solver(
+    visit: Visit, frozen: FrozenSamples | None, sample_information: Array | None, *parts: Sums
+) -> StateSolver:
+    """The prior is learned before Y's step. A step under the earlier prior would swing."""
+    way, sums = visit.way, Sums.joined(*parts)
+    if sample_information is not None:
+        if isinstance(way.family, Overdispersed):
+            of_frozen = frozen.state_information if frozen else 0
+            way = replace(way, state_information=sums.summary.state_information + of_frozen)
+        moments = sums.summary.of_samples, way.state_moments
+        factors = Factors(
+            *moments, sample_information, way.state_information, way.family.normalised
         )
+        way = way.with_prior(way.prior.learned(factors))
+    return StateSolver(way, frozen.data_moments if frozen else None, sums)
+
+
+def _findings(solver: StateSolver) -> Findings:
+    way, (loss, of_samples, information, dispersion) = solver.way, solver.summary
+    learned = way.prior, way.state_information, way.state_moments
+    return Findings(loss, of_samples, DispersionSums(*dispersion), information.sum(), *learned)
+
+
+def _step(_: Visit, solver: StateSolver, states: slice) -> Array:
+    return solver.step(states)
+
+
+def weighted_blocks(
+    samples: Samples, weight: Array, family: Family, *, by_entries: bool
+) -> list[Block]:
+    """Return lazy blocks of `Counts`. Work that goes `by_entries` alone can take larger ones."""
+    totals, missing, reader = samples.totals, samples.missing, shared(samples.reader)
+    scale = weight / totals if family.normalised else weight
+    return [
+        Block(
+            rows,
+            task(
+                _counts,
+                data,
+                reader,
+                (weight[rows], scale[rows], totals[rows]),
+                missing and missing.take(rows).compact(),
+            ),
+        )
+        for rows, data in samples.stored_blocks(by_entries=by_entries)
+    ]
+
+
+def _counts(
+    stored: Rows, reader: Reader, of_rows: tuple[Array, Array, Array], missing: Any
+) -> Counts:
+    ranks = np.zeros(len(of_rows[0]), np.int64)
+    return Counts(reader.rows(stored), *of_rows, ranks, reader.reading.pseudocount, missing)
 
 
 def build_problem(
@@ -277,31 +293,28 @@ def build_problem(
     weight: Array,
     known: Array,
     prior: Prior,
-    *,
+    plan: Plan,
     seed: int | None = None,
-    kind: type[Problem] = Problem,
 ) -> Problem:
-    """Set up a fit, a placement or a score. Draws change only a fit, which gives a `seed`."""
-    totals, n_entries = samples.totals, samples.n_entries
+    """Set up a fit, which gives a `seed`, or a placement."""
+    totals, shape = samples.totals, Shape.of(samples)
     unit = float(family.mass(weight, totals).mean())
-    weight, reader = weight / unit, shared(samples.reader)
-    scale = weight / totals if family.normalised else weight
-    blocks, missing = [], samples.missing
-    for rows, data in samples.stored_blocks(by_entries=kind is not Problem):
-        factors = weight[rows], scale[rows], scale[rows] * totals[rows]
-        own = factors, missing and missing.take(rows).compact()
-        blocks.append(Block(rows, task(_counts, data, reader, own)))
-    sweep = Sweep(blocks, memory_load(samples.table, n_entries))
-    ranks = np.arange(len(samples)), np.arange(samples.width)
+    weight, load = weight / unit, memory_load(samples.table, shape.n_entries)
+    sweep = Sweep(
+        weighted_blocks(samples, weight, family, by_entries=plan.method == "sampled"), load
+    )
+    ranks, state_ranks = np.zeros(len(samples), np.int64), np.arange(samples.width)
     if seed is not None:
         keys, least = np.ones(samples.width, np.uint64), samples.survey.smallest.min()
         for _ in range(2):
-            sample_keys, keys = sweep.rows_and_total(refined_keys, [], [least, keys])
-        ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
-    prior = prior.times(1 / unit)
-    sizes = unit, totals, weight, known, n_entries
-    return kind(sweep, *sizes, family, prior, seed or 0, *ranks, missing)
+            sample_keys, keys = sweep.rows_and_total(_refined_keys, [], [least, keys])
+        ranks, state_ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
+    mass = sweep.total(state_mass)
+    sweep = sweep.mapped(ready_for_passes, [ranks], [family, mass, state_ranks])
+    information = mass / np.median(family.inflation(totals, samples.width))
+    table = sweep, plan, shape, unit, totals, weight, known, seed or 0, ranks, state_ranks, mass
+    return Problem(*table, samples.missing, family, prior.times(1 / unit), information)
 
 
-def _counts(stored: Any, reader: Reader, own: tuple[tuple[Array, Array, Array], Any]) -> Counts:
-    return Counts(reader.rows(stored), *own[0], reader.reading.pseudocount, missing=own[1])
+def _refined_keys(counts: Counts, unit: float, state_keys: Array) -> tuple[Array, Array]:
+    return refined_keys(counts.rows, unit, state_keys)

@@ -1,7 +1,5 @@
 """Placing samples on a model's manifold."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -9,25 +7,31 @@ from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.known import columns_of, known_values
-from tmi_xr._fit.problem import build_problem
-from tmi_xr._fit.settings import KINDS
-from tmi_xr._fit.weights import sample_weights
+from tmi_xr._fit.plan import Plan, Shape
+from tmi_xr._fit.problem import Point, build_problem
+from tmi_xr._fit.weights import Weights, sample_weights
 from tmi_xr._model.gauge import conditioning
-from tmi_xr._passes.counts import profile_cost
-from tmi_xr._passes.passes import Settled
+from tmi_xr._passes.counts import profile_loss
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.missing import missing_in
+from tmi_xr._samples.new import are_positions
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
 
+Mask = xr.DataArray | str | None
+
 _SLACK = 0.05  # nats a count, by which a sample may miss the mean profile's KL unflagged
-_PROFILE_CELLS, _FEWEST_POINTS = 2**24, 256
+_CHANCE = 5  # and nats in all, by which a sample of few counts may do so by chance
+_PROFILE_CELLS, _FEWEST_POINTS = 2**24, 256  # which give the mean profile well within that
 
 
 def transform(
-    obj: xr.Dataset | xr.DataArray, data: Any, weights: Any, missing: Any = None
+    obj: xr.Dataset | xr.DataArray,
+    data: xr.DataArray,
+    weights: Weights | None,
+    missing: Mask = None,
 ) -> xr.Dataset:
     model, data = as_model(obj), as_data(data)
     check_coord_names(data)
@@ -47,7 +51,7 @@ def transform(
     return result
 
 
-def samples_for(model: Model, data: xr.DataArray, missing: Any = None) -> Samples:
+def samples_for(model: Model, data: xr.DataArray, missing: Mask = None) -> Samples:
     """Check a table, and put it on a model's states."""
     states = xr.Dataset(coords={"state": model.extensive["state"].variable})
     samples = check_table(data, model.pseudocount, missing=missing_in(data, missing))
@@ -55,43 +59,44 @@ def samples_for(model: Model, data: xr.DataArray, missing: Any = None) -> Sample
     return on_states(samples, states, "model").filled()
 
 
-def place(model: Model, samples: Samples, weights: Any) -> xr.Dataset:
+def place(model: Model, samples: Samples, weights: Weights | None) -> xr.Dataset:
     weight = weights_for(model, samples, weights)
     known = known_values(samples.points, columns_of(model.dataset))
     with one_blas_thread():
-        found, null_kl = _solve(model, samples, weight, known)
+        values, kl, null_kl, settled = _solve(model, samples, weight, known)
 
-    intensive = xr.DataArray(found.intensive, dims=("sample", "component"))
+    intensive = xr.DataArray(values, dims=("sample", "component"))
     result = model.at(intensive.assign_coords(samples.points.coords))
     result["extensive"].attrs = {
         **{key: value for key, value in model.extensive.attrs.items() if key != "tmi_missing"},
         **({"tmi_missing": 1} if samples.missing else {}),
     }
-    slack = _SLACK * (1 if model.family.normalised else samples.totals)
+    chance = _CHANCE * model.likelihood.inflation(samples.totals, samples.width)
+    slack = (_SLACK * samples.totals + chance) / (samples.totals if model.family.normalised else 1)
     of_samples = {
-        "kl": found.cost,
+        "kl": kl,
         "null_kl": null_kl,
-        "unexplained": found.cost > null_kl + slack,
+        "unexplained": kl > null_kl + slack,
         "fit_weight": weight,
         "fit_total": samples.totals,
     }
     result = result.assign({name: variable(name, ("sample",), v) for name, v in of_samples.items()})
     if known.size:
         result["known_intensive"] = variable("known_intensive", ("sample", "known"), known)
-    converged = found.converged.all()
+    converged = settled.all()
     result.attrs.update(
         converged=int(converged), stop_reason="tol" if converged else "max_iter", n_iter=1
     )
     if not converged:
         warn(
-            f"λ did not converge for {name_some(result.indexes['sample'][~found.converged])}. "
+            f"λ did not converge for {name_some(result.indexes['sample'][~settled])}. "
             "Without a ridge the best λ can lie at infinity: fit with ridge='auto'.",
             ConvergenceWarning,
         )
     return result
 
 
-def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
+def weights_for(model: Model, samples: Samples, weights: Weights | None) -> Array:
     """Weigh samples as the fit weighed its own, unless told otherwise."""
     if weights is None:
         weights = model.extensive.attrs.get("tmi_weights", "total").removeprefix("coord:")
@@ -99,36 +104,55 @@ def weights_for(model: Model, samples: Samples, weights: Any) -> Array:
             # Training samples keep their weight, and new ones get the mean.
             mean = model.extensive.attrs["tmi_mean_weight"]
             weights = xr.full_like(samples.points["sample"], mean, dtype=float)
-            if "fit_weight" in model.dataset and "sample" in model.dataset.dims:
+            if "fit_weight" in model.dataset and _may_be_its_own(model, samples):
                 weights = model.dataset["fit_weight"].reindex_like(weights, fill_value=mean)
     return sample_weights(weights, samples, model.family)
 
 
-def _solve(model: Model, samples: Samples, weight: Array, known: Array) -> tuple[Settled, Array]:
-    """Return the samples' places, with KL as their cost, and their KL from the mean profile."""
+def _may_be_its_own(model: Model, samples: Samples) -> bool:
+    """Positions are no identities, so numbered samples must have the totals that were fitted."""
+    if "sample" not in model.dataset.dims or not are_positions(samples.points):
+        return "sample" in model.dataset.dims
+    fitted = model.dataset["fit_total"].to_series().reindex(samples.labels)
+    return np.allclose(fitted, samples.totals, rtol=1e-9)
+
+
+def _solve(
+    model: Model, samples: Samples, weight: Array, known: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Return each sample's λ, its KL there and from the mean profile, and whether it converged."""
     extensive = model.family.centred(model.extensive.values)
-    n_free = len(extensive)
+    n_free, profile = len(extensive), mean_profile(model)
     # The solver works in a well-scaled gauge of its own, whichever the model is in.
-    change = conditioning(extensive)
-    rows, columns = [change @ extensive, model.offset[None]], [np.ones((len(weight), 1))]
+    change = np.linalg.inv(back := conditioning(extensive))
+    rows, columns = [back @ extensive, model.offset[None]], [np.ones((len(weight), 1))]
     if known.size:
         rows.append(model.known_extensive[1:])
         columns.append((known - model.dataset["known_mean"].values)[:, 1:])
-    centre = model.intensive.values.reshape(-1, n_free)
-    centre = centre.sum(axis=0) / max(1, len(centre)) @ np.linalg.inv(change)
-    extensive, prior = model.family.centred(np.vstack(rows)), model.prior.in_gauge(change)
-    kind = KINDS[model.method]
-    problem = build_problem(samples, model.likelihood, weight, np.hstack(columns), prior, kind=kind)
-    rough = problem.approach(problem.all_at(centre), extensive, 1e-7)
-    found = problem.settle(rough, extensive, double=True, gain=1e-16, max_steps=200)
-    kl = problem.kl(found, extensive, double=True)
-    null_cost = problem.sweep.gather(profile_cost, common=[_mean_profile(model), model.family])
-    null_kl = np.maximum(np.concatenate(null_cost) + problem.data_term, 0) / problem.weight
-    intensive = problem.values(found.intensive, extensive, n_free) @ change
-    return Settled(intensive, kl, found.converged), null_kl
+    extensive, known = model.family.centred(np.vstack(rows)).T, np.hstack(columns)
+    prior = model.prior.in_gauge(change, back)
+    plan = Plan.of(model.method, Shape.of(samples), n_free)
+    if "fit_information" not in model.dataset:  # it chooses the states that a sample meets
+        plan = plan._replace(closing_states=0)
+    problem = build_problem(samples, model.likelihood, weight, known, prior, plan)
+    problem.state_information = np.asarray(model.dataset.get("fit_information", profile))
+
+    own = model.intensive.values.reshape(-1, n_free)
+    centre = np.tile(own.sum(axis=0) / max(1, len(own)) @ change, (len(weight), 1))
+    start = Point(problem.keep(np.hstack([centre, known])), extensive)
+    # Under a weak prior, λ lie far out where float32 cannot place them.
+    double = plan.exact_curvature or prior.strength < 0.1 * prior.count_weight
+    placed = problem.settle(start, 1e-14 if double else 1e-8, 200, double=double)
+    null = np.concatenate(problem.sweep.gather(profile_loss, common=[profile, model.family]))
+    return (
+        placed.intensive.latest.values(n_free) @ back,
+        problem.kl(placed, extensive, double=double),
+        np.maximum(null + problem.data_term(model.family), 0) / problem.weight,
+        placed.converged,
+    )
 
 
-def _mean_profile(model: Model) -> Array:
+def mean_profile(model: Model) -> Array:
     """Return the mean q of the model's samples, from an even spread of them if they are many."""
     dims, most = model.intensive.dims[:-1], max(_FEWEST_POINTS, _PROFILE_CELLS // len(model.states))
     spread = {dim: slice(None, None, 1 + model.intensive.sizes[dim] // most) for dim in dims}

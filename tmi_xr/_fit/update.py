@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 from scipy.linalg import orthogonal_procrustes
 
 from tmi_xr._arrays import Array
@@ -21,63 +22,70 @@ from tmi_xr._fit.known import (
     known_values,
     standard_basis,
 )
-from tmi_xr._fit.log_svd import level
-from tmi_xr._fit.problem import Problem, build_problem
-from tmi_xr._fit.sampled import affords_every_cell
+from tmi_xr._fit.learning import Learner
+from tmi_xr._fit.plan import Shape
+from tmi_xr._fit.problem import FrozenSamples, Point, Problem, build_problem
+from tmi_xr._fit.result import as_dataset
 from tmi_xr._fit.settings import Settings
-from tmi_xr._fit.solve import as_dataset, solve
-from tmi_xr._fit.start import Start, placed_start
+from tmi_xr._fit.solve import solve
 from tmi_xr._fit.transform import weights_for
-from tmi_xr._fit.weights import automatic_ridge
-from tmi_xr._model.prior import Prior
-from tmi_xr._passes.held import Held, held_counts, model_moments
-from tmi_xr._passes.outline import second_moments
-from tmi_xr._passes.wide import WideManifold
+from tmi_xr._fit.weights import Weights
+from tmi_xr._model.prior import Moments, Ridge
+from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.visits import Visit
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of
 from tmi_xr._schema.coords import storable
-from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import coords_over
 
 _RECORDS = ("loss", "fit_weight", "fit_total", "ridge_factor")
-_BLOCK_CELLS = {"exact": 2**28, "sampled": 2**33}
+_BLOCK_CELLS = {"exact": 2**28, "sampled": 2**33}  # of old samples, for a second or so of work
+_SAMPLES_PER_COMPONENT = 3  # with fewer, a subset's λ do not span those of the whole
 
 
 def update(
-    obj: xr.Dataset | xr.DataArray, data: Any, weights: Any, options: dict[str, Any]
+    obj: xr.Dataset | xr.DataArray,
+    data: xr.DataArray,
+    weights: Weights | None,
+    options: dict[str, Any],
 ) -> xr.Dataset:
-    model, data = as_model(obj), as_data(data)
-    _check(model, data)
-    old, n_free, ridge = model.dataset, len(model.extensive), model.dataset.attrs["ridge"]
-    options |= {"pseudocount": model.pseudocount, "dispersion": model.likelihood.dispersion}
-    settings = Settings(n_free, model.family.name, ridge=ridge, **options)
-    states = _joined(model.extensive, data, "state")
+    _check(model := as_model(obj), data)
+    old, n_free, states = (
+        model.dataset,
+        len(model.extensive),
+        _joined(model.extensive, data, "state"),
+    )
+    settings = Settings(n_free, model.family.name, pseudocount=model.pseudocount, **options)
     samples = on_states(check_table(data, model.pseudocount), states, "model").filled()
     samples.check_likelihood(model.likelihood)
     columns, known = _known(model, samples)
     basis, weight = standard_basis(known), weights_for(model, samples, weights)
-    standard, n_new = known @ basis, len(samples)
+    standard, n_new, prior, fitted = known @ basis, len(samples), model.prior, model
+    if not model.has_learned_prior:  # back to the gauge in which the ridge is even
+        prior = Ridge.of(n_free, ridge := old.attrs["ridge"], prior.count_weight)
+        root = old["ridge_factor"].values / np.sqrt(ridge) if ridge else np.eye(n_free)
+        fitted = as_model(model.regauged(np.linalg.inv(root)))
 
     # The old samples are taken to be as sparse as the new ones.
-    n_entries = samples.n_entries * len(known) // n_new
-    automatic = automatic_ridge(samples, model.family.mass(weight, samples.totals).mean(), n_free)
-    cells = len(known) * samples.width
-    if settings.method == "auto" and affords_every_cell(cells, n_entries):
+    shape = Shape(len(known), samples.width, samples.n_entries * len(known) // n_new)
+    if settings.method == "auto" and shape.affords_every_cell:
         settings = replace(settings, method="exact")  # old samples have no entries to guide a step
-    kind = settings.kind(len(known), samples.width, n_entries, ridge / automatic)
     if settings.tol is None:  # it is a share of the objective, of which the old samples hold most
-        settings = replace(settings, tol=settings.tolerance(cells) * max(0.25, n_new / len(known)))
-    prior, seed = Prior.even(n_free, ridge), seed_of(settings.rng)
+        share = max(0.25, n_new / len(known))
+        settings = replace(settings, tol=settings.tolerance(shape.cells) * share)
+    plan = settings.plan(shape, n_free + standard.shape[1], prior.strength / prior.count_weight)
+    whole_weight = _whole_weight(fitted)
     with one_blas_thread():
-        new = build_problem(
-            samples, model.likelihood, weight, standard[:n_new], prior, seed=seed, kind=kind
-        )
-        problem, start = _with_old(replace(new, n_entries=n_entries), model, known, standard)
-        found = solve(problem, lambda: start, settings)
+        table = samples, model.likelihood, weight, standard, prior, plan, seed_of(settings.rng)
+        new = replace(build_problem(*table), shape=shape)
+        problem, start = _with_old(new, fitted, known, whole_weight)
+        found = solve(Learner(problem), lambda: start, settings)
+        found = found._replace(n_supported=old.attrs.get("n_supported", n_free))
         result = as_dataset(problem, found, model.extensive.attrs, columns, known, basis)
     result["kl"][n_new:] = np.nan  # it would take their counts
+    result["extensive"].attrs["tmi_fit_weight"] = whole_weight + weight.sum()
     result = result.roll(sample=-n_new).assign_attrs(smoothness=0.0)
     result = result.assign_coords(
         {**_joined(old, samples.points, "sample").coords, **states.coords}
@@ -86,16 +94,32 @@ def update(
     return as_model(result).regauged(turn.T, model.extensive["component"].values)
 
 
+def _whole_weight(model: Model) -> float:
+    """Return the weight of all samples that shaped Y, of which the model may list only some."""
+    listed = float(model.dataset["fit_weight"].sum())
+    # Formats 1 and 2 do not record it, but a fit ends with ‖λ‖ = ‖Y‖.
+    ratio = np.sum(model.extensive.values**2) / max(np.sum(model.intensive.values**2), 1e-300)
+    whole = model.extensive.attrs.get("tmi_fit_weight", listed * (ratio if ratio > 1.2 else 1))
+    fewest = _SAMPLES_PER_COMPONENT * (len(model.extensive) + model.dataset.sizes.get("known", 0))
+    if whole > 1.5 * listed and len(model.intensive) < fewest:
+        raise InputError(
+            f"The model lists only {len(model.intensive)} of the samples that it was fitted to, "
+            f"and it takes {fewest} to stand in for the others. Update the whole model, and "
+            "select samples afterwards."
+        )
+    return float(whole)
+
+
 def _check(model: Model, data: xr.DataArray) -> None:
     old = model.dataset
     check_coord_names(data)
     whole = set(_RECORDS) <= set(old) and "ridge" in old.attrs and "sample" in model.intensive.dims
-    if not whole or not model.intensive.size or len(set(model.prior.root.shape)) > 1:
+    if not whole or not model.intensive.size or len(set(old["ridge_factor"].shape)) > 1:
         raise InputError(
             "update needs a model as fit or update gave it, with its samples, all of its "
             "components, its variables and its attrs. To place samples on any other, use transform."
         )
-    if old.attrs.get("smoothness") or model.had_missing_cells or not model.family.log_linear:
+    if old.attrs.get("smoothness") or model.had_missing_cells:
         raise InputError(
             "This model cannot be updated, as it does not hold all that shaped it, such as the "
             "graph of a fit with smoothness, or its missing cells. Fit the old and new data "
@@ -137,69 +161,73 @@ def _known(model: Model, samples: Samples) -> tuple[list[Column], Array]:
     return columns, np.vstack([known_values(samples.points, columns), old])
 
 
-def _with_old(new: Problem, model: Model, known: Array, standard: Array) -> tuple[Problem, Start]:
-    """Add the model's samples to a problem, held where they are. Return it with a start."""
-    family, n_new, n_added = model.family, len(new.weight), new.n_states - len(model.states)
+def _with_old(
+    new: Problem, model: Model, known: Array, whole_weight: float
+) -> tuple[Problem, Point]:
+    """Add the model's samples to a problem, frozen where they are. Return it with a start."""
+    family, n_new, n_old_states = model.family, len(new.weight), len(model.states)
     weight, totals = (model.dataset[name].values for name in ("fit_weight", "fit_total"))
-    weight, slices = (
-        weight / new.unit,
-        row_slices(len(weight), new.n_states, _BLOCK_CELLS[new.method]),
-    )
-    # Overdispersed samples stand in as plain ones, with as much weight as their counts tell.
-    worth = weight / model.likelihood.inflation(totals, len(model.states))
-    mass = family.mass(worth, totals)
-    blocks = [Block(r, task(held_counts, (worth[r], mass[r]), new.n_states)) for r in slices]
+    # They stand in for any that were left out, and as plain ones with the weight that they tell.
+    worth = weight * (whole_weight / weight.sum() / new.unit)
+    worth /= model.likelihood.inflation(totals, n_old_states)
 
-    # Back to the gauge of the fit, in which the ridge is the same for every component.
-    root = (
-        model.prior.root / np.sqrt(model.dataset.attrs["ridge"])
-        if new.prior.ridge
-        else np.eye(new.n_free)
-    )
-    free, extensive = model.intensive.values @ root, np.linalg.solve(root, model.extensive.values)
-    of_known = np.zeros((known.shape[1], len(model.states)))
+    def blocks(first: int, n_states: int) -> list[Block]:
+        scale = worth / totals if family.normalised else worth
+        return [
+            Block(
+                slice(first + rows.start, first + rows.stop),
+                task(_frozen, (worth[rows], scale[rows], totals[rows]), rows.start, n_states),
+            )
+            for rows in row_slices(len(weight), n_states, _BLOCK_CELLS[new.plan.method])
+        ]
+
+    of_known = np.zeros((known.shape[1], n_old_states))
     if known.size:
         of_known[: len(model.known_extensive)] = model.known_extensive
+    intensive = np.hstack([model.intensive.values, new.known[n_new:]])
+    extensive = np.vstack([model.extensive.values, in_basis(of_known, known, new.known)]).T
+    information = np.asarray(model.dataset.get("fit_information", np.ones(n_old_states))) / new.unit
+    old = replace(new, state_information=information, state_ranks=np.arange(n_old_states))
+    extensive -= old.centre(extensive)
+    visit = Visit(old.way(extensive, double=old.plan.exact_curvature))
+    free_energy, sums = Sweep(blocks(0, n_old_states)).rows_and_total(_sums, [intensive], [visit])
+    information = information if "fit_information" in model.dataset else sums[:, -1]
 
-    def factors(known: Array, standard: Array) -> Array:
-        return family.centred(np.vstack([extensive, in_basis(of_known, known, standard)]))
-
-    own = known[n_new:] @ standard_basis(known[n_new:])
-    intensive, fitted = np.hstack([free, own]), factors(known[n_new:], own)
-    sums = Sweep(blocks).total(model_moments, [intensive], [WideManifold(fitted, family)])
     # At the minimum the gradient of equation 11 vanishes, which gives the data's side of it.
-    moments, free_energy = sums[:-1, :-1].T - new.prior.extensive_gradient(fitted), sums[-1, 0]
-    penalty = new.prior.of_samples(free).sum() + new.prior.of_states(fitted)
-    constant = (
-        model.dataset["loss"].values[-1] / new.unit
-        - penalty
-        - free_energy
-        - np.vdot(moments, fitted)
-    )
-    to_start = np.linalg.lstsq(intensive, np.hstack([free, standard[n_new:]]))[0]
-    held = Held(
-        np.pad(to_start.T @ moments, ((0, 0), (0, n_added))),
-        np.pad(sums[:-1, -1], (0, n_added)),
-        constant,
-    )
-    shifted = [Block(slice(r.start + n_new, r.stop + n_new), data) for r, data in blocks]
+    moments = -sums[:, :-1] - new.prior.on_states(len(extensive.T)).gradient(extensive, information)
+    of_factors = Moments.of(intensive, family.mass(worth, totals)), visit.way.state_moments
+    constant = model.dataset["loss"].values[-1] / new.unit - free_energy.sum()
+    constant -= old.penalty(*of_factors, extensive) + np.vdot(moments, extensive)
+    added = 0, new.shape.n_states - n_old_states
+    frozen = FrozenSamples(np.pad(moments, (added, (0, 0))), np.pad(information, added), constant)
     problem = replace(
         new,
-        sweep=Sweep([*new.sweep.blocks, *shifted]),
+        sweep=Sweep([*new.sweep.blocks, *blocks(n_new, new.shape.n_states)]),
         totals=np.append(new.totals, totals),
-        weight=np.append(new.weight, weight),
-        known=standard,
-        ranks=np.append(new.ranks, n_new + np.arange(len(weight))),
-        held=held,
+        weight=np.append(new.weight, weight / new.unit),
+        state_information=new.state_information + frozen.state_information,
+        frozen=frozen,
     )
 
     # A new state starts with the same share in every sample, as nearly as the components allow.
-    intensive = np.hstack([np.vstack([np.tile(free.mean(axis=0), (n_new, 1)), free]), standard])
-    share = (problem.state_mass[len(model.states) :] + new.prior.ridge / 6) / problem.weight.sum()
-    energy = -np.log(np.maximum(share, 1e-12)) - family.normalised * free_energy / worth.sum()
-    start = family.centred(
-        np.hstack(
-            [factors(known, standard), np.outer(level(second_moments(intensive[n_new:])), energy)]
-        )
+    share = (new.state_mass[n_old_states:] + new.prior.count_weight / 2) / problem.weight.sum()
+    energy = -np.log(share) - family.normalised * free_energy.sum() / worth.sum()
+    level = np.linalg.lstsq(intensive, np.ones(len(intensive)))[0]
+    centre = np.tile(model.intensive.values.mean(axis=0), (n_new, 1))
+    start = Point(
+        problem.keep(np.vstack([np.hstack([centre, new.known[:n_new]]), intensive])),
+        np.vstack([extensive, np.outer(energy, level)]),
     )
-    return problem, placed_start(problem, problem.keep(intensive), start)
+    return problem, problem.approach(start, double=False)
+
+
+def _frozen(of_rows: tuple[Array, Array, Array], first: int, n_states: int) -> Counts:
+    count = len(of_rows[0])
+    ranks = first + np.arange(count)
+    return Counts(sparse.csr_array((count, n_states)), *of_rows, ranks, frozen=True)
+
+
+def _sums(counts: Counts, intensive: Array, visit: Visit) -> tuple[Array, Array]:
+    """Return the samples' free energy, and each state's −Σ w·q·λ beside its Σ w·q."""
+    sums = visit.step(counts, intensive)[1]
+    return np.array([sums.summary.loss]), np.column_stack([sums.gradient, sums.mass])

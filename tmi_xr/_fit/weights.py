@@ -1,6 +1,4 @@
-"""The samples' weights, and the ridge that goes with them."""
-
-from typing import Any
+"""The samples' weights, and what one count weighs."""
 
 import numpy as np
 import xarray as xr
@@ -11,12 +9,14 @@ from tmi_xr._model import Family
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.data import with_labels
 
+Weights = str | xr.DataArray  # a rule, a sample coord's name, or the values
 RULES = ("total", "equal")
-_RIDGE_IN_COUNTS = 3.0
-_LEAST_DEPTH_OF_FRACTIONS = 1e4
+# Values that are not counts begin as if they had been counted this deeply. Past the second depth,
+# their noise would be that of float32.
+_FIRST_DEPTH, _MOST_DEPTH = 1e4, 1e8
 
 
-def sample_weights(weights: Any, samples: Samples, family: Family) -> Array:
+def sample_weights(weights: Weights, samples: Samples, family: Family) -> Array:
     """Return w for a rule, a sample coord's name or a DataArray."""
     is_rule = isinstance(weights, str) and weights in RULES
     if not family.normalised:
@@ -63,22 +63,15 @@ def _by_label(weights: xr.DataArray, samples: Samples) -> Array:
     return values
 
 
-def usual_depth(samples: Samples) -> float:
-    """Return how many counts lie behind a sample. Other values are judged by their smallest."""
-    survey, added = samples.survey, samples.reading.pseudocount
-    if survey.whole and added.is_integer():
-        return samples.totals.mean()
-    has_zero = survey.n_positive < samples.width
-    smallest = np.where(has_zero & (added > 0), 0, survey.smallest) + added
-    with np.errstate(over="ignore"):
-        return max(np.median(samples.totals / smallest), _LEAST_DEPTH_OF_FRACTIONS)
+def count_weight(samples: Samples, mass: Array) -> tuple[float, float | None]:
+    """Return what one count weighs in a usual sample, given each sample's Σ w·x.
 
-
-def automatic_ridge(samples: Samples, mean_weight: float, n_components: int) -> float:
-    """Return the ridge that weighs as much as three counts do.
-
-    With more components than a sample has counts, λ could copy any sample. The ridge then grows
-    as √K, which holds the prior's spread of a logit, √K/ridge, where it was.
+    For values that are not counts, this is a first guess, and the second result is the least that
+    it can be. A sample with zeros is taken to hold one count in its smallest entry.
     """
-    depth = usual_depth(samples)
-    return float(_RIDGE_IN_COUNTS * mean_weight / depth * np.sqrt(max(1, n_components / depth)))
+    survey, per_unit = samples.survey, mass / samples.totals
+    if survey.of_counts:
+        return float(np.median(per_unit)), None
+    finest, usual = float(np.median(per_unit * survey.smallest)), float(np.median(mass))
+    least = max(finest * (np.median(survey.n_positive) < samples.width), usual / _MOST_DEPTH)
+    return max(least, usual / _FIRST_DEPTH), least

@@ -16,7 +16,7 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
 from tmi_xr._interpret.directions import shuffled, standardising, vectors, whitening
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._model.gibbs import GIBBS
+from tmi_xr._model import GIBBS
 from tmi_xr._samples.matching import check_same_manifold
 from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import check_table

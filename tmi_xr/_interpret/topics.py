@@ -15,7 +15,7 @@ from tmi_xr._fit.transform import transform
 from tmi_xr._interpret import clusters
 from tmi_xr._interpret.directions import mean_profiles, shuffled, standardising, vectors, whitening
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._model.gibbs import GIBBS
+from tmi_xr._model import GIBBS
 from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of, whole_number

@@ -1,21 +1,31 @@
-"""The likelihoods. Nothing outside this folder knows one from another by name."""
+"""The mathematics of a model: its likelihood, its prior and its gauge."""
 
-from tmi_xr._model.family import EXCLUDED, Family, Tile
-from tmi_xr._model.gibbs import GIBBS
+from tmi_xr._arrays import Array
+from tmi_xr._model.family import GIBBS, POISSON, Family
 from tmi_xr._model.manifold import Manifold
-from tmi_xr._model.poisson import POISSON
+from tmi_xr._model.overdispersed import DirichletMultinomial, NegativeBinomial, Overdispersed
 
-__all__ = ["EXCLUDED", "FAMILIES", "GIBBS", "Family", "Manifold", "Tile", "with_dispersion"]
+__all__ = [
+    "FAMILIES",
+    "GIBBS",
+    "Family",
+    "Manifold",
+    "Overdispersed",
+    "first_dispersion",
+    "with_dispersion",
+]
 
 FAMILIES: dict[str, Family] = {family.name: family for family in (GIBBS, POISSON)}
 
 
-def with_dispersion(family: Family, dispersion: float | None) -> Family:
-    """Return the family that has the same q and this φ; for None, a φ that is usual for it."""
-    if dispersion == 0:
+def with_dispersion(family: Family, dispersion: float) -> Family:
+    """Return the family that has the same q and this φ."""
+    if not dispersion:
         return family.plain
-    from tmi_xr._model.dirichlet import DirichletMultinomial  # these load Numba
-    from tmi_xr._model.negative_binomial import NegativeBinomial
+    return (DirichletMultinomial if family.normalised else NegativeBinomial)(dispersion)
 
-    kind = {GIBBS.name: DirichletMultinomial, POISSON.name: NegativeBinomial}[family.name]
-    return kind(kind.usual_dispersion if dispersion is None else dispersion)
+
+def first_dispersion(family: Family, totals: Array, n_entries: int) -> float:
+    """Return a φ to begin an estimate at: a mild one, but for counts too deep to be so exact."""
+    kind = DirichletMultinomial if family.normalised else NegativeBinomial
+    return max(0.3 / kind.usual_count(totals, n_entries), 1e-4)

@@ -3,14 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._model.family import EXCLUDED, Family, Tile
+from tmi_xr._model.family import LOG_RANGE, Family
 from tmi_xr._model.missing import Missing
 
 _TILE_CELLS, _FEWEST_ROWS = 2**17, 16  # so that a tile stays in cache
+
+
+class Tile(NamedTuple):
+    """Some rows of q = factor·cells."""
+
+    cells: Array
+    factor: Array
+    log_z: Array
+
+    @property
+    def values(self) -> Array:
+        return self.cells * self.factor[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +50,14 @@ class Manifold:
         return np.exp(self.log_values(points))
 
     def tile(self, points: Array, missing: Missing | None = None) -> Tile:
-        energy = self.energy(points)
+        cells = self.energy(points, -1)
         if missing:
-            missing.fill(energy, EXCLUDED)
-        return self.family.tile(energy, np.ones(len(points)))
+            cells[missing.mask()] = -np.inf
+        highest = cells.max(axis=1)
+        cells -= highest[:, None]
+        sums = np.exp(np.maximum(cells, -LOG_RANGE, out=cells), out=cells).sum(axis=1)
+        log_z = np.log(sums) + highest
+        return Tile(cells, self.family.total(log_z) / sums, log_z)
 
     def tiles(self, points: Array, missing: Missing | None = None) -> Iterator[Tile]:
         height = max(_FEWEST_ROWS, _TILE_CELLS // self.offset.size)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
 
-_PROFILE_ROUNDS = 30
+_PROFILE_ROUNDS = 30  # of a fixed point, which is slow only where panels hardly overlap
 
 
 class Missing(NamedTuple):
@@ -37,6 +37,13 @@ class Missing(NamedTuple):
         used, of_rows = np.unique(self.of_rows, return_inverse=True)
         return Missing(self.patterns[used], of_rows)
 
+    def on_states(self, states: Array) -> "Missing":
+        """Keep these states, which are in rising order."""
+        if len(states) == self.patterns.shape[1]:
+            return self
+        used = self.compact()
+        return used._replace(patterns=used.patterns[:, states])
+
     def inverted(self) -> "Missing":
         return self._replace(patterns=sparse.csr_array(~self.patterns.toarray()))
 
@@ -59,15 +66,16 @@ class Missing(NamedTuple):
         np.add.at(pooled, self.of_rows, of_rows)
         return self.patterns.T @ pooled
 
-    def fill(self, cells: Array, value: float) -> None:
-        from tmi_xr._cpu.compiled import fill_cells
-
-        fill_cells(cells, self.patterns.indptr, self.patterns.indices, self.of_rows, value)
+    def mask(self) -> Array:
+        """Return, over (row, state), whether each cell is missing."""
+        if self.patterns.shape[0] <= len(self.of_rows):
+            return self.patterns.toarray()[self.of_rows]
+        return self.patterns[self.of_rows].toarray()
 
     def removed_from(self, rows: Rows) -> Rows:
         """Return the rows with 0 in the missing cells, whatever was there."""
         if not sparse.issparse(rows):
-            return np.where(self.patterns[self.of_rows].toarray(), rows.dtype.type(0), rows)
+            return np.where(self.mask(), rows.dtype.type(0), rows)
         rows = rows.copy()
         if rows.nnz:
             owners = np.repeat(self.of_rows, np.diff(rows.indptr))

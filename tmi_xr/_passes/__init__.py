@@ -1,1 +1,6 @@
-"""A fit's passes, steps and start."""
+"""One visit to a block of the table: the step of its λ, and the sums for the step of Y.
+
+Here Y is a list of points over (state, component), as λ is over (sample, component). Both hold
+their free components first, and then the known ones. Work in float32 on `padded` factors is
+compiled. All other work is NumPy's, so a small table compiles nothing.
+"""

@@ -1,13 +1,17 @@
-"""The data's part in the objective. They enter only through products, so they stay sparse."""
+"""A block of the table. The data enter the objective only through products, so they stay sparse."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows
-from tmi_xr._model import Family
+from tmi_xr._arrays import Array, Rows, at_entries, row_sums
+from tmi_xr._model import Family, Overdispersed
 from tmi_xr._model.missing import Missing
+from tmi_xr._passes.products import product
+from tmi_xr._passes.ranks import uniform
+
+CURVATURE_ENTRIES = 96  # of a sample or a state, past which more of them improve no step
 
 
 class Counts(NamedTuple):
@@ -16,66 +20,93 @@ class Counts(NamedTuple):
     rows: Rows
     weight: Array
     scale: Array
-    mass: Array  # Σₐ w·x
-    pseudocount: float
-    held: bool = False  # the λ of these samples stay as they are
+    totals: Array  # of rows + pseudocount
+    ranks: Array  # by which random numbers are dealt out
+    pseudocount: float = 0.0
     missing: Missing | None = None  # cells that hold 0 in `rows`, and get no pseudocount
+    frozen: bool = False  # the counts of these samples are gone, and their λ stay as they are
+    drawn: Rows | None = None  # see `entries`
+
+    @property
+    def mass(self) -> Array:
+        """Σₐ w·x for each sample."""
+        return self.scale * self.totals
+
+    @property
+    def entries(self) -> Rows:
+        """The cells that get their own curvature, as CSR: all non-zeros, or some of dense rows."""
+        return self.rows if self.drawn is None else self.drawn
+
+    def information(self, family: Family) -> Array:
+        """Return about how much of each sample's mass tells of its λ."""
+        return self.mass / (1 if self.frozen else family.inflation(self.totals, self.rows.shape[1]))
 
     def times(self, extensive: Array) -> Array:
         """Return Σₐ w·x·Y for each sample: the data's side of equation 7."""
-        product = self.rows @ np.ascontiguousarray(extensive.T)
-        return self.scale[:, None] * (product + self.added_times(extensive))
-
-    def added_times(self, extensive: Array) -> Array:
-        """Return Σₐ pseudocount·Y for each sample."""
-        lacked = self.missing.times(extensive.T) if self.pseudocount and self.missing else 0
-        return self.pseudocount * (extensive.sum(axis=1) - lacked)
+        sums = product(self.rows, extensive)
+        if self.pseudocount:
+            lacked = self.missing.times(extensive) if self.missing else 0
+            sums += self.pseudocount * (extensive.sum(axis=0, dtype=np.float64) - lacked)
+        sums *= self.scale[:, None]
+        return sums
 
     def transposed_times(self, intensive: Array) -> Array:
-        """Return Σ w·x·λ over samples, of shape (K, d): the data's side of equation 8."""
-        scaled = self.scale[:, None] * intensive
-        return (self.rows.T @ scaled + self.added_transposed_times(scaled)).T
-
-    def added_transposed_times(self, values: Array) -> Array:
-        """Return Σ pseudocount·values over samples, for each state."""
-        lacked = self.missing.transposed_times(values) if self.pseudocount and self.missing else 0
-        return self.pseudocount * (values.sum(axis=0, keepdims=True) - lacked)
+        """Return Σ w·x·λ over samples, for each state: the data's side of equation 8."""
+        scaled = (self.scale[:, None] * intensive).astype(intensive.dtype, copy=False)
+        sums = product(self.rows, scaled, transposed=True)
+        if self.pseudocount:
+            lacked = self.missing.transposed_times(scaled) if self.missing else 0
+            sums += self.pseudocount * (scaled.sum(axis=0, dtype=np.float64) - lacked)
+        return sums
 
     def take(self, keep: Array | slice) -> "Counts":
-        rows, weight, scale, mass = (part[keep] for part in self[:4])
-        missing = self.missing and self.missing.take(keep)
-        return self._replace(rows=rows, weight=weight, scale=scale, mass=mass, missing=missing)
+        return Counts(
+            self.rows[keep],
+            self.weight[keep],
+            self.scale[keep],
+            self.totals[keep],
+            self.ranks[keep],
+            self.pseudocount,
+            self.missing and self.missing.take(keep),
+            self.frozen,
+            None if self.drawn is None else self.drawn[keep],
+        )
 
 
-def on_columns(counts: Counts, columns: Array, weight_and_mass: tuple[Array, Array]) -> Counts:
-    weight, mass = weight_and_mass
-    return counts._replace(rows=counts.rows[:, columns], weight=weight, mass=mass)
+def ready_for_passes(
+    counts: Counts, ranks: Array, family: Family, state_mass: Array, state_ranks: Array
+) -> Counts:
+    """Give a block its ranks and its `entries`."""
+    counts = counts._replace(ranks=ranks)
+    if sparse.issparse(counts.rows) or isinstance(family, Overdispersed):
+        return counts._replace(rows=sparse.csr_array(counts.rows))
+    # A cell below its least size is kept by chance, and raised to that.
+    least = np.minimum(counts.totals[:, None], state_mass / counts.scale[:, None])
+    least /= CURVATURE_ENTRIES
+    kept = counts.rows > least * ((uniform(ranks)[:, None] + uniform(~state_ranks)) % 1)
+    return counts._replace(drawn=sparse.csr_array(kept * np.maximum(counts.rows, least)))
 
 
-def state_sums(counts: Counts) -> Array:
-    return counts.transposed_times(np.ones((len(counts.weight), 1)))[0]
+def state_mass(counts: Counts) -> Array:
+    return counts.transposed_times(np.ones((len(counts.weight), 1)))[:, 0]
 
 
-def profile_cost(counts: Counts, profile: Array, family: Family) -> Array:
-    """Return each sample's loss but for `data_term`, under this profile at its own total."""
+def profile_loss(counts: Counts, profile: Array, family: Family) -> Array:
+    """Return each sample's plain loss but for `data_term`, under this profile at its own total."""
     present = np.maximum(1 - counts.missing.times(profile), 1e-300) if counts.missing else 1
     log_scale = np.log(counts.mass / counts.weight / present)
     free_energy = 0 if family.normalised else counts.mass
-    return free_energy - counts.times(np.log(profile)[None])[:, 0] - counts.mass * log_scale
+    return free_energy - counts.times(np.log(profile)[:, None])[:, 0] - counts.mass * log_scale
 
 
 def data_term(counts: Counts, family: Family) -> Array:
     """Return the part of each sample's loss in which the model has no say."""
-    rows, extra = counts.rows, counts.pseudocount
-    unit = counts.scale / counts.weight
-    if sparse.issparse(rows):
-        stored = np.diff(rows.indptr)
-        x = (rows.data.astype(np.float64) + extra) * np.repeat(unit, stored)
-        owner = np.repeat(np.arange(len(unit)), stored)
-        sums = np.bincount(owner, family.data_terms(x), len(unit))
-        sums = sums + (rows.shape[1] - stored) * family.data_terms(extra * unit)
-    else:
-        sums = family.data_terms((rows.astype(np.float64) + extra) * unit[:, None]).sum(axis=1)
-    if counts.missing:
-        sums = sums - counts.missing.counts * family.data_terms(extra * unit)
+    rows, extra, unit = (
+        sparse.csr_array(counts.rows),
+        counts.pseudocount,
+        counts.scale / counts.weight,
+    )
+    x = (rows.data.astype(np.float64) + extra) * at_entries(rows, unit)
+    zeros = rows.shape[1] - np.diff(rows.indptr) - (counts.missing.counts if counts.missing else 0)
+    sums = row_sums(rows, family.data_terms(x)) + zeros * family.data_terms(extra * unit)
     return counts.weight * sums

@@ -1,76 +1,199 @@
-"""Newton's step for Y with λ fixed. Holding ln Z fixed too decouples the states."""
+"""Newton's step for Y with λ fixed. Holding ln Z fixed too parts the states from each other."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tmi_xr._arrays import Array, Rows
-from tmi_xr._cpu.compiled import solve_positive
-from tmi_xr._model.prior import Prior
-from tmi_xr._passes.outline import Outline
-from tmi_xr._passes.passes import Sums
-from tmi_xr._passes.spread import Spread
+from tmi_xr._arrays import Array, Rows, at_entries, pair_products, row_dots, with_values
+from tmi_xr._model import Overdispersed
+from tmi_xr._model.overdispersed import EntryTerms
+from tmi_xr._model.prior import Moments
+from tmi_xr._passes.curvature import (
+    EntryCurvature,
+    drawn_entries,
+    entry_weights,
+    from_pairs,
+    solve,
+)
+from tmi_xr._passes.evaluation import Evaluation, Pass
+from tmi_xr._passes.intensive import softened
+from tmi_xr._passes.products import product
+from tmi_xr._passes.ranks import uniform
 
-_STEP_ENTRIES = 2**18  # of curvature, solved at a time
-_STATES_AT_A_TIME = 2048
+_STEP_ENTRIES = 2**19  # of K×K matrices at a time, so that they stay in cache
+_FARTHEST = 3.0  # standard deviations of λ, at which a state's step is judged
 
 
-class StateProblem:
-    """Each state's gradient and curvature after a pass."""
+class Summary(NamedTuple):
+    """What some samples say of the objective, the prior and φ."""
 
-    def __init__(
-        self, sums: Sums, outline: Outline, extensive: Array, prior: Prior, dtype: type
-    ) -> None:
-        self._moments, self._curvature, self._prior = sums.moments, sums.curvature, prior
-        # Equation 11, and the penalty's part.
-        gradient = sums.data_moments - sums.moments[1:] + prior.extensive_gradient(extensive)
-        self.gradient = gradient.astype(sums.moments.dtype, copy=False).T
-        self.cost, self.outline, self._epsilon = sums.cost, outline, float(np.finfo(dtype).eps)
+    loss: float  # without `data_term`
+    of_samples: Moments
+    state_information: Array
+    dispersion: Array  # see `DispersionSums`
+
+
+class Sums(NamedTuple):
+    """What some samples say of Y. Arrays are over the states."""
+
+    summary: Summary
+    gradient: Array  # equation 11, without the prior
+    mass: Array  # the sum of the cells' curvature weights
+    moments: Array  # of λ under those weights; for exact curvature, of its pairs too
+    added: Array  # or else what the entries add to the mass,
+    entries: list[tuple[Rows, Array]]  # and some entries over (state, sample), and those samples' λ
+
+    @classmethod
+    def of(cls, way: Pass, intensive: Array, found: Evaluation) -> "Sums":
+        counts, (loss, log_z, mass, _, zero_loss), of_entries = found
+        family, entries, size = way.family_of(counts), counts.entries, way.size
+        points = way.laid_out(intensive)
+        features = np.hstack([points, pair_products(points.T).T]) if way.exact_curvature else points
+        shift = np.zeros(len(mass)) if family.saturation else -log_z
+        weight = counts.weight if family.saturation else mass
+        totals, moments = way.partition(counts).of_states(
+            points,
+            shift,
+            weight,
+            features[:, : None if way.exact_curvature else size],
+            way.groups(counts),
+            counts.missing,
+        )
+        gradient = found.working.transposed_times(points)[:, :size]
+
+        def add_at_entries(values: Array) -> None:
+            totals[:] += np.bincount(entries.indices, values, len(totals))
+            moments[:] += product(with_values(entries, values), features, transposed=True)[
+                :, : moments.shape[1]
+            ]
+
+        if way.sampler:
+            add_at_entries(
+                of_entries.own_share
+                * at_entries(entries, np.minimum(mass, 1e15).astype(points.dtype))
+            )
+        gradient -= moments[:, :size]
+        weights, added = entry_weights(found, for_states=family.normalised)
+        extra, drawn = np.zeros(len(totals)), []
+        if not way.exact_curvature:
+            extra += np.bincount(entries.indices, added, len(totals))
+            drawn = [_entries_by_state(way, intensive, found, weights)]
+        elif added.any():
+            add_at_entries(added)
+
+        information, dispersion = np.zeros(len(totals)), np.zeros(3)
+        if isinstance(family, Overdispersed):
+            information = counts.scale @ with_values(entries, of_entries.information)
+            terms, of_zeros = EntryTerms(*of_entries[3:]), mass / counts.weight - zero_loss
+            dispersion = (
+                family.derivatives(entries, of_entries.log_q, counts.totals, terms, of_zeros)
+                @ counts.scale
+            )
+        of_samples = Moments.of(intensive, counts.information(family))
+        summary = Summary(loss.sum(), of_samples, information, dispersion)
+        return cls(summary, gradient, totals, moments, extra, drawn)
+
+    @classmethod
+    def joined(cls, *parts: "Sums") -> "Sums":
+        summaries, *others = zip(*parts, strict=True)
+        summary = Summary(*(sum(each[1:], each[0]) for each in zip(*summaries, strict=True)))
+        return cls(summary, *(sum(each[1:], each[0]) for each in others))
+
+
+def _entries_by_state(
+    way: Pass, intensive: Array, found: Evaluation, weights: Array
+) -> tuple[Rows, Array]:
+    """A sample's entries share their random number, so that few samples serve all states."""
+    of_rows = np.column_stack([np.ones(len(intensive)), uniform(found.counts.ranks)])
+    of_states = np.column_stack([way.state_information, np.ones(len(way.extensive))])
+    kept = drawn_entries(found, weights, of_rows, of_states)
+    used = np.flatnonzero(np.diff(kept.indptr))
+    return sparse.csr_array(kept[used].T), intensive[used].astype(np.float32)
+
+
+class StateSolver:
+    """Each state's gradient and curvature after a pass, and the steps that they give."""
+
+    def __init__(self, way: Pass, frozen: Array | None, sums: Sums) -> None:
+        """`frozen` is the Σ w·x·λ of samples whose counts are gone."""
+        self.way, self._sums = way, sums
+        self.summary, self._frozen = self._sums.summary, frozen
+        of_samples, penalty = self.summary.of_samples, way.prior.on_states(way.size)
+        self._spread = of_samples.spread(way.size, centred=True)
         # Without a ridge, a state that is zero everywhere would sink for ever.
-        mean_square = outline.gram.diagonal().mean() / outline.n_samples
-        floor = 1e-2 * self._epsilon * sums.moments[0].mean() * mean_square
-        self._damping = prior.ridge * prior.shares(len(extensive)) + floor
-        self._probes = outline.probes.astype(np.float32)
-
-    def hessians(self, states: slice) -> Array:
-        """Return the curvature of some states, with the ridge."""
-        assert self._curvature is not None
-        matrices = self._curvature.matrices(states, self._moments[:, states])
-        diagonal = np.einsum("nkk->nk", matrices)
-        diagonal *= 1 + 8 * self._epsilon
-        diagonal += self._damping
-        return matrices
+        squares = of_samples.plain.diagonal()[1:].mean() / of_samples.count
+        floor = 1e-2 * np.finfo(way.dtype).eps * self._sums.mass.mean() * squares
+        self._penalty, self._damping = (
+            penalty,
+            penalty._replace(base=penalty.base + floor * np.eye(way.size)),
+        )
 
     def step(self, states: slice) -> Array:
-        """Return the step of some states, of shape (K, states), where no graph joins them."""
-        steps = []
-        for few in _pieces(states, max(16, _STEP_ENTRIES // len(self._damping) ** 2)):
-            gradient = np.ascontiguousarray(self.gradient[few])
-            steps.append(self._shortened(-solve_positive(self.hessians(few), gradient).T))
-        return np.hstack(steps)
+        """Return the step of some states."""
+        gradient = self._gradient(states)
+        if self.way.prior.laplacian is not None:
+            return self._joint_step(gradient)
+        if self.way.exact_curvature:
+            height, steps = max(16, _STEP_ENTRIES // self.way.size**2), []
+            for start in range(states.start, states.stop, height):
+                few = slice(start, min(start + height, states.stop))
+                steps.append(solve(self._hessians(few), gradient[start - states.start :][:height]))
+            step = -np.vstack(steps)
+        else:
+            mass = np.maximum(self._sums.mass[states], 1e-30)
+            entries = sparse.hstack([each[states] for each, _ in self._sums.entries], format="csr")
+            mean = self._sums.moments[states] / mass[:, None].astype(self._sums.moments.dtype)
+            mass = np.maximum(mass + self._sums.added[states], 1e-3 * mass)
+            information = self.way.state_information[states]
+            step = -self._curvature.solve(entries, mass, information, mean, gradient, centred=False)
+        return np.nan_to_num(step * self._shares(step)[:, None])
+
+    def _gradient(self, states: slice) -> Array:
+        way = self.way
+        gradient = self._penalty.gradient(way.extensive[states], way.state_information[states])
+        gradient += self._sums.gradient[states]
+        if way.prior.laplacian is not None:
+            gradient += way.prior.shares(way.size) * (way.prior.laplacian @ way.extensive)
+        return gradient if self._frozen is None else gradient + self._frozen[states]
+
+    def _hessians(self, states: slice) -> Array:
+        way = self.way
+        matrices = from_pairs(self._sums.moments[states, way.size :], way.size, way.dtype)
+        matrices += self._damping.precisions(way.state_information[states])
+        return matrices
 
     @cached_property
-    def _spread(self) -> Spread:
-        usual = self._moments[0].mean()
-        return Spread.of(self.outline.marked, self.outline.moments, usual, np.diag(self._damping))
+    def _curvature(self) -> EntryCurvature:
+        points = np.vstack(
+            [
+                np.zeros((0, self.way.size), np.float32),
+                *(points for _, points in self._sums.entries),
+            ]
+        )
+        return EntryCurvature.of(points, self._spread, self._damping, np.median(self._sums.mass))
 
-    def step_from_entries(self, states: slice, entries: Rows) -> Array:
-        """The same, with the curvature that `entries`, over (state, marked sample), suggest."""
-        steps, spread = [], self._spread
-        for few in _pieces(states, _STATES_AT_A_TIME):
-            mass = np.clip(self._moments[0, few], 1e-30, 1e15)
-            mean, rows = (self._moments[1:, few] / mass).T, np.arange(few.start, few.stop)
-            step = spread.solve(entries, rows, mass, mean, self.gradient[few], centred=False)
-            steps.append(self._shortened(step.T))
-        return np.hstack(steps, dtype=np.float32)
+    def _shares(self, step: Array) -> Array:
+        """Shorten each step by how far it would raise the state's logit in an outlying sample."""
+        weighted = self.summary.of_samples.weighted
+        mean, spread = (
+            (weighted[0, 1:] / weighted[0, 0]).astype(step.dtype),
+            self._spread.astype(step.dtype),
+        )
+        deviation = np.sqrt(np.maximum(row_dots(step @ spread, step), 0))
+        return softened(_FARTHEST * deviation - step @ mean)
 
-    def joint_step(self) -> Array:
+    def _joint_step(self, gradient: Array) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
-        hessians, laplacian = self.hessians(slice(0, None)), self._prior.laplacian
+        prior, shape = self.way.prior, gradient.shape
+        hessians, laplacian, shares = (
+            self._hessians(slice(None)),
+            prior.laplacian,
+            prior.shares(shape[1]),
+        )
         assert laplacian is not None
-        shape, size = self.gradient.shape, self.gradient.size
-        shares = self._prior.shares(shape[1])
         inverses = np.linalg.inv(hessians + laplacian.diagonal()[:, None, None] * np.diag(shares))
 
         def times(matrices: Array, vector: Array) -> Array:
@@ -79,30 +202,11 @@ class StateProblem:
         def system(vector: Array) -> Array:
             return times(hessians, vector) + (shares * (laplacian @ vector.reshape(shape))).ravel()
 
-        step, _ = cg(
-            LinearOperator((size, size), system, dtype=np.float64),
-            -self.gradient.ravel(),
-            M=LinearOperator((size, size), lambda v: times(inverses, v), dtype=np.float64),
-            rtol=1e-2,
-            maxiter=100,
-        )
-        return self._shortened(step.reshape(shape).T, together=True)
-
-    def _shortened(self, step: Array, *, together: bool = False) -> Array:
-        """Let a logit that would rise by δ rise by 3·ln(1 + δ/3). Rare states overshoot else."""
-        fall = self._probes @ np.clip(step, -1e30, 1e30).astype(np.float32)
-        rise = np.maximum(-fall.min(axis=0), 1e-6).astype(np.float64)
-        share = 3 * np.log1p(rise / 3) / rise
+        square = gradient.size, gradient.size
+        inverse = LinearOperator(square, lambda vector: times(inverses, vector), dtype=np.float64)
+        operator = LinearOperator(square, system, dtype=np.float64)
+        step = cg(operator, -gradient.ravel(), M=inverse, rtol=1e-2, maxiter=100)[0].reshape(shape)
+        shortened = step * (lengths := self._shares(step))[:, None]
         # Under a strong smoothness term, unequal shares can turn a descent into an ascent.
-        if together and self._roughened(step, share):
-            return step * share.min()
-        return step * share
-
-    def _roughened(self, step: Array, share: Array) -> bool:
-        shortened = step * share
-        slope = np.vdot(self.gradient.T, shortened)
-        return bool(slope + 2 * self._prior.of_states(shortened) > 0.5 * -slope or slope >= 0)
-
-
-def _pieces(states: slice, size: int) -> list[slice]:
-    return [slice(at, min(at + size, states.stop)) for at in range(states.start, states.stop, size)]
+        rise = shares @ prior.roughness(shortened).diagonal()
+        return shortened if rise < -1.5 * np.vdot(gradient, shortened) else step * lengths.min()

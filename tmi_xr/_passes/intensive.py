@@ -1,156 +1,195 @@
-"""Newton's method for λ with Y fixed. Rows never talk to each other."""
+"""Newton's method for λ with Y fixed. Each sample is a problem of its own."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from tmi_xr._arrays import Array, row_dots
-from tmi_xr._cpu.compiled import solve_positive
-from tmi_xr._model import Tile
-from tmi_xr._model.missing import Missing
-from tmi_xr._model.prior import Prior
-from tmi_xr._passes.passes import Settled
-from tmi_xr._passes.tile import Tiler
-from tmi_xr._passes.working import Working
+from tmi_xr._arrays import Array, row_dots, row_sums, with_values
+from tmi_xr._passes.counts import Counts
+from tmi_xr._passes.curvature import (
+    EntryCurvature,
+    drawn_entries,
+    entry_weights,
+    from_pairs,
+    solve,
+)
+from tmi_xr._passes.evaluation import Evaluation, Pass
+from tmi_xr._passes.products import product
+from tmi_xr._passes.ranks import uniform
 
-_LONGEST_STEP = 100.0  # in logits
-_MOST_BACKTRACKS = 12
-_FAR = 1e-2  # a predicted gain, in nats, above which a step changes the curvature much
+_SOFT_LIMIT = 3.0  # logits that would move by δ move by 3·ln(1 + δ/3), as exp is no parabola
+_LONGEST_STEP = 100.0  # in logits, past which float32 overflows
+_MOST_BACKTRACKS = 8  # each at least halves the step
+_MEMORY = 4  # steps from which a curvature is corrected
+_DRAW_NOISE = 0.1  # nats a count, by which the losses under two draws may differ
 
 
-class RowProblem(NamedTuple):
-    """Some samples' share of the objective: equation 6, or B3, and the prior."""
+def softened(change: Array) -> Array:
+    """Return the share to take of steps that would move logits by so much."""
+    scaled = np.maximum(change, 1e-6) / _SOFT_LIMIT
+    return np.log1p(scaled) / scaled
 
-    tiler: Tiler
-    target: Array  # Σₐ w·x·Y, or 0 where `working` counts take the place of x
-    weight: Array
-    prior: Prior
-    ranks: Array
-    missing: Missing | None = None
-    working: Working | None = None
 
-    def take(self, rows: Array | slice) -> Self:
-        return self._replace(
-            target=self.target[rows],
-            weight=self.weight[rows],
-            ranks=self.ranks[rows],
-            missing=self.missing and self.missing.take(rows),
-            working=self.working and self.working.take(rows),
+class Settled(NamedTuple):
+    intensive: Array
+    loss: Array  # of each sample, without the prior and `data_term`
+    converged: Array
+
+
+class SampleSolver:
+    """Moves the λ of a block towards their best for the Y of a pass."""
+
+    def __init__(self, way: Pass) -> None:
+        self._way, self._free = way, slice(way.prior.n_free)
+        free = way.extensive[:, self._free]
+        self._reach = np.sqrt(row_dots(free, free).max())
+
+    @cached_property
+    def _curvature(self) -> EntryCurvature:
+        """A fit's unit makes the mean mass of a sample 1."""
+        spread = self._way.state_moments.spread(self._way.prior.n_free, centred=True)
+        return EntryCurvature.of(self._way.features, spread, self._way.prior.on_samples, 1.0)
+
+    def step(
+        self, counts: Counts, intensive: Array, after: Pass, scale: float
+    ) -> tuple[Array, Evaluation]:
+        """Take the share `scale` of one step. Return λ, and their evaluation by `after`."""
+        found = self._way.evaluate(counts, intensive, means=True)
+        gradient = self._gradient(found, intensive)
+        step = -self._inverse(found)(gradient)
+        change = np.sqrt(np.maximum(-row_dots(gradient, step) / found.samples.mass, 0))
+        step *= (scale * softened(change))[:, None]
+        return self._search(after, found, intensive, gradient, step, means=False)
+
+    def settle(self, counts: Counts, intensive: Array, gain: float, max_steps: int) -> Settled:
+        """Go on until a step would gain less than `gain` nats a count, by limited-memory BFGS."""
+        moving = max_steps > 0 and not counts.frozen
+        found = self._way.evaluate(counts, intensive, means=moving)
+        result = Settled(intensive.copy(), found.samples.loss, np.full(len(intensive), not moving))
+        if not moving:
+            return result
+        rows, gradient = np.arange(len(intensive)), self._gradient(found, intensive)
+        history: list[tuple[Array, Array]] = []  # steps, and the changes of gradient they brought
+        for count in range(max_steps + 1):
+            step = -_corrected(self._inverse(found), history, gradient)
+            go = -0.5 * row_dots(gradient, step) > gain * found.samples.mass
+            # The last step is too small to need checking, unless the minimum lies at infinity.
+            last = step * (~go & (self._length(step) < 1))[:, None]
+            result.intensive[rows], result.converged[rows] = intensive, ~go
+            result.intensive[rows, self._free] += last
+            of_prior = self._prior_gradient(found.counts, intensive + self._widened(last) / 2)
+            result.loss[rows] = found.samples.loss + row_dots(last, 0.5 * gradient - of_prior)
+            if not go.any() or count == max_steps:
+                break
+            rows, start, before = rows[go], intensive[go], gradient[go]
+            intensive, found = self._search(
+                self._way, found.take(go), start, before, step[go], means=True
+            )
+            gradient = self._gradient(found, intensive)
+            history = [(taken[go], change[go]) for taken, change in history[1 - _MEMORY :]]
+            history.append(((intensive - start)[:, self._free], gradient - before))
+        return result
+
+    def _prior_gradient(self, counts: Counts, intensive: Array) -> Array:
+        return self._way.prior.on_samples.gradient(intensive, counts.information(self._way.family))
+
+    def _gradient(self, found: Evaluation, intensive: Array) -> Array:
+        return self._way.gradient(found) + self._prior_gradient(found.counts, intensive)
+
+    def _cost(self, found: Evaluation, intensive: Array) -> Array:
+        pull = self._prior_gradient(found.counts, intensive)
+        return found.samples.loss + 0.5 * row_dots(intensive[:, self._free], pull)
+
+    def _length(self, step: Array) -> Array:
+        """Return a bound on how far each step moves any logit."""
+        return self._reach * np.linalg.norm(step, axis=1)
+
+    def _widened(self, step: Array) -> Array:
+        return np.pad(step, ((0, 0), (0, self._way.size - step.shape[1])))
+
+    def _inverse(self, found: Evaluation) -> Callable[[Array], Array]:
+        """Return the function that multiplies each sample's vector by its inverse curvature."""
+        way, counts, (_, _, mass, means, _) = self._way, found.counts, found.samples
+        size, centred, information = (
+            way.prior.n_free,
+            way.family.normalised,
+            counts.information(way.family),
         )
-
-    def evaluate(self, intensive: Array, *, scratch: bool = True) -> Tile:
-        tile = self.tiler.evaluate(intensive, self.weight, self.missing, scratch=scratch)
-        return self.working.bent(self.working.met(intensive, tile)) if self.working else tile
-
-    def step(self, tile: Tile, moments: Array, gradient: Array) -> Array:
-        return -solve_positive(self.hessian(tile, moments), gradient)
-
-    def cost(self, intensive: Array, tile: Tile) -> Array:
-        return (
-            tile.free_energy + row_dots(intensive, self.target) + self.prior.of_samples(intensive)
+        weights, added = entry_weights(found)
+        mean, whole = (
+            means[:, :size],
+            np.maximum(mass + row_sums(counts.entries, added), 1e-3 * mass),
         )
-
-    def gradient(self, intensive: Array, tile: Tile, moments: Array) -> Array:
-        """Equation 10, and the penalty's part."""
-        n_free, target = self.prior.n_free, self.working.target() if self.working else self.target
-        residual = target[:, :n_free] - tile.mass[:, None] * moments[:, :n_free]
-        return residual + self.prior.intensive_gradient(intensive)
-
-    def hessian(self, tile: Tile, moments: Array) -> Array:
-        matrices = self.tiler.curvature(tile, moments, self.ranks)
-        matrices += self.prior.precision
-        return np.ascontiguousarray(matrices)
-
-
-def newton_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
-    """Take one step on each λ of a tile, and return the new λ, their tile and their costs."""
-    tile = problem.evaluate(intensive)
-    moments = problem.tiler.moments(tile)
-    gradient = problem.gradient(intensive, tile, moments)
-    step = problem.step(tile, moments, gradient)
-    return backtrack(problem, intensive, problem.cost(intensive, tile), tile.noise, gradient, step)
-
-
-def no_step(problem: RowProblem, intensive: Array) -> tuple[Array, Tile, Array]:
-    tile = problem.evaluate(intensive)
-    return intensive, tile, problem.cost(intensive, tile)
-
-
-def backtrack(
-    problem: RowProblem, start: Array, start_cost: Array, noise: Array, gradient: Array, step: Array
-) -> tuple[Array, Tile, Array]:
-    """Move along `step`, and shorten it for just the rows that got worse."""
-    n_free = step.shape[1]
-    length = problem.tiler.reach * np.linalg.norm(step, axis=1)
-    step = step / np.maximum(1, length / _LONGEST_STEP)[:, None]
-    moved = start.copy()
-    moved[:, :n_free] += step
-    tile = problem.evaluate(moved)
-    cost = problem.cost(moved, tile)
-    for tries_left in reversed(range(_MOST_BACKTRACKS)):
-        slope = np.minimum(row_dots(gradient, step), 0)
-        worse = np.flatnonzero(~(cost <= start_cost + 1e-2 * slope + noise))
-        if not worse.size:
-            break
-        # The minimum of the parabola through what is known, within bounds.
-        bend = cost[worse] - start_cost[worse] - slope[worse]
-        shorter = np.fmin(np.fmax(-0.5 * slope[worse] / bend, 0.1), 0.5)
-        step[worse] *= shorter[:, None] if tries_left else 0
-        moved[worse, :n_free] = start[worse, :n_free] + step[worse]
-        again = problem.take(worse).evaluate(moved[worse], scratch=False)
-        tile.put(worse, again)
-        cost[worse] = problem.take(worse).cost(moved[worse], again)
-    return moved, tile, cost
-
-
-def settle_tile(problem: RowProblem, intensive: Array, gain: float, max_steps: int) -> Settled:
-    """As `Pass.settle`, for the rows of one tile."""
-    tiler, n_free = problem.tiler, problem.prior.n_free
-    result = Settled(intensive.copy(), np.empty(len(intensive)), np.zeros(len(intensive), bool))
-    rows = np.arange(len(intensive))
-    tile = problem.evaluate(intensive)
-    cost = problem.cost(intensive, tile)
-    hessian = np.empty((rows.size, n_free, n_free))
-    stale = np.ones(rows.size, bool)
-    gradient = taken = np.zeros((rows.size, n_free))
-    for count in range(max_steps + 1):
-        moments = tiler.moments(tile, for_curvature=bool(stale.any()))
-        before, gradient = gradient, problem.gradient(intensive, tile, moments)
-        # Near the minimum an update serves as well as a new Hessian, at a fraction of the cost.
-        if not stale.all():
-            hessian[~stale] = _bfgs(hessian[~stale], taken[~stale], (gradient - before)[~stale])
-        if stale.any():
-            hessian[stale] = problem.take(stale).hessian(tile.take(stale), moments[stale])
-        step = -solve_positive(hessian, gradient)
-        predicted = -0.5 * row_dots(gradient, step)
-        done = predicted <= gain * tile.mass
-
-        # The last step is too small to need checking, unless the minimum lies at infinity.
-        last = done & (tiler.reach * np.linalg.norm(step, axis=1) < 1)
-        result.intensive[rows] = intensive
-        result.intensive[rows[last], :n_free] += step[last]
-        result.cost[rows] = cost - predicted * last
-        result.converged[rows] = done
-        if done.all() or count == max_steps:
-            break
-
-        stale = (predicted > _FAR * tile.mass) | (count % 8 == 7)
-        problem, go = problem.take(~done), ~done
-        rows, start, gradient, hessian = rows[go], intensive[go], gradient[go], hessian[go]
-        stale = stale[go]
-        intensive, tile, cost = backtrack(
-            problem, start, cost[go], tile.noise[go], gradient, step[go]
+        if way.exact_curvature:
+            sums = mass[:, None] * means
+            if added.any():
+                sums += product(with_values(counts.entries, added), way.features.astype(np.float64))
+            matrices = from_pairs(sums[:, size:], size, way.dtype)
+            if centred:
+                cross = mean[:, :, None] * (sums[:, :size] - whole[:, None] * mean / 2)[:, None]
+                matrices -= cross + cross.swapaxes(1, 2)
+            matrices += way.prior.on_samples.precisions(information)
+            return lambda vectors: solve(matrices, vectors)
+        of_states = np.column_stack([np.ones(len(way.state_ranks)), uniform(way.state_ranks)])
+        entries = drawn_entries(
+            found, weights, np.column_stack([whole, np.ones(len(mass))]), of_states
         )
-        taken = (intensive - start)[:, :n_free]
-    return result._replace(cost=result.cost - problem.prior.of_samples(result.intensive))
+        inverse = self._curvature.solve
+        return lambda vectors: inverse(
+            entries, whole, information, mean, vectors, centred=centred
+        ).astype(vectors.dtype)
+
+    def _search(
+        self,
+        way: Pass,
+        before: Evaluation,
+        start: Array,
+        gradient: Array,
+        step: Array,
+        *,
+        means: bool,
+    ) -> tuple[Array, Evaluation]:
+        """Move along `step`, and shorten it for just the samples that got worse."""
+        counts, (loss, log_z, mass, _, _) = before.counts, before.samples
+        step = np.nan_to_num(step / np.maximum(1, self._length(step) / _LONGEST_STEP)[:, None])
+        rounding = 4 * np.finfo(way.dtype).eps * (mass * (2 + abs(log_z)) + abs(loss))
+        start_cost = self._cost(before, start)
+        ceiling = (
+            start_cost + rounding + (way.sampler is not self._way.sampler) * _DRAW_NOISE * mass
+        )
+        moved = start + self._widened(step).astype(start.dtype)
+        found = way.evaluate(counts, moved, means=means)
+        cost, slope = self._cost(found, moved), np.minimum(row_dots(gradient, step), 0)
+        worse = ~(cost <= ceiling + 1e-2 * slope)
+        for tries_left in reversed(range(_MOST_BACKTRACKS)):
+            if not worse.any():
+                break
+            # The minimum of the parabola through what is known, within bounds.
+            rise = np.maximum((cost - start_cost - slope)[worse], 1e-300)
+            shorter = np.fmin(np.fmax(-0.5 * slope[worse] / rise, 0.1), 0.5) * (tries_left > 0)
+            step[worse] *= shorter[:, None]
+            slope[worse] *= shorter
+            moved[worse] = start[worse] + self._widened(step[worse])
+            again = way.evaluate(counts.take(worse), moved[worse], means=means)
+            found.put(worse, again)
+            cost[worse] = self._cost(again, moved[worse])
+            worse &= ~(cost <= ceiling + 1e-2 * slope)
+        return moved, found
 
 
-def _bfgs(hessian: Array, step: Array, change: Array) -> Array:
-    """Correct each Hessian by the `change` of gradient that its `step` brought."""
-    expected = np.einsum("nij,nj->ni", hessian, step)
-    old, new = row_dots(expected, step), row_dots(change, step)
-    trusted = (old > 1e-200) & (new > 0.01 * old)
-    for vector, size, sign in ((change, new, 1), (expected, old, -1)):
-        scaled = vector * np.divide(sign, size, out=np.zeros_like(size), where=trusted)[:, None]
-        hessian += scaled[:, :, None] * vector[:, None, :]
-    return hessian
+def _corrected(
+    inverse: Callable[[Array], Array], history: list[tuple[Array, Array]], gradient: Array
+) -> Array:
+    """Return H⁻¹·gradient by the two loops of limited-memory BFGS."""
+    rest, shares = gradient, []
+    for taken, change in reversed(history):
+        curvature = row_dots(taken, change)
+        factor = np.divide(1, curvature, out=np.zeros_like(curvature), where=curvature > 1e-30)
+        shares.append((factor, factor * row_dots(taken, rest)))
+        rest = rest - shares[-1][1][:, None] * change
+    result = inverse(rest)
+    for (taken, change), (factor, share) in zip(history, reversed(shares), strict=True):
+        result += (share - factor * row_dots(change, result))[:, None] * taken
+    return result

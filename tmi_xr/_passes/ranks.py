@@ -9,15 +9,19 @@ import pandas as pd
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
-from tmi_xr._passes.counts import Counts
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which spreads bits well
 
 
 def mixed(bits: Array) -> Array:
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(31))) * _ODD
     return bits
+
+
+def uniform(ranks: Array) -> Array:
+    """Return a fixed number between 0 and 1 for each rank, as if at random."""
+    return (mixed((ranks + 1).astype(np.uint64)) >> np.uint64(11)) * 2.0**-53
 
 
 def _hashed(rows: Rows, unit: float) -> Rows:
@@ -33,16 +37,16 @@ def _hashed(rows: Rows, unit: float) -> Rows:
     return bits
 
 
-def refined_keys(counts: Counts, unit: float, state_keys: Array) -> tuple[Array, Array]:
+def refined_keys(rows: Rows, unit: float, state_keys: Array) -> tuple[Array, Array]:
     """Key each sample by the states that it holds, and from those add up the states' new keys."""
-    cells = _hashed(counts.rows, unit)
+    cells = _hashed(rows, unit)
     sample_keys = cells @ mixed(state_keys)
     return sample_keys, mixed(sample_keys) @ cells
 
 
-def row_digests(counts: Counts) -> Array:
+def row_digests(rows: Rows) -> Array:
     """Return a number for each row that changes with its cells. Checkpoints store their digest."""
-    rows = sparse.csr_array(counts.rows, dtype=np.float64)
+    rows = sparse.csr_array(rows, dtype=np.float64)
     cells = mixed(rows.data.view(np.uint64) + rows.indices.astype(np.uint64) * _ODD) * (
         rows.data != 0
     )

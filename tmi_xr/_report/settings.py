@@ -9,12 +9,15 @@ def number(value: float) -> str:
 
 def settings(ds: xr.Dataset) -> dict[str, str]:
     attrs = {k.removeprefix("tmi_"): v for k, v in ds["extensive"].attrs.items()} | ds.attrs
-    facts = {"family": attrs.get("family", "unknown")}
+    facts = {name[6:]: words for name, words in attrs.items() if name.startswith("about_")}
+    facts["family"] = attrs.get("family", "unknown")
     if "weights" in attrs and attrs.get("family") != "poisson":
         facts["weights"] = attrs["weights"].removeprefix("coord:")
     for name in ("ridge", "dispersion", "pseudocount", "smoothness", "method", "tol"):
         if name in attrs and (attrs[name] or name == "ridge"):
             facts[name] = attrs[name] if isinstance(attrs[name], str) else number(attrs[name])
+    if attrs.get("prior") == "learned":
+        facts["ridge"] = "learned"
     if "known_covariate" in ds.coords:
         names = dict.fromkeys(name or "baseline" for name in ds["known_covariate"].values)
         facts["known components"] = ", ".join(names)

@@ -82,11 +82,11 @@ class Samples:
         )
 
     def check_likelihood(self, family: Family) -> None:
-        if family.dispersion and not self.survey.whole:
+        if family is not family.plain and not self.survey.of_counts:
             raise InputError(
-                "A dispersion describes counts, and this table has values that are not whole "
-                "numbers. Use the raw counts. If these are proportions, multiply each sample by "
-                "its number of counts and round, or fit without dispersion=."
+                "A dispersion describes counts, and this table's values are not whole numbers. "
+                "Use the raw counts. If these are proportions, multiply each sample by its number "
+                "of counts and round, or fit with dispersion=0."
             )
 
     def surveyed(self, least_total: float = 0) -> "Samples":

@@ -18,9 +18,11 @@ from tmi_xr._schema.names import (
     check_format,
     kind_of,
 )
+from tmi_xr._schema.prior import stored_prior
 
 # What says which manifold a model is, whatever points lie on it.
-_MANIFOLD = ("extensive", "ridge_factor", "known_extensive", "known_mean")
+_PRIOR = ("ridge_factor", "prior_factor")
+_MANIFOLD = ("extensive", *_PRIOR, "fit_information", "known_extensive", "known_mean")
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,12 @@ class Model:
 
     @property
     def prior(self) -> Prior:
-        """The penalty on a sample's λ, in the model's present gauge."""
-        if "ridge_factor" not in self.dataset:
-            return Prior.even(len(self.extensive), 0.0)
-        return Prior(self.dataset["ridge_factor"].transpose("component", ...).values)
+        """The penalty on λ and Y, in the model's present gauge."""
+        return stored_prior(self.dataset, len(self.extensive))
+
+    @property
+    def has_learned_prior(self) -> bool:
+        return "prior_factor" in self.dataset
 
     @property
     def states(self) -> pd.Index:
@@ -75,11 +79,11 @@ class Model:
 
     @property
     def holds_counts(self) -> bool:
-        """Whether the depths are exactly whole. Percentages add up to 100 but for rounding."""
+        """Whether nearly all depths are exactly whole, which those of percentages are not."""
         if (depths := self.depths) is None:
             return False
         whole = np.abs(depths - np.rint(depths)) <= 1e-9 * self.pseudocount * len(self.states)
-        return bool(whole.all() and not (depths.size and (depths < 1.5).all()))
+        return bool(whole.sum() >= 0.9 * whole.size and not (depths.size and (depths < 1.5).all()))
 
     @property
     def known_extensive(self) -> Array:
@@ -136,9 +140,9 @@ class Model:
             "intensive": self.intensive.variable.copy(data=moved),
             "extensive": self.extensive.variable.copy(data=change @ self.extensive.values),
         }
-        if "ridge_factor" in ds:
-            factor = ds["ridge_factor"].variable.transpose("component", ...)
-            changed["ridge_factor"] = factor.copy(data=self.prior.in_gauge(change).root)
+        for name in set(_PRIOR) & set(ds):
+            factor = ds[name].variable.transpose(..., "component", "ridge_axis")
+            changed[name] = factor.copy(data=change @ factor.values)
         result = ds.drop_dims("component").assign(changed).assign_coords(component=labels)
         return result[[name for name in ds.data_vars if name in result]]
 
@@ -182,13 +186,13 @@ def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
     if not isinstance(obj, xr.Dataset) or kind_of(obj) != "model":
         raise InputError(
             "This needs a model, with the variables 'intensive' and 'extensive'. "
-            "Call fit first: model = data.tmi.fit(n_components)."
+            "Call fit first: model = data.tmi.fit()."
         )
     for name in ("intensive", "extensive"):
         if name not in obj:
             raise InputError(f"The model lacks {name!r}. Keep all of the variables that fit gave.")
     if "component" in obj.coords and obj["component"].ndim == 0:
-        widened = [name for name in ("intensive", "extensive", "ridge_factor") if name in obj]
+        widened = [name for name in ("intensive", "extensive", *_PRIOR) if name in obj]
         obj = obj.drop_vars([*widened, "component"]).assign(
             {name: obj[name].expand_dims("component") for name in widened}
         )
@@ -240,7 +244,7 @@ def finite(array: xr.DataArray, subject: str) -> xr.DataArray:
 
 def check_coord_names(data: xr.DataArray) -> None:
     """Refuse metadata whose name a model needs for itself."""
-    own = {*LONG_NAMES, "component", "iteration", "ridge_axis", "known"}
+    own = {*LONG_NAMES, "component", "iteration", "ridge_axis", "prior_term", "known"}
     own |= {"known_covariate", "known_level"}
     if taken := [name for name, coord in data.coords.items() if coord.ndim and name in own]:
         raise InputError(

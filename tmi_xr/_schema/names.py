@@ -6,14 +6,16 @@ import xarray as xr
 
 from tmi_xr._errors import InputError
 
-# A result has the oldest format that reads it rightly. Only a model with a dispersion needs 2.
-FORMAT, NEWEST_FORMAT = 1, 2
+# A result has the oldest format that reads it rightly. A dispersion needs 2, and a learned prior 3.
+FORMAT, NEWEST_FORMAT = 1, 3
 RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
 
 LONG_NAMES = {
     "intensive": "λ",
     "extensive": "Y",
     "ridge_factor": "F, where the penalty on a sample is ½‖λF‖²",
+    "prior_factor": "the parts of a learned prior, beside the ridge factor",
+    "fit_information": "how much the fitted counts tell of the state",
     "known_intensive": "known λ",
     "known_extensive": "Y of the known components",
     "known_mean": "mean known λ of the training samples",

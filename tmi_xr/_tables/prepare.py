@@ -1,6 +1,7 @@
 """Summarising, filtering, collapsing and resampling a table, a block at a time."""
 
 import math
+import zlib
 from collections.abc import Callable
 from functools import partial
 
@@ -119,8 +120,12 @@ def split(obj: Labelled, fraction: float, rng: Seed) -> tuple[Labelled, Labelled
 
     def part(held_out: bool) -> Labelled:
         row_map = _drawn(partial(resample.deal, float(fraction), seed, held_out), data)
-        return _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
+        result = _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
+        return result.assign_coords(sample=data["sample"].assign_attrs(mark).variable)
 
+    # It tells `score` that the parts' rows are the same samples, even if they have no labels.
+    digest = zlib.crc32(samples.totals.tobytes() + samples.column_sums.tobytes())
+    mark = {"tmi_split": f"{digest:08x}"}
     return part(held_out=False), part(held_out=True)
 
 

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 from tmi_xr._blocks.scheduler import active_client
 
 
-def homes_of(persisted: Sequence[Delayed]) -> Sequence[str | None]:
+def workers_for(persisted: Sequence[Delayed]) -> Sequence[str | None]:
     """Return a worker for each value, if there is a cluster."""
     client = active_client()
     if not client or not (threads := running_threads(client)):

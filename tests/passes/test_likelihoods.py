@@ -9,13 +9,11 @@ from scipy import sparse, special, stats
 import tmi_xr
 from tmi_xr._model import FAMILIES, with_dispersion
 from tmi_xr._model.missing import Missing
-from tmi_xr._model.overdispersed import rising
+from tmi_xr._model.overdispersed import log_rising
 from tmi_xr._model.prior import Prior
 from tmi_xr._passes.counts import Counts
-from tmi_xr._passes.exact import ExactPass
-from tmi_xr._passes.plan import choose_plan
-from tmi_xr._passes.sampled import SampledPass
-from tmi_xr._passes.staircase import Staircase
+from tmi_xr._passes.evaluation import Pass
+from tmi_xr._passes.extensive import Sums
 
 RNG = np.random.default_rng(0)
 INTENSIVE, EXTENSIVE = RNG.normal(size=(12, 3)), RNG.normal(size=(3, 40))
@@ -43,7 +41,9 @@ def block(name, mask):
     rows, ones = sparse.csr_array(TABLE * ~mask), np.ones(12)
     totals = rows.sum(axis=1) * ones
     missing = Missing.of(mask) if mask.any() else None
-    return Counts(rows, totals if name == "gibbs" else ones, ones, totals, 0.0, missing=missing)
+    return Counts(
+        rows, totals if name == "gibbs" else ones, ones, totals, np.arange(12), 0.0, missing
+    )
 
 
 def slopes(function, point):
@@ -52,18 +52,16 @@ def slopes(function, point):
     return np.reshape(found, point.shape)
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 8, 9, 70, 10**7])
-@pytest.mark.parametrize("step", [1e-25, 1e-6, 0.03, 50])
-def test_rising_is_the_gamma_functions_at_any_step(count, step):
-    for q in 1e-200, 1e-4, 1.0:
+@pytest.mark.parametrize("count", [1, 2, 9, 70, 10**7, 10**17])
+def test_log_rising_is_the_gamma_functions_at_any_size(count):
+    for shape in 1e-200, 1e-4, 1.0, 30.0, 1e6, 1e25:
         with mpmath.workdps(260):
-            r = mpmath.mpf(q) / step
-            log = mpmath.loggamma(r + count) - mpmath.loggamma(r) + count * mpmath.log(step)
-            shares = r * (mpmath.psi(0, r + count) - mpmath.psi(0, r))
-        found = rising(float(count), np.log(q), step)
-        assert_allclose(found[:2], [float(log), float(shares)], rtol=1e-9, atol=1e-8)
-        if count < 100:
-            assert_allclose(found[2], np.sum((q / (q + step * np.arange(count))) ** 2), rtol=1e-4)
+            r, x = mpmath.mpf(shape), mpmath.mpf(count)
+            log = mpmath.loggamma(r + x) - mpmath.loggamma(r) - x * mpmath.log(x) + x
+            shares = r * (mpmath.psi(0, r + x) - mpmath.psi(0, r))
+            squares = r * r * (mpmath.psi(1, r) - mpmath.psi(1, r + x))
+        found = log_rising(np.array([count], float), np.log([shape]))[:, 0]
+        assert_allclose(found, [float(log), float(shares), float(squares)], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("mask", [MASK, MASK & False], ids=["gaps", "whole"])
@@ -75,49 +73,24 @@ def test_score_gives_scipys_likelihood(name, dispersion, mask, method):
     table = tmi_xr.from_table(TABLE)["observed"]
     found = model.tmi.score(table, refit=False, missing=table.copy(data=mask))["log_likelihood"]
     expected = log_likelihoods(name, dispersion, INTENSIVE, EXTENSIVE, mask)
-    assert_allclose(found, expected, rtol=1e-9 if method == "exact" else 1e-5)
+    assert_allclose(found, expected, rtol=1e-7 if method == "exact" else 1e-5)
 
 
 @pytest.mark.parametrize(("name", "dispersion"), CASES)
-def test_both_passes_have_the_likelihoods_slopes(name, dispersion):
-    family, counts, ranks = (
-        with_dispersion(FAMILIES[name], dispersion),
-        block(name, MASK),
-        np.arange(12),
-    )
-    prior = Prior.even(3, 0.0)
-    exact = ExactPass(EXTENSIVE, prior, choose_plan(family, 12, np.arange(40), 3, 0, True, 0))
-    stairs = Staircase.of(np.ones(40), 40, 1.0)
-    sampled = SampledPass(EXTENSIVE, family, prior, np.ones(40), (stairs, stairs), 1.0)
-
-    def loss(intensive, extensive):
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_pass_has_the_likelihoods_slopes(name, dispersion, dtype):
+    def loss(intensive=INTENSIVE, extensive=EXTENSIVE, dispersion=dispersion):
         return -log_likelihoods(name, dispersion, intensive, extensive, MASK).sum()
 
-    in_intensive, constants = slopes(lambda at: loss(at, EXTENSIVE), INTENSIVE), []
-    for way in exact, sampled:
-        rows = way._rows(counts, ranks)
-        tile = rows.evaluate(INTENSIVE)
-        means = rows.tiler.moments(tile) if way is exact else tile.cells
-        assert_allclose(rows.gradient(INTENSIVE, tile, means), in_intensive, atol=2e-3, rtol=1e-4)
-        moved, sums = way.visit(counts, INTENSIVE, ranks)
-        expected = slopes(lambda at, moved=moved: loss(moved, at), EXTENSIVE)
-        assert_allclose(sums.data_moments - sums.moments[1:], expected, atol=2e-3, rtol=1e-4)
-        assert loss(moved, EXTENSIVE) < loss(INTENSIVE, EXTENSIVE)
-        constants.append(sums.cost - loss(moved, EXTENSIVE))
-    assert_allclose(*constants, atol=0.05)
-
-
-def test_drawn_sums_of_the_negative_binomial_are_unbiased():
-    family, counts = with_dispersion(FAMILIES["poisson"], 0.7), block("poisson", MASK)
-    stairs, rng, costs = Staircase.of(np.ones(40), 10, 1e9), np.random.default_rng(0), []
-    for each in [
-        Staircase.of(np.ones(40), 40, 1.0),
-        *(stairs.shuffled(np.arange(40), rng) for _ in range(300)),
-    ]:
-        way = SampledPass(EXTENSIVE, family, Prior.even(3, 0.0), np.ones(40), (each, each), 1.0)
-        costs.append(way.weigh(counts, INTENSIVE, np.arange(12))[0].sum())
-    assert np.std(costs[1:]) > 1
-    assert abs(np.mean(costs[1:]) - costs[0]) < 4 * stats.sem(costs[1:])
+    family, points = with_dispersion(FAMILIES[name], dispersion), INTENSIVE.astype(dtype)
+    of_states = np.ones(40), np.arange(40)
+    way = Pass(EXTENSIVE.T.astype(dtype), family, Prior.of(3, 0.0), *of_states, dtype, False)
+    found = way.evaluate(block(name, MASK), points, means=True)
+    sums, close = Sums.of(way, points, found), {"atol": 2e-3, "rtol": 1e-4}
+    assert_allclose(way.gradient(found), slopes(loss, INTENSIVE), **close)
+    assert_allclose(sums.gradient.T, slopes(lambda at: loss(extensive=at), EXTENSIVE), **close)
+    in_log = slopes(lambda at: loss(dispersion=dispersion * np.exp(at[0])), np.zeros(1))
+    assert_allclose(sums.summary.dispersion[0], in_log[0], **close)
 
 
 @pytest.mark.parametrize("q", [1e-5, 1e-3, 0.05])

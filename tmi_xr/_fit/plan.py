@@ -1,0 +1,62 @@
+"""How the passes over a table of some size are computed."""
+
+from typing import NamedTuple, Self
+
+from tmi_xr._samples.samples import Samples
+from tmi_xr._solvers.alternating import Stage
+
+METHODS = ("exact", "sampled")
+_EXACT_CURVATURE_WORK = 2**30  # cells × K², up to which a fit takes less time than compiling would
+_SETUP_ROWS = 100  # laying out Y's pairs costs as much as this many rows of cells do
+_CELLS_PER_FACTOR = 1000  # that a sampled pass visits for each sample and each state, at first
+_FEWEST_CELLS, _LEAST_SAVING, _CELLS_PER_ENTRY = 2**25, 4, 50  # from which sampling pays
+_WHOLE_CELLS_PER_ENTRY = 256  # up to which the last passes can afford every cell
+CLOSING_STATES = 8192  # that a sample meets when it is placed, which puts its KL within about 0.02
+
+
+class Shape(NamedTuple):
+    n_samples: int
+    n_states: int
+    n_entries: int
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        return cls(len(samples), samples.width, samples.n_entries)
+
+    @property
+    def affords_every_cell(self) -> bool:
+        return self.cells <= _WHOLE_CELLS_PER_ENTRY * self.n_entries
+
+    @property
+    def cells(self) -> int:
+        return self.n_samples * self.n_states
+
+    @property
+    def sampling_pays(self) -> bool:
+        least = _LEAST_SAVING * _CELLS_PER_FACTOR * (self.n_samples + self.n_states)
+        return self.cells >= max(_FEWEST_CELLS, least, _CELLS_PER_ENTRY * self.n_entries)
+
+
+class Plan(NamedTuple):
+    method: str
+    exact_curvature: bool  # see `Pass`
+    stages: list[Stage]
+    closing_states: float  # 0 for all
+
+    @classmethod
+    def of(cls, method: str, shape: Shape, size: int, *, smooth: bool = False) -> Self:
+        """Plan for `size` components, free and known. A smoothness term needs exact curvature."""
+        work = (shape.n_samples + _SETUP_ROWS) * shape.n_states * size**2
+        n_met = _CELLS_PER_FACTOR * (shape.n_samples + shape.n_states) / shape.n_samples
+        if method == "exact" or shape.n_states <= _CELLS_PER_FACTOR / 2:
+            return cls(method, smooth or work <= _EXACT_CURVATURE_WORK, [Stage()], 0)
+        n_met = min(n_met, shape.n_states / 2)
+        if shape.affords_every_cell:
+            stages = [Stage(n_met, 1, 0.7, 16), Stage(0, 1, 0.7, 1)]
+        else:
+            stages = [
+                Stage(n_met, 1, 0.7, 3),
+                Stage(1.4 * n_met, 0.5, 0.7, 1.2),
+                Stage(1.9 * n_met, 0.25, 0.7, 1),
+            ]
+        return cls(method, False, stages, CLOSING_STATES * (shape.n_states > 2 * CLOSING_STATES))

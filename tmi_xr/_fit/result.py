@@ -1,0 +1,75 @@
+"""A solution as a model: in the conventional gauge, with its prior and its record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tmi_xr._arrays import Array
+from tmi_xr._fit.known import Column, column_coords
+from tmi_xr._fit.problem import Problem
+from tmi_xr._fit.solve import Solution
+from tmi_xr._model.gauge import move_to_convention
+from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
+from tmi_xr._schema.prior import prior_variables
+
+
+def as_dataset(
+    problem: Problem,
+    found: Solution,
+    recipe: dict[str, Any],
+    columns: Sequence[Column],
+    known: Array,
+    basis: Array,
+) -> xr.Dataset:
+    """Return a model without labels. `basis` is `standard_basis`'s."""
+    n_free, unit, family = problem.prior.n_free, problem.unit, problem.family
+    intensive = found.placed.intensive.latest.values(n_free)
+    extensive, prior = family.centred(found.extensive.T), problem.prior.times(unit)
+    change = move_to_convention(intensive, extensive[:n_free])
+    back = np.linalg.inv(change)
+    attrs = {
+        **recipe,
+        "tmi_format": FORMAT,
+        "tmi_family": family.name,
+        "tmi_method": problem.plan.method,
+        "tmi_count_weight": prior.count_weight,
+        "tmi_fit_weight": unit * problem.weight.sum(),
+    }
+    if family is not family.plain:
+        attrs |= {"tmi_format": 2, "tmi_dispersion": family.dispersion}
+    if problem.missing:
+        attrs["tmi_missing"] = 1
+    parts = {
+        "intensive": (("sample", "component"), intensive),
+        "extensive": (("component", "state"), back @ extensive[:n_free]),
+        "kl": (("sample",), found.kl),
+        "loss": (("iteration",), unit * np.array(found.losses)),
+        "fit_weight": (("sample",), unit * problem.weight),
+        "fit_total": (("sample",), problem.totals),
+        "fit_information": (("state",), unit * problem.state_information),
+        **prior_variables(prior, change, back),
+    }
+    if "prior_factor" in parts:
+        attrs["tmi_format"] = NEWEST_FORMAT
+    coords: dict[str, Any] = {"iteration": np.arange(1, len(found.losses) + 1)}
+    if columns:
+        coords |= column_coords(columns)
+        parts["known_intensive"] = ("sample", "known"), known
+        parts["known_extensive"] = ("known", "state"), basis @ extensive[n_free:]
+        parts["known_mean"] = ("known",), known.mean(axis=0)
+    model = xr.Dataset({name: variable(name, *part) for name, part in parts.items()}, coords)
+    model["extensive"].attrs.update(attrs)
+    return model.assign_coords(component=np.arange(n_free)).assign_attrs(
+        n_components=n_free,
+        n_supported=found.n_supported,
+        prior="learned" if "prior_factor" in parts else "ridge",
+        ridge=float(f"{prior.strength:.12g}"),
+        dispersion=float(family.dispersion),
+        method=problem.plan.method,
+        n_iter=len(found.losses),
+        converged=int(found.reason == "tol"),
+        stop_reason=found.reason,
+        tol=found.tol,
+    )

@@ -1,0 +1,43 @@
+"""Products of a table with factors. Factors in float32 take the compiled loops."""
+
+import numpy as np
+from scipy import sparse
+
+from tmi_xr._arrays import Array, Rows, at_entries
+
+_DENSE_ABOVE = 0.05  # the share of entries at which BLAS on all cells overtakes SciPy's loop
+_TILE_CELLS = 2**18  # so that a tile stays in cache
+
+
+def product(matrix: Rows, right: Array, *, transposed: bool = False) -> Array:
+    """Return matrix·right, or matrixᵀ·right, in the type of `right`."""
+    if sparse.issparse(matrix) and right.dtype == np.float32:
+        from tmi_xr._cpu.entries import add_products
+        from tmi_xr._cpu.lanes import padded, zeros_in_lanes
+
+        out = zeros_in_lanes(matrix.shape[transposed], right.shape[1])
+        values = matrix.data.astype(np.float32, copy=False)
+        add_products(matrix.indptr, matrix.indices, values, padded(right), out, transposed)
+        return out[:, : right.shape[1]]
+    if sparse.issparse(matrix) and matrix.nnz * right.shape[1] > 64 * _DENSE_ABOVE * np.prod(
+        matrix.shape
+    ):
+        matrix = matrix.toarray()
+    matrix = matrix.astype(right.dtype, copy=False)
+    return (matrix.T if transposed else matrix) @ right
+
+
+def entry_energies(matrix: Rows, intensive: Array, extensive: Array) -> Array:
+    """Return λY at the entries of a CSR matrix, in the type of `extensive`."""
+    if extensive.dtype == np.float32:
+        from tmi_xr._cpu.entries import entry_dots
+        from tmi_xr._cpu.lanes import padded
+
+        return entry_dots(matrix.indptr, matrix.indices, padded(intensive), padded(extensive))
+    (n_rows, width), parts = matrix.shape, [np.zeros(0)]
+    height = max(16, _TILE_CELLS // width)
+    places = at_entries(matrix, np.arange(n_rows) % height * width) + matrix.indices
+    for start in range(0, n_rows, height):
+        own = slice(*matrix.indptr[[start, min(start + height, n_rows)]])
+        parts.append((intensive[start : start + height] @ extensive.T).take(places[own]))
+    return np.concatenate(parts)
