@@ -121,16 +121,8 @@ class ComparingPlots(Methods):
     ) -> "Dimensioned":
         """Draw the result of `differential` as a volcano: each state's change against its p-value.
 
-        Parameters
-        ----------
-        n
-            How many of the surest findings to name.
-        level
-            Which value of `by` to draw; by default each gets a panel, up to 12.
-        q_value
-            States with a smaller one are coloured.
-        label
-            As in `top_states`.
+        States with a smaller `q_value` are coloured, and the surest `n` are named, by `label` as in
+        `top_states`. `level` is the value of `by` to draw; by default each gets a panel, up to 12.
         """
         from tmi_xr._plot.volcano import volcano
 

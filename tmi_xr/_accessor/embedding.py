@@ -26,6 +26,9 @@ class EmbeddingMethods(Methods):
     ) -> xr.Dataset:
         """Embed data or a model by Intensive PCA, with squared distances −2 ln Σ√(pq).
 
+        The result has `embedding(sample, mode)`, and each mode's `eigenvalue`, `signature` (−1 is
+        time-like) and `explained_stress`.
+
         Parameters
         ----------
         n_modes
@@ -45,12 +48,6 @@ class EmbeddingMethods(Methods):
         landmarks
             How many samples to draw as landmarks, or their labels. By default the embedding is
             exact up to 20,000 samples, and uses 1,000 landmarks beyond. N or more is exact.
-
-        Returns
-        -------
-        xarray.Dataset
-            `embedding(sample, mode)`, with `eigenvalue`, `signature` (−1 is time-like) and
-            `explained_stress` over `mode`. The attr `method` is "exact" or "landmarks".
 
         Examples
         --------
@@ -75,17 +72,10 @@ class EmbeddingMethods(Methods):
     ) -> xr.Dataset:
         """Embed data or a model by the symmetrised KL divergence, Σ(p − q) ln(p/q).
 
-        A model of K components fits exactly in 2K modes, found in time linear in N.
-
-        Parameters
-        ----------
-        n_modes
-            How many modes to keep. By default all: 2K for a model, and up to 2(d − 1) for data.
-        pseudocount, sample, state, independent, log
-            As in `inpca`. Data need a pseudocount unless all samples have the same zeros.
-        axes
-            `"principal"` sorts the modes by size. `"components"`, for a model, gives (⟨Y⟩ − λ)/2,
-            space-like, for each component, and then (⟨Y⟩ + λ)/2, time-like.
+        By default it keeps all modes: 2K for a model, in time linear in N, and up to 2(d − 1) for
+        data, which need a `pseudocount` unless all samples have the same zeros. For a model,
+        `axes="components"` gives (⟨Y⟩ − λ)/2, space-like, for each component, and then (⟨Y⟩ + λ)/2,
+        time-like. The other arguments are as in `inpca`.
 
         Examples
         --------
@@ -106,14 +96,9 @@ class EmbeddingMethods(Methods):
     ) -> xr.Dataset:
         """Embed a table of any real values, negative ones too, by principal components.
 
-        Rows are taken as they are, not normalised. Of a model, it takes q. `sample` and `state`
-        are as in `inpca`.
-
-        Returns
-        -------
-        xarray.Dataset
-            An embedding, with its unit `axes(mode, state)` and its `state_mean(state)`. An
-            eigenvalue is a sum of squares: divide it by N − 1 for the variance.
+        Rows are not normalised, and of a model it takes q. The arguments are as in `inpca`. The
+        result also has the unit `axes(mode, state)` and `state_mean`. An eigenvalue is a sum of
+        squares: divide it by N − 1 for the variance.
         """
         return methods.pca(self._obj, n_modes, Options.of(sample=sample, state=state))
 
@@ -181,22 +166,12 @@ class EmbeddingMethods(Methods):
     def project(
         self, new: xr.Dataset | xr.DataArray, reference: xr.Dataset | xr.DataArray | None = None
     ) -> xr.Dataset:
-        """Place new samples in this embedding, which does not move.
+        """Return an embedding of new samples, in the modes of this one, which does not move.
 
-        Parameters
-        ----------
-        new
-            Data, a model or a path. States are matched by label, and data are read with the
-            embedding's own `pseudocount`, `log` and dims. If the reference is a model, data go
-            through its `transform` first. For `mds` of your own distances, pass squared
-            distances from the new samples (`sample_i`) to the embedded ones (`sample_j`).
-        reference
-            The data or model that was embedded. `pca` and your own distances need none.
-
-        Returns
-        -------
-        xarray.Dataset
-            An embedding of the new samples, with the same modes.
+        `new` is data, a model or a path, whose states are matched by label. `reference` is the data
+        or model that was embedded. Data are read with the embedding's own options, and go through a
+        reference model's `transform`. `pca` needs no reference. Nor does `mds` of your own squared
+        distances: pass those from the new samples (`sample_i`) to the embedded ones (`sample_j`).
         """
         return project.project(self._obj, new, reference)
 

@@ -20,22 +20,10 @@ class GeometryMethods(Methods):
     def metric(
         self, *, at: xr.DataArray | None = None, dynamics: Dynamics | None = None
     ) -> xr.DataArray:
-        """Return the metric tensor g at each sample, or at other points.
+        """Return the metric g over `component_i` and `component_j`, at each sample or at `at`.
 
-        The Fisher metric is the covariance of Y under q; for the Poisson family, Σ q·Y·Yᵀ.
-
-        Parameters
-        ----------
-        at
-            Points λ: a DataArray with a `component` dim and any others.
-        dynamics
-            Gives the friction tensor of these dynamics in place of the Fisher metric.
-
-        Returns
-        -------
-        xarray.DataArray
-            Over the points' dims, `component_i` and `component_j`. It is lazy if λ is, or if it
-            would take more than 1 GiB.
+        It is Fisher's, the covariance of Y under q, or with `dynamics` their friction tensor. `at`
+        has a `component` dim and any others. The result is lazy if λ is, or if it is over 1 GiB.
 
         Examples
         --------
@@ -61,21 +49,10 @@ class GeometryMethods(Methods):
     ) -> xr.Dataset:
         """Return the shortest path on the manifold between two points.
 
-        Parameters
-        ----------
-        start, end
-            Each a sample's label, or a DataArray over `component`.
-        dynamics
-            Measures length by the friction tensor of these dynamics, not by the Fisher metric.
-        n_steps
-            How many points to return, equally spaced in length, ends included. It does not affect
-            the accuracy.
-
-        Returns
-        -------
-        xarray.Dataset
-            A model over `step`, so that `reconstruct()` shows what changes on the way. It has
-            `arc_length(step)`, and the attr `converged`, which is 0 after a `ConvergenceWarning`.
+        `start` and `end` are sample labels, or DataArrays over `component`. `dynamics` is as in
+        `metric`. The result is a model over `n_steps` equally spaced points along `step`, so that
+        `reconstruct()` shows what changes on the way. It has `arc_length(step)`, and the attr
+        `converged`, which is 0 after a `ConvergenceWarning`.
 
         Examples
         --------
@@ -89,39 +66,21 @@ class GeometryMethods(Methods):
     def geodesic_distance(
         self, start: Points, end: Points, *, dynamics: Dynamics | None = None, method: str = "exact"
     ) -> xr.DataArray:
-        """Return the lengths of geodesics, computed in parallel.
+        """Return the lengths of geodesics, not squared, with the attr `converged`.
 
-        Parameters
-        ----------
-        start, end
-            Each a sample's label, a list of labels, or a DataArray of points or of labels. Two
-            lists give a matrix over `sample_i` and `sample_j`. DataArrays that share a dim other
-            than `sample` are paired along it.
-        dynamics
-            Measures length by the friction tensor of these dynamics, not by the Fisher metric.
-        method
-            `"exact"` solves for each geodesic. `"graph"` takes shortest paths along straight lines
-            from sample to neighbouring sample: an overestimate, and quicker for many pairs.
-
-        Returns
-        -------
-        xarray.DataArray
-            Lengths, not squared, with the attr `converged`.
+        `start` and `end` are as in `geodesic`, or several such. Two lists give a matrix over
+        `sample_i` and `sample_j`, and DataArrays that share another dim are paired along it.
+        `method="graph"` takes shortest chains of straight lines from sample to neighbouring sample,
+        which overestimates, and is quicker for many pairs.
         """
         return geodesic.geodesic_distance(as_model(self._obj), start, end, dynamics, method)
 
     def align(self, reference: xr.Dataset | ArrayLike) -> xr.Dataset:
         """Return the same model, with Y as near as it can be to a reference, by least squares.
 
-        q does not change, and nor does the q that `transform` gives.
-
-        Parameters
-        ----------
-        reference
-            Another model; a DataArray over `component` and `state`; or an array of that shape.
-            Labelled states are matched by label, and those in common are used. The result takes
-            the reference's component labels. If the reference has fewer components, the model's
-            others follow, orthogonal to it.
+        The reference is another model, or a DataArray or array over `component` and `state`. States
+        are matched by label, and the result takes its component labels. If it has fewer components,
+        the model's others follow, orthogonal to it. q does not change, even after `transform`.
         """
         return gauge.align(as_model(self._obj), reference)
 
@@ -145,17 +104,9 @@ class GeometryPlots(Methods):
     ) -> "Dimensioned":
         """Draw the samples' λ over the log volume element, with geodesics and straight lines.
 
-        Parameters
-        ----------
-        color
-            The name of a coord along `sample`, or a DataArray.
-        geodesics
-            A `(start, end)` pair, a path from `geodesic`, or a list of either.
-        components
-            The labels of the two components to show; by default the first two. The volume element
-            is taken with the others at their means, and points and paths are projected.
-        dynamics
-            Use the friction tensor of these dynamics, not the Fisher metric.
+        `color` is a sample coord, or its name. `geodesics` is a `(start, end)` pair, a path from
+        `geodesic`, or a list of either. Two `components` are shown, by default the first, and the
+        others are held at their means. `dynamics` is as in `metric`.
         """
         from tmi_xr._plot.manifold import manifold
 
@@ -169,13 +120,8 @@ class GeometryPlots(Methods):
     ) -> "Dimensioned":
         """Draw each row of Y: as an image if the states lie on a grid, or else as points.
 
-        Parameters
-        ----------
-        coords
-            The names of the vertical and the horizontal coord along `state`, or of one coord to
-            plot Y against. They may be left out if just one pair of coords makes a grid.
-        components
-            The labels of the components to show; by default, all.
+        `coords` names the vertical and the horizontal coord along `state`, or one to plot Y
+        against. It may be left out if just one pair makes a grid. By default all are drawn.
         """
         from tmi_xr._plot.extensive import components as draw
 

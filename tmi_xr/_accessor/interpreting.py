@@ -22,12 +22,8 @@ class InterpretingMethods(Methods):
         it is low; the model's minus sign is taken care of. They are ranked by slope × √mean, so a
         rare state needs a steeper slope than a common one.
 
-        Returns
-        -------
-        xarray.Dataset
-            Over `component`, `end` and `rank`: the label in `state`; `slope`, the change in ln q
-            for a unit of λ; `mean`, q averaged over the samples; and their `score`. State coords,
-            such as taxonomy, come along.
+        The result lies over `component`, `end` and `rank`. It has the label in `state`; `slope`,
+        the change in ln q for a unit of λ; the `mean` q; their `score`; and the states' coords.
 
         Examples
         --------
@@ -98,32 +94,19 @@ class InterpretingMethods(Methods):
         metric: Literal["cosine", "skl"] = "cosine",
         progress: bool | None = None,
     ) -> xr.Dataset:
-        """Find this model's samples that are nearest to others.
+        """Find the `n` samples of this model that are nearest to each of some others.
 
         The search is exact. Most of its time goes into one visit to the model's q, so ask many
         queries in one call. Covariates are held at their mean.
 
-        Parameters
-        ----------
-        query
-            A table, which `transform` places; a model with the same Y; or one or more labels of
-            this model's samples. A label is not its own neighbour.
-        n
-            How many neighbours to find for each, at most.
-        text
-            In place of `query`, one or more texts, which are counted as the model's were.
-        metric
-            `"cosine"` compares the directions in which samples differ from the average, and
-            `"skl"` their distributions, by the symmetrised KL divergence.
-        progress
-            Show a bar. By default it shows in terminals and notebooks.
+        `query` is a table, which `transform` places; a model with the same Y; or labels of this
+        model's samples, which are not their own neighbours. `text` takes texts in its place.
+        `"cosine"` compares the directions in which samples differ from the average, and `"skl"`
+        their distributions, by the symmetrised KL divergence. `progress` is as in `fit`.
 
-        Returns
-        -------
-        xarray.Dataset
-            Over the query's `sample` and `rank`, nearest first: the label in `neighbor`, its
-            symmetrised KL in `divergence` and, for `"cosine"`, its `similarity`. The neighbours'
-            coords come along, as `neighbor_` and their name.
+        The result lies over the query's `sample` and `rank`, nearest first. It has the label in
+        `neighbor`, its symmetrised KL in `divergence` and, for `"cosine"`, its `similarity`. The
+        neighbours' coords come along, as `neighbor_` and their name.
 
         Examples
         --------
@@ -141,17 +124,10 @@ class InterpretingPlots(Methods):
     def top_states(
         self, n: int = 10, *, components: Sequence[Hashable] | None = None, label: str | None = None
     ) -> "hv.Layout":
-        """Draw the states at both ends of each component as bars.
+        """Draw `n` states at both ends of each component as bars.
 
-        Parameters
-        ----------
-        n
-            How many at each end.
-        components
-            Which to draw; by default the first 12.
-        label
-            A state coord that names the states. By default their labels, with the finest rank of
-            any taxonomy, or with the gene's symbol.
+        By default the first 12 `components` are drawn. `label` is a state coord that names the
+        states: by default their labels, with the finest rank of any taxonomy or the gene's symbol.
         """
         from tmi_xr._plot.components import top_states
 
@@ -160,16 +136,9 @@ class InterpretingPlots(Methods):
     def topics(
         self, n: int = 10, *, topics: Sequence[int] | None = None, label: str | None = None
     ) -> "hv.Layout":
-        """Draw the result of `topics`: for each topic, its leading states as bars.
+        """Draw the result of `topics`: for each topic, its `n` leading states as bars.
 
-        Parameters
-        ----------
-        n
-            How many states of each, at most.
-        topics
-            Which to draw; by default the first 24.
-        label
-            As in `top_states`.
+        By default the first 24 `topics` are drawn. `label` is as in `top_states`.
         """
         from tmi_xr._plot.topics import topic_bars
 
@@ -186,16 +155,9 @@ class InterpretingPlots(Methods):
     ) -> "hv.Overlay":
         """Draw the samples' λ, with arrows to where each of `n` leading states is commoner.
 
-        Parameters
-        ----------
-        n
-            How many states to draw. An arrow is the state's `score` in `top_states`, to one scale.
-        components
-            Two components; by default the two along which the samples differ most.
-        color, hover
-            As in `embedding`.
-        label
-            As in `top_states`.
+        An arrow is the state's `score` in `top_states`, to one scale. The two `components` are by
+        default those along which the samples differ most. `color` and `hover` are as in
+        `embedding`, and `label` as in `top_states`.
         """
         from tmi_xr._plot.biplot import biplot
 
@@ -208,16 +170,10 @@ class InterpretingPlots(Methods):
         by: str | xr.DataArray | None = None,
         components: Sequence[Hashable] | None = None,
     ) -> "hv.Layout":
-        """Draw λ against time, one panel for each component.
+        """Draw λ against a coord of numbers or dates, in a panel for each of the `components`.
 
-        Parameters
-        ----------
-        time
-            A coord of numbers or dates along the samples, or a DataArray.
-        by
-            A coord, such as the subject, whose values each get a line of their own.
-        components
-            Which to draw; by default the first 12.
+        Those are by default the first 12. Each value of the coord `by`, such as the subject, gets a
+        line of its own.
         """
         from tmi_xr._plot.components import over_time
 

@@ -28,19 +28,10 @@ class PresentingMethods(Methods):
         A model gives λ with the metadata in `model_samples.tsv`, and Y with the taxonomy in
         `model_states.tsv`. Use this and not `to_dataframe`, which crosses all dims with each other.
 
-        Parameters
-        ----------
-        folder
-            A path or an fsspec URL. Results of different kinds can share it.
-        format
-            "tsv", "csv" or "parquet". In the first two, text that a spreadsheet would run, such as
-            `=1+1`, gets an apostrophe in front. Parquet keeps every label as it is.
-        overwrite
-            Replace files of the same names. No other file is touched.
-        storage_options
-            What fsspec needs to reach the URL.
-        progress
-            Whether to show a bar. By default one shows in a terminal or a notebook.
+        `folder` is a path or URL, which results of different kinds can share. Files of the same
+        names are replaced only with `overwrite`. `format` is "tsv", "csv" or "parquet"; in the
+        first two, text that a spreadsheet would run, such as `=1+1`, gets an apostrophe in front.
+        `storage_options` are as in `save`, and `progress` as in `fit`.
         """
         from tmi_xr._export.files import export
 

@@ -1,13 +1,12 @@
 """Preparing and saving."""
 
 from os import PathLike
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._store import save
+from tmi_xr._store import StorageOptions, save
 from tmi_xr._tables import prepare
 
 
@@ -15,12 +14,8 @@ class TableMethods(Methods):
     def summary(self) -> xr.Dataset:
         """Describe a table, in one pass over it.
 
-        Returns
-        -------
-        xarray.Dataset
-            Over `sample`, the total `depth` and the `richness`, which is the number of states
-            found. Over `state`, the total `count` and the `prevalence`, which is the number of
-            samples that hold it. `sparsity` is the share of cells that are zero.
+        The result has each sample's total `depth` and its `richness` in states; each state's total
+        `count` and its `prevalence` in samples; and `sparsity`, the share of cells that are zero.
 
         Examples
         --------
@@ -33,7 +28,7 @@ class TableMethods(Methods):
 
     def filter(
         self, *, min_depth: float = 0, min_count: float = 0, min_prevalence: float = 0
-    ) -> Any:
+    ) -> xr.Dataset | xr.DataArray:
         """Drop shallow samples, and then the states that are rare in the samples left.
 
         Parameters
@@ -45,11 +40,6 @@ class TableMethods(Methods):
         min_prevalence
             The least number of samples that hold a state. Below 1, it is a share of the samples.
 
-        Returns
-        -------
-        xarray.Dataset or xarray.DataArray
-            Whichever this is. A sparse table stays sparse, and a lazy one lazy.
-
         Examples
         --------
         >>> import tmi_xr
@@ -60,23 +50,12 @@ class TableMethods(Methods):
         """
         return prepare.filter_table(self._obj, min_depth, min_count, min_prevalence)
 
-    def collapse(self, by: str) -> Any:
-        """Add up the states that share a value of a coord. No count is lost.
+    def collapse(self, by: str) -> xr.Dataset | xr.DataArray:
+        """Add up the states that share a value of the state coord `by`, such as `"genus"`.
 
         States without a value make a state called `"unassigned"`. At a taxonomic rank, states
         are added only if they share the ranks above it too, so the labels can be such as
         `"unassigned Lachnospiraceae"` and `"Clostridium (Ruminococcaceae)"`.
-
-        Parameters
-        ----------
-        by
-            A coord over `state`, such as `"genus"`.
-
-        Returns
-        -------
-        xarray.Dataset or xarray.DataArray
-            With one state for each group, sorted by label. State coords are kept if they have
-            one value in every group.
 
         Examples
         --------
@@ -87,42 +66,23 @@ class TableMethods(Methods):
         """
         return prepare.collapse(self._obj, by)
 
-    def rarefy(self, depth: int, *, rng: int | np.random.Generator | None = 0) -> Any:
-        """Draw the same number of counts from every sample, without replacement.
+    def rarefy(
+        self, depth: int, *, rng: int | np.random.Generator | None = 0
+    ) -> xr.Dataset | xr.DataArray:
+        """Draw `depth` counts from every sample, without replacement. All states are kept.
 
         Samples with fewer are left out, with a warning. `fit` does not need this: it weighs each
-        sample by its depth.
-
-        Parameters
-        ----------
-        depth
-            The number of counts to draw.
-        rng
-            A seed or a generator. The result does not depend on chunks or on the scheduler.
-
-        Returns
-        -------
-        xarray.Dataset or xarray.DataArray
-            With all of the states, even those that are left with no counts.
+        sample by its depth. The draw depends on `rng`, and not on chunks or on the scheduler.
         """
         return prepare.rarefy(self._obj, depth, rng)
 
     def split(
         self, fraction: float, *, rng: int | np.random.Generator | None = 0
-    ) -> tuple[Any, Any]:
+    ) -> tuple[xr.Dataset | xr.DataArray, ...]:
         """Deal the counts of every sample at random into a training and a held-out table.
 
-        Parameters
-        ----------
-        fraction
-            The probability that a count goes to training.
-        rng
-            A seed or a generator. The result does not depend on chunks or on the scheduler.
-
-        Returns
-        -------
-        train, held_out : xarray.Dataset or xarray.DataArray
-            Two tables with all of the samples and states, which add up to this one.
+        A count goes to training with the probability `fraction`. Both tables have all of the
+        samples and states, and they add up to this one. `rng` is as in `rarefy`.
 
         Examples
         --------
@@ -139,23 +99,15 @@ class TableMethods(Methods):
         store: str | PathLike[str],
         *,
         overwrite: bool = False,
-        storage_options: dict[str, Any] | None = None,
+        storage_options: StorageOptions = None,
     ) -> None:
         """Save a table, a model or any other result as a Zarr store, which `tmi_xr.read` opens.
 
         The write is all or nothing: if it is interrupted, the path holds what it held before.
         A sparse table is stored sparse. Anything else also opens with `xr.open_zarr`.
 
-        Parameters
-        ----------
-        store
-            The folder to write, such as `"model.zarr"`, or an fsspec URL, such as
-            `"s3://bucket/model.zarr"`.
-        overwrite
-            Replace a store that tmi_xr wrote, even the one that this object is read from.
-            Nothing else is ever replaced.
-        storage_options
-            What fsspec needs for the URL, such as `key`, `secret` and `endpoint_url` for S3. None
-            of it is stored.
+        `store` is a folder or an fsspec URL, such as `"s3://bucket/model.zarr"`. `storage_options`
+        are what fsspec needs for that, such as S3's `key` and `secret`, and are never stored.
+        `overwrite` replaces a store that tmi_xr wrote, even this object's own, and nothing else.
         """
         save(self._obj, store, overwrite=overwrite, storage_options=storage_options)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -11,14 +10,14 @@ from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import compute, one_blas_thread, shared, task
 from tmi_xr._blocks.table import row_slices
 
-_BLOCK_CELLS = 2**26  # of work
-_BLOCK_VALUES = 2**22  # of K×K matrices held by one task
-_LARGEST_EAGER_BYTES = 2**30
+_BLOCK_CELLS = 2**26  # of work, which takes about a second
+_BLOCK_VALUES = 2**22  # 32 MB of K×K matrices in one task
+_LARGEST_EAGER_BYTES = 2**30  # a larger result might not fit beside the user's other arrays
 
 
 def map_points(
-    function: Callable[[Array], Array], points: Any, tail: tuple[int, ...], cost: int
-) -> Any:
+    function: Callable[[Array], Array], points: Array | da.Array, tail: tuple[int, ...], cost: int
+) -> Array | da.Array:
     """Apply a function from (n, K) to (n, *tail) to points of shape (..., K), in blocks.
 
     `cost` is the work for one point, in cells. The result is lazy if the points are, or if it is

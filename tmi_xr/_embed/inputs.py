@@ -18,7 +18,7 @@ from tmi_xr._schema.names import coords_over, kind_of
 
 DEPTH = "tmi_depth"  # each sample's number of counts, by which a test may refuse
 _LARGEST_LOG_RATE = 150.0  # beyond this, ‖W‖² overflows
-_ROWS_TRIED = 4  # to tell probabilities from logs
+_ROWS_TRIED = 4  # logs that sum to 1 in so many rows are no accident
 _IF_LOGITS = (
     "If they are logits or log-probabilities, pass log=True. An embedding that was made without it "
     "takes only counts or probabilities in project. For other real values, use pca."

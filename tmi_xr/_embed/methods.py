@@ -26,7 +26,7 @@ EXACT_UP_TO = 20_000  # samples; their distances take 1.6 GB
 LANDMARKS = 1_000  # on real models, their leading modes are the exact ones to four digits
 _NARROW = 512  # features, up to which a QR beats iterating
 _SHORT = 2_000  # samples, up to which all pairs beat iterating
-_DEPTH_CORRELATION = 0.8  # from which a mode is mostly depth
+_DEPTH_CORRELATION = 0.8  # from which depth explains two thirds of a mode
 
 
 def inpca(

@@ -33,15 +33,8 @@ def iskl_from_moments(
     For q ∝ exp(−λY) the symmetrised KL is −Δλ·Δ⟨Y⟩, so Monte Carlo averages are enough. Mind the
     minus sign: an Ising model q ∝ exp(−βe + hm) has λ = (β, −h) and Y = (e, m).
 
-    Parameters
-    ----------
-    intensive, mean_extensive
-        λ and ⟨Y⟩: arrays of shape (N, K), or DataArrays over `sample` and `component`.
-    n_modes
-        How many modes to keep. By default all 2K, which reproduce every distance.
-    axes
-        `"principal"` sorts the modes by size. `"components"` gives (⟨Y⟩ − λ)/2, space-like, for
-        each component, and then (⟨Y⟩ + λ)/2, time-like.
+    λ and ⟨Y⟩ are arrays of shape (N, K), or DataArrays over `sample` and `component`. `n_modes` and
+    `axes` are as in `iskl`.
 
     Examples
     --------

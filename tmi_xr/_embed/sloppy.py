@@ -15,19 +15,12 @@ from tmi_xr._schema.names import coords_over
 def sloppy_spectrum(jacobian: ArrayLike) -> xr.Dataset:
     """Decompose a Jacobian, J = UΣVᵀ, into directions from the stiffest to the sloppiest.
 
-    Parameters
-    ----------
-    jacobian
-        ∂prediction/∂parameter, of shape (predictions, parameters). A DataArray keeps its dims and
-        labels; its parameters lie along `parameter` or `component`, or else along its last dim.
+    J is ∂prediction/∂parameter, of shape (predictions, parameters). A DataArray keeps its dims and
+    labels; its parameters lie along `parameter` or `component`, or else along its last dim.
 
-    Returns
-    -------
-    xarray.Dataset
-        `singular_value(mode)`, falling; `eigenvalue(mode)`, their squares, which are those of the
-        metric JᵀJ; `parameter_direction(mode, parameter)`, the columns of V; and
-        `prediction_direction(mode, prediction)`, the columns of U. With fewer predictions than
-        parameters, the directions that change no prediction at all are left out.
+    Each `mode` has a `singular_value`; its square, the `eigenvalue` of the metric JᵀJ; and its
+    `parameter_direction` and `prediction_direction`, the columns of V and U. With fewer predictions
+    than parameters, the directions that change no prediction at all are left out.
 
     Examples
     --------

@@ -24,7 +24,7 @@ from tmi_xr._schema.model import Model
 
 Points: TypeAlias = Hashable | Sequence[Hashable] | xr.DataArray  # labels, or λ
 _MOST_PAIRS = {"exact": 10**7, "graph": 5 * 10**7}  # a day's work; some gigabytes
-_SEGMENTS_MEASURED = 2000  # about as much work as one geodesic
+_SEGMENTS_MEASURED = 2000  # they take about as long as one geodesic
 _ADVICE = (
     "The length is approximate. This happens where an end lies very far out, or where q nearly "
     "vanishes between its peaks; a fit with a larger ridge= has neither."

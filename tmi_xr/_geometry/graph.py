@@ -32,29 +32,14 @@ def state_graph(
     """Build a weighted graph on the states, for `Dynamics` or for `fit(graph=, smoothness=)`.
 
     On a grid, states that are one step apart are joined with weight 1. Otherwise, or if `epsilon`
-    or `neighbors` is given, each state is joined to its nearest ones with weight exp(−d²/ε).
+    or `neighbors` is given, each state is joined to its nearest (8) with weight exp(−d²/ε). By
+    default ε is the median d², or more if the graph needs that to hold together.
 
-    Parameters
-    ----------
-    ds
-        Data or a model.
-    coords
-        The names of numeric coords along `state`; d is Euclidean in them. They may be left out if
-        just one pair of coords makes a grid.
-    epsilon
-        ε. By default it is the median d² of the edges, raised if need be so that the weights
-        which hold the graph together are at least e⁻¹⁰.
-    neighbors
-        How many nearest states each is joined to, 8 by default. An edge goes both ways.
-    tree
-        In place of `coords`: the path of a Newick file, which may be compressed, or Newick text.
-        Its tips are the states, and d is the length of the branches between two of them. The
-        shortest links that join the clades are added, so this graph is always connected.
+    The distance d is Euclidean in the `coords` along `state` of data or a model, which may be left
+    out if just one pair makes a grid. Or it is the length of the branches between two tips of a
+    Newick `tree`, as text or a file; the shortest links that join its clades are then added.
 
-    Returns
-    -------
-    xarray.Dataset
-        `weight(edge)` and `distance(edge)`, with each edge's states in `state_i` and `state_j`.
+    The result has `weight(edge)` and `distance(edge)`, and the ends in `state_i` and `state_j`.
 
     Examples
     --------

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class _Tree(NamedTuple):
     tips: dict[str, list[int]]  # by label
 
 
-def tree_edges(source: Any, states: pd.Index, count: int) -> tuple[Array, Array]:
+def tree_edges(source: object, states: pd.Index, count: int) -> tuple[Array, Array]:
     """Return edges and lengths: to each state's `count` nearest, and a minimum spanning tree."""
     tree = _parse(_text(source))
     nodes = _tips_of(tree, states)
@@ -41,7 +41,7 @@ def tree_edges(source: Any, states: pd.Index, count: int) -> tuple[Array, Array]
     return ends[:, kept], distance[kept]
 
 
-def _text(source: Any) -> str:
+def _text(source: object) -> str:
     import fsspec
 
     if isinstance(source, str) and source.rstrip().endswith(";"):

@@ -17,14 +17,8 @@ from tmi_xr._schema.names import FORMAT, coords_over, variable
 def make_model(intensive: ArrayLike, extensive: ArrayLike, *, family: str = "gibbs") -> xr.Dataset:
     """Make a model from known factors, which are kept as given.
 
-    Parameters
-    ----------
-    intensive
-        λ: an array of shape (N, K), or a DataArray over `sample` and `component`.
-    extensive
-        Y: an array of shape (K, d), or a DataArray over `component` and `state`.
-    family
-        `"gibbs"` for q = softmax(−λY), or `"poisson"` for q = exp(−λY).
+    λ and Y are arrays of the shapes (N, K) and (K, d), or DataArrays over `sample`, `component` and
+    `state`. `family` is `"gibbs"` for q = softmax(−λY), or `"poisson"` for q = exp(−λY).
 
     Examples
     --------

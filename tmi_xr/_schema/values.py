@@ -4,7 +4,7 @@ from typing import Any
 
 import xarray as xr
 
-_CHUNK_CELLS = 2**22
+_CHUNK_CELLS = 2**22  # 32 MB, so that every thread can hold a few chunks
 
 
 def values_of(data: xr.DataArray) -> Any:
