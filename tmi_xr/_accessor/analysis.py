@@ -39,7 +39,8 @@ class AnalysisMethods(Methods):
     ) -> xr.Dataset:
         """Check K: fit a part of the table, and see how well the rest is predicted.
 
-        A warning tells of a best K that is the largest tried, or near the number of samples.
+        A warning tells of a best K that is the largest tried, or near the number of samples. The
+        arguments that are not listed are those of `fit`, and `rng` seeds the split too.
 
         Parameters
         ----------
@@ -53,22 +54,10 @@ class AnalysisMethods(Methods):
         groups
             A sample coord, such as the subject. Y is fitted without some of its groups. Only
             their samples are scored, once they are placed from their training part.
-        family, weights, ridge, pseudocount, baseline, covariates, graph, smoothness
-            As for `fit`.
-        dispersion, missing, method, max_iter
-            As for `fit`.
         tol
             By default four times that of `fit`, since scores settle before the objective does.
-        init
-            A model that starts each fit.
-        rng
-            Seeds the split and the fits.
         checkpoint
             A folder, which gets one checkpoint for each K. The same call resumes from it.
-        storage_options
-            Passed to fsspec, if `checkpoint` is a URL.
-        progress
-            Show a bar. By default it shows in terminals and notebooks.
 
         Returns
         -------
@@ -149,13 +138,9 @@ class AnalysisMethods(Methods):
         dispersion. Under a learned prior, the error of Y is allowed for. A warning tells of
         counts that vary more than the likelihood allows.
 
-        Parameters
-        ----------
-        depth
-            The number of counts behind each sample: a number, a sample coord's name or a
-            DataArray. By default its total in the fit; needed if the table did not hold counts.
-        missing
-            The mask of the cells that the samples lacked.
+        `depth` is the number of counts behind each sample: a number, a sample coord's name or a
+        DataArray. By default it is the total in the fit, so it is needed if the table did not hold
+        counts. `missing` is the mask of the cells that the samples lacked.
 
         Examples
         --------

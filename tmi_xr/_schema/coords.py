@@ -10,7 +10,7 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._schema.names import RANKS
 
-_EXACT_IN_FLOAT = 2**53
+_EXACT_IN_FLOAT = 2**53  # float64 has 53 bits of mantissa
 _MOST_LISTED = 1000  # categories in an attr: a column of gene symbols would swell a store's header
 # Names that the table or a result has for its own dims.
 _RESERVED = ("sample", "state", "observed", "component", "mode", "step", "iteration")
