@@ -42,9 +42,9 @@ def row_dots(left: Array, right: Array) -> Array:
 
 
 def row_sums(matrix: Rows, values: Array) -> Array:
-    """Add up, in float64, a value for each entry of a CSR matrix."""
+    """Add up a value for each entry of a CSR matrix."""
     sums, filled = np.zeros(matrix.shape[0]), np.flatnonzero(np.diff(matrix.indptr))
-    sums[filled] = np.add.reduceat(values, matrix.indptr[filled], dtype=np.float64)
+    sums[filled] = np.add.reduceat(values, matrix.indptr[filled])
     return sums
 
 

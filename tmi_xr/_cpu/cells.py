@@ -28,28 +28,33 @@ def add_cell_sums(inner: Side, outer: Side, size: int, totals: Array, sums: Arra
     A cell is exp(offset + offset − point·point) times the two weights, for points of `size`
     numbers. `sums` may have fewer columns.
     """
-    gathered = inner.points[inner.chosen, :size], inner.offsets[inner.chosen], inner.weights
-    scratch = (zeros_in_lanes(rows, WIDTH) for rows in (size + 1, _BAND, size + 1))
-    _add_cell_sums(*gathered, *outer, *scratch, totals, sums)
+    scratch = zeros_in_lanes(2 * size + 2 + _BAND, WIDTH)
+    parts = scratch[: size + 1], scratch[size + 1 : -_BAND], scratch[-_BAND:]
+    _add_cell_sums(*inner, *outer, *parts, totals, sums)
 
 
 @compiled(fastmath=True)
 def _add_cell_sums(
-    inner: Array,
+    of_inner: Array,
     inner_offsets: Array,
+    inner_chosen: Array,
     inner_weights: Array,
     outer: Array,
     outer_offsets: Array,
     chosen: Array,
     outer_weights: Array,
     lanes: Array,
-    cells: Array,
     partial: Array,
+    cells: Array,
     totals: Array,
     sums: Array,
 ) -> None:
     """Each lane holds one outer point. The last rows of `lanes` and `partial` are for scalars."""
-    size, n_sums = inner.shape[1], sums.shape[1]
+    size, n_sums = len(lanes) - 1, sums.shape[1]
+    inner = np.empty((len(inner_chosen), size), np.float32)
+    for j, row in enumerate(inner_chosen):
+        for k in range(size):
+            inner[j, k] = of_inner[row, k]
     for first in range(0, len(chosen), WIDTH):
         count = min(WIDTH, len(chosen) - first)
         for i in range(count):
@@ -62,7 +67,7 @@ def _add_cell_sums(
             for j in range(0, len(band), _ROWS):
                 _product(band, lanes, cells, j, False)
             for j in range(len(band)):
-                logits = add_multiple(spread(inner_offsets[start + j]), 1, offsets)
+                logits = add_multiple(spread(inner_offsets[inner_chosen[start + j]]), 1, offsets)
                 values = exponential(add_multiple(logits, -1, load(cells, j, 0)))
                 values = add_multiple(zeros(), inner_weights[start + j], values)
                 store(cells, j, 0, values)

@@ -8,7 +8,7 @@ from tmi_xr._solvers.alternating import Stage
 METHODS = ("exact", "sampled")
 _EXACT_CURVATURE_WORK = 2**30  # cells × K², up to which a fit takes less time than compiling would
 _SETUP_ROWS = 100  # laying out Y's pairs costs as much as this many rows of cells do
-_CELLS_PER_FACTOR = 1000  # that a sampled pass visits for each sample and each state, at first
+_CELLS_PER_FACTOR = 600  # that a sampled pass visits for each sample and each state, at first
 _FEWEST_CELLS, _LEAST_SAVING, _CELLS_PER_ENTRY = 2**25, 4, 50  # from which sampling pays
 _WHOLE_CELLS_PER_ENTRY = 256  # up to which the last passes can afford every cell
 CLOSING_STATES = 8192  # that a sample meets when it is placed, which puts its KL within about 0.02

@@ -77,7 +77,7 @@ def solve(
             )
             point = _with_small_components(problem, point, n_supported, wanted)
         # Every λ is brought to its minimum, which is where `transform` will put it.
-        gain = 1e-14 if double else 1e-8 if problem.plan.exact_curvature else max(tol * 1e-2, 1e-8)
+        gain = 1e-14 if double else 1e-8 if problem.plan.exact_curvature else max(tol / 20, 1e-8)
         placed = problem.settle(point, gain, 100, double=double)
         state.record(problem.objective(placed, point.extensive), problem.rounding(False))
         bar.update(len(state.losses) - bar.n)

@@ -17,6 +17,7 @@ _LEAST_EXCESS = 2e-3  # of the variance; less changes no result, and its curvatu
 _LONGEST_STEP = 3.0  # of ln(1 + excess), over which the loss is far from a parabola
 _SETTLED = 0.01  # a change of φ, as a share, that no user would see
 _CHANCE = 4  # φ is 0 unless it lies this far from 0, in squared standard errors
+_LEAST_LOG_SHAPE = -35  # below it, Γ(r) is 1/r to the last digit
 _CHUNK = 2**14  # entries at a time, so that the many temporaries stay in cache
 
 
@@ -105,7 +106,7 @@ class Overdispersed(Family):
             self._with(float(np.expm1(now + step) / usual_count)),
             step * (slope + 0.5 * curvature * step),
             0.25 * abs(step) * (abs(slope) + curvature * abs(step)),
-            abs(step) <= _SETTLED * max(min(now, 1), 0.1) or 0 < information * step**2 < 0.01,
+            abs(step) <= _SETTLED * np.clip(now, 0.4, 1) or 0 < information * step**2 < 0.01,
             now + step > 1.001 * bounds[0] and not 0 < information * (now + step) ** 2 < _CHANCE,
         )
 
@@ -138,7 +139,10 @@ class DirichletMultinomial(Overdispersed):
         slope = working - expected
         curvature = information - squares - slope * (1 + 1 / (1 + totals * self.dispersion))
         # By the midpoint rule, an entry's information is 1 + (x − 1)·r²/((r + ½)(r + x − ½)).
-        shape, rest = np.exp(log_q) * self._precision, np.maximum(counts.data - 0.5, 0.5)
+        shape, rest = (
+            np.exp(log_q) * float(self._precision),
+            np.maximum(counts.data, 1, dtype=log_q.dtype, casting="unsafe") - 0.5,
+        )
         decline = (terms.information - 1) * (0.5 / (shape + 0.5) + rest / (shape + rest))
         return np.stack([slope, curvature, -row_sums(counts, decline)])
 
@@ -219,16 +223,19 @@ def log_rising(counts: Array, log_shape: Array) -> Array:
     result = np.ones((3, len(counts)), log_shape.dtype)
     result[0] += log_shape  # all is now right for a count of 1, which most are
     others = np.flatnonzero(counts != 1)
+    # float32 is three times as quick, but the fourth power of r + x must fit into it.
+    fits = counts.max(initial=0) < 1e8 and log_shape.max(initial=0) < 18
+    dtype = log_shape.dtype if fits else np.float64
     for start in range(0, len(others), _CHUNK):
         some = others[start : start + _CHUNK]
-        x, log_r = counts[some].astype(np.float64), log_shape[some].astype(np.float64)
-        r = np.exp(np.maximum(log_r, -100))
+        x, log_r = counts.take(some).astype(dtype), log_shape.take(some).astype(dtype)
+        r = np.exp(np.maximum(log_r, _LEAST_LOG_SHAPE))
         low, high = _gamma_terms(r), _gamma_terms(r + x)
         growth, z = np.log1p(x * low.inverse), r + 4
         log = (z - 0.5) * growth + x * np.log1p(z / x) + np.log(low.product / high.product)
-        result[0, some] = log + (high.log - low.log) + np.minimum(log_r + 100, 0)
-        result[1, some] = r * (growth + (high.first - low.first))
-        result[2, some] = r * r * (x * low.inverse * high.inverse + (low.second - high.second))
+        result[0][some] = log + (high.log - low.log) + np.minimum(log_r - _LEAST_LOG_SHAPE, 0)
+        result[1][some] = r * (growth + (high.first - low.first))
+        result[2][some] = r * r * (x * low.inverse * high.inverse + (low.second - high.second))
     return result
 
 

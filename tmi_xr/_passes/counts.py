@@ -11,7 +11,7 @@ from tmi_xr._model.missing import Missing
 from tmi_xr._passes.products import product
 from tmi_xr._passes.ranks import uniform
 
-CURVATURE_ENTRIES = 96  # of a sample or a state, past which more of them improve no step
+CURVATURE_ENTRIES = 256  # of a sample or a state; with 96, a third of the passes at K = 30 overshot
 
 
 class Counts(NamedTuple):

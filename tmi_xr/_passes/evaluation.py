@@ -152,7 +152,9 @@ class Pass(SentBare):
 
         mass = counts.weight * family.total(log_z)
         if isinstance(family, Overdispersed):
-            loss, terms = family.at_entries(entries, log_q, counts.totals)
+            loss, terms = family.at_entries(
+                entries, log_q := log_q.astype(self.dtype, copy=False), counts.totals
+            )
             loss = counts.scale * (loss + zero_loss)
             if family.normalised:
                 mass = counts.scale * np.maximum(row_sums(entries, terms.working), 1e-9)

@@ -51,7 +51,11 @@ class Sums(NamedTuple):
         counts, (loss, log_z, mass, _, zero_loss), of_entries = found
         family, entries, size = way.family_of(counts), counts.entries, way.size
         points = way.laid_out(intensive)
-        features = np.hstack([points, pair_products(points.T).T]) if way.exact_curvature else points
+        features = (
+            np.hstack([points, pair_products(points.T).T], dtype=way.dtype)
+            if way.exact_curvature
+            else points
+        )
         shift = np.zeros(len(mass)) if family.saturation else -log_z
         weight = counts.weight if family.saturation else mass
         totals, moments = way.partition(counts).of_states(
@@ -66,9 +70,9 @@ class Sums(NamedTuple):
 
         def add_at_entries(values: Array) -> None:
             totals[:] += np.bincount(entries.indices, values, len(totals))
-            moments[:] += product(with_values(entries, values), features, transposed=True)[
-                :, : moments.shape[1]
-            ]
+            matrix, compiled = with_values(entries, values), not way.exact_curvature
+            found = product(matrix, features, transposed=True, compiled=compiled)
+            moments[:] += found[:, : moments.shape[1]]
 
         if way.sampler:
             add_at_entries(

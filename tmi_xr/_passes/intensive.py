@@ -23,7 +23,7 @@ _SOFT_LIMIT = 3.0  # logits that would move by δ move by 3·ln(1 + δ/3), as ex
 _LONGEST_STEP = 100.0  # in logits, past which float32 overflows
 _MOST_BACKTRACKS = 8  # each at least halves the step
 _MEMORY = 4  # steps from which a curvature is corrected
-_DRAW_NOISE = 0.1  # nats a count, by which the losses under two draws may differ
+_DRAW_NOISE = 2.0  # nats a count; smaller rises between two draws are not worth a second try
 
 
 def softened(change: Array) -> Array:
@@ -125,7 +125,7 @@ class SampleSolver:
         if way.exact_curvature:
             sums = mass[:, None] * means
             if added.any():
-                sums += product(with_values(counts.entries, added), way.features.astype(np.float64))
+                sums += product(with_values(counts.entries, added), way.features, compiled=False)
             matrices = from_pairs(sums[:, size:], size, way.dtype)
             if centred:
                 cross = mean[:, :, None] * (sums[:, :size] - whole[:, None] * mean / 2)[:, None]

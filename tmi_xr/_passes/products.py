@@ -1,17 +1,21 @@
 """Products of a table with factors. Factors in float32 take the compiled loops."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows, at_entries
+from tmi_xr._arrays import Array, Rows, at_entries, with_values
 
-_DENSE_ABOVE = 0.05  # the share of entries at which BLAS on all cells overtakes SciPy's loop
+_DENSE_ABOVE = 3  # products for each cell, from which BLAS on all cells overtakes SciPy's loop
 _TILE_CELLS = 2**18  # so that a tile stays in cache
 
 
-def product(matrix: Rows, right: Array, *, transposed: bool = False) -> Array:
+def product(
+    matrix: Rows, right: Array, *, transposed: bool = False, compiled: bool = True
+) -> Array:
     """Return matrix·right, or matrixᵀ·right, in the type of `right`."""
-    if sparse.issparse(matrix) and right.dtype == np.float32:
+    if compiled and sparse.issparse(matrix) and right.dtype == np.float32:
         from tmi_xr._cpu.entries import add_products
         from tmi_xr._cpu.lanes import padded, zeros_in_lanes
 
@@ -19,10 +23,10 @@ def product(matrix: Rows, right: Array, *, transposed: bool = False) -> Array:
         values = matrix.data.astype(np.float32, copy=False)
         add_products(matrix.indptr, matrix.indices, values, padded(right), out, transposed)
         return out[:, : right.shape[1]]
-    if sparse.issparse(matrix) and matrix.nnz * right.shape[1] > 64 * _DENSE_ABOVE * np.prod(
-        matrix.shape
-    ):
-        matrix = matrix.toarray()
+    if sparse.issparse(matrix):
+        matrix = with_values(matrix, matrix.data.astype(right.dtype, copy=False))
+        if matrix.nnz * right.shape[1] > _DENSE_ABOVE * math.prod(matrix.shape):
+            matrix = matrix.toarray()
     matrix = matrix.astype(right.dtype, copy=False)
     return (matrix.T if transposed else matrix) @ right
 
