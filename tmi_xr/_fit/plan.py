@@ -51,12 +51,8 @@ class Plan(NamedTuple):
         if method == "exact" or shape.n_states <= _CELLS_PER_FACTOR / 2:
             return cls(method, smooth or work <= _EXACT_CURVATURE_WORK, [Stage()], 0)
         n_met = min(n_met, shape.n_states / 2)
+        # The last stage averages the noise of the draws, in shorter steps, or has none.
+        stages = [Stage(n_met, 1, 0.7, 4), Stage(1.5 * n_met, 0.4, 0.7, 1.5)]
         if shape.affords_every_cell:
             stages = [Stage(n_met, 1, 0.7, 16), Stage(0, 1, 0.7, 1)]
-        else:
-            stages = [
-                Stage(n_met, 1, 0.7, 3),
-                Stage(1.4 * n_met, 0.5, 0.7, 1.2),
-                Stage(1.9 * n_met, 0.25, 0.7, 1),
-            ]
         return cls(method, False, stages, CLOSING_STATES * (shape.n_states > 2 * CLOSING_STATES))
