@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from scipy.spatial.distance import squareform
-from scipy.special import rel_entr
+from scipy.special import rel_entr, softmax
 
 import tmi_xr
-from tests.assess.planted import with_batches
+from tests.assess.planted import labelled, with_batches
 from tmi_xr import InputError
 
 
@@ -78,3 +78,29 @@ def test_an_unseen_category_and_a_missing_value_are_named(study):
         model.tmi.transform(new.assign_coords(batch=("sample", ["a", "z"])))
     with pytest.raises(InputError, match="'age' is missing for the samples 's0'"):
         model.tmi.transform(new.assign_coords(age=("sample", [np.nan, 30])))
+
+
+def batch_offset(model, kinds):
+    """How far apart the batches of one kind lie, over the distance between kinds."""
+    groups = model["intensive"].assign_coords(kind=("sample", kinds)).groupby(["kind", "batch"])
+    means = groups.mean().transpose("kind", "batch", ...).values
+    return np.linalg.norm(means[0, 0] - means[0, 1]) / np.linalg.norm(means[0, 0] - means[1, 0])
+
+
+def test_batches_of_unlike_make_up_do_not_split_a_kind(tmp_path):
+    rng, batch = np.random.default_rng(0), np.arange(240) % 2
+    kinds = rng.integers(3, size=240) * (batch == 0)  # the second batch has one kind of three
+    logits = 0.6 * rng.normal(size=(3, 150))[kinds] + 0.7 * rng.normal(size=(2, 150))[batch]
+    logits += 0.1 * rng.normal(size=(240, 2)) @ rng.normal(size=(2, 150))
+    table = labelled(rng.multinomial(1000, softmax(logits, axis=1)))
+    table = table.assign_coords(batch=("sample", np.array(["a", "b"])[batch]))
+    old, new = table.isel(sample=slice(200)), table.isel(sample=slice(200, None))
+    old.tmi.fit(covariates="batch", tol=1e-3).tmi.rotate().tmi.save(tmp_path / "model.zarr")
+    model = tmi_xr.read(tmp_path / "model.zarr")
+    assert batch_offset(model, kinds[:200]) < 0.05
+    assert batch_offset(old.tmi.fit(4, covariates="batch", ridge=3, tol=1e-3), kinds[:200]) > 0.3
+    np.testing.assert_allclose(model.tmi.score(old)["kl"], model["kl"], rtol=1e-6)
+    np.testing.assert_allclose(model.tmi.transform(old)["intensive"], model["intensive"], atol=1e-5)
+    assert batch_offset(model.tmi.update(new, tol=1e-3), kinds) < 0.1
+    with pytest.raises(InputError, match="use update"):
+        model.tmi.transform(new.assign_coords(batch=("sample", ["c"] * 40)))

@@ -16,7 +16,7 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.fit import check_states_seen, fit_samples
 from tmi_xr._fit.plan import Shape
 from tmi_xr._fit.settings import Settings
-from tmi_xr._fit.transform import mean_profile, place
+from tmi_xr._fit.transform import place
 from tmi_xr._fit.weights import count_weight
 from tmi_xr._model import GIBBS, Family, Manifold, with_dispersion
 from tmi_xr._samples.missing import missing_in
@@ -131,7 +131,7 @@ class _Judge:
         pooled = fitted.surveyed().survey.column_sums[0] + 0.5 * self.one_count
         profile = fitted.missing.profile(pooled, fitted.totals) if fitted.missing else pooled
         if dispersion := smallest.likelihood.dispersion:  # deep samples then count for less
-            profile = mean_profile(smallest)
+            profile = smallest.mean_profile
         profile, lacked = profile / profile.sum(), self._problem.missing
         present = np.maximum(1 - lacked.times(profile), 1e-300) if lacked else 1
         points = np.log(present * (1 if self.by_cells else self._odds) / self._problem.totals)

@@ -24,6 +24,9 @@ _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of th
 _INTERNAL = (
     "ridge_factor",
     "prior_factor",
+    "fit_information",
+    "fit_profile",
+    "known_shift",
     "projection",
     "projection_shift",
     "anchor",

@@ -5,6 +5,7 @@ import xarray as xr
 
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit.batches import aligned
 from tmi_xr._fit.checkpoint import Checkpoint, as_begun
 from tmi_xr._fit.description import in_words
 from tmi_xr._fit.known import choose_columns, columns_of, in_basis, known_values, standard_basis
@@ -62,5 +63,5 @@ def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
         found = solve(learner, start, settings, checkpoint)
         model = as_dataset(problem, found, settings.recipe(problem.unit), columns, known, basis)
         model.attrs = in_words(problem, found, chose_size=learner.chooses_size) | model.attrs
-    model = model.assign_coords({**samples.points.coords, **samples.cells.coords})
+    model = aligned(model).assign_coords({**samples.points.coords, **samples.cells.coords})
     return model.assign_attrs(smoothness=settings.smoothness)

@@ -11,6 +11,7 @@ from tmi_xr._fit.known import Column, column_coords
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.solve import Solution
 from tmi_xr._model.gauge import move_to_convention
+from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
 from tmi_xr._schema.prior import prior_variables
 
@@ -61,6 +62,7 @@ def as_dataset(
         parts["known_mean"] = ("known",), known.mean(axis=0)
     model = xr.Dataset({name: variable(name, *part) for name, part in parts.items()}, coords)
     model["extensive"].attrs.update(attrs)
+    model["fit_profile"] = variable("fit_profile", ("state",), as_model(model).mean_profile)
     return model.assign_coords(component=np.arange(n_free)).assign_attrs(
         n_components=n_free,
         n_supported=found.n_supported,

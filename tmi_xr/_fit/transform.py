@@ -16,7 +16,6 @@ from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.new import are_positions
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
 
@@ -24,7 +23,6 @@ Mask = xr.DataArray | str | None
 
 _SLACK = 0.05  # nats a count, by which a sample may miss the mean profile's KL unflagged
 _CHANCE = 5  # and nats in all, by which a sample of few counts may do so by chance
-_PROFILE_CELLS, _FEWEST_POINTS = 2**24, 256  # which give the mean profile well within that
 
 
 def transform(
@@ -33,7 +31,7 @@ def transform(
     weights: Weights | None,
     missing: Mask = None,
 ) -> xr.Dataset:
-    model, data = as_model(obj), as_data(data)
+    model = as_model(obj)
     check_coord_names(data)
     result = place(model, samples_for(model, data, missing), weights)
     flagged = result["unexplained"].values
@@ -122,12 +120,13 @@ def _solve(
 ) -> tuple[Array, Array, Array, Array]:
     """Return each sample's λ, its KL there and from the mean profile, and whether it converged."""
     extensive = model.family.centred(model.extensive.values)
-    n_free, profile = len(extensive), mean_profile(model)
+    n_free, profile = len(extensive), model.mean_profile
     # The solver works in a well-scaled gauge of its own, whichever the model is in.
     change = np.linalg.inv(back := conditioning(extensive))
     rows, columns = [back @ extensive, model.offset[None]], [np.ones((len(weight), 1))]
-    if known.size:
-        rows.append(model.known_extensive[1:])
+    shift = np.asarray(model.dataset.get("known_shift", np.zeros((known.shape[1], n_free))))[1:]
+    if known.size:  # λ is found about the prior's mean, which is that of its batch
+        rows.append(model.known_extensive[1:] + shift @ extensive)
         columns.append((known - model.dataset["known_mean"].values)[:, 1:])
     extensive, known = model.family.centred(np.vstack(rows)).T, np.hstack(columns)
     prior = model.prior.in_gauge(change, back)
@@ -142,21 +141,12 @@ def _solve(
     start = Point(problem.keep(np.hstack([centre, known])), extensive)
     # Under a weak prior, λ lie far out where float32 cannot place them.
     double = plan.exact_curvature or prior.strength < 0.1 * prior.count_weight
-    placed = problem.settle(start, 1e-14 if double else 1e-8, 200, double=double)
+    gain = 1e-14 if double else 1e-9 if plan.method == "exact" else 1e-6
+    placed = problem.settle(start, gain, 200, double=double)
     null = np.concatenate(problem.sweep.gather(profile_loss, common=[profile, model.family]))
     return (
-        placed.intensive.latest.values(n_free) @ back,
+        placed.intensive.latest.values(n_free) @ back + known[:, 1:] @ shift,
         problem.kl(placed, extensive, double=double),
         np.maximum(null + problem.data_term(model.family), 0) / problem.weight,
         placed.converged,
     )
-
-
-def mean_profile(model: Model) -> Array:
-    """Return the mean q of the model's samples, from an even spread of them if they are many."""
-    dims, most = model.intensive.dims[:-1], max(_FEWEST_POINTS, _PROFILE_CELLS // len(model.states))
-    spread = {dim: slice(None, None, 1 + model.intensive.sizes[dim] // most) for dim in dims}
-    points, manifold = as_model(model.dataset.isel(spread)).own_factors()
-    listed = points.values.reshape(-1, points.shape[-1])
-    total = manifold.summed(listed if len(listed) else np.zeros((1, listed.shape[1])))
-    return np.maximum(total / total.sum(), 1e-300)

@@ -14,6 +14,7 @@ from tmi_xr._blocks.scheduler import one_blas_thread, task
 from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._fit.batches import aligned, unshifted
 from tmi_xr._fit.known import (
     Column,
     choose_columns,
@@ -62,7 +63,12 @@ def update(
     samples.check_likelihood(model.likelihood)
     columns, known = _known(model, samples)
     basis, weight = standard_basis(known), weights_for(model, samples, weights)
-    standard, n_new, prior, fitted = known @ basis, len(samples), model.prior, model
+    standard, n_new, prior, fitted = (
+        known @ basis,
+        len(samples),
+        model.prior,
+        as_model(unshifted(old)),
+    )
     if not model.has_learned_prior:  # back to the gauge in which the ridge is even
         prior = Ridge.of(n_free, ridge := old.attrs["ridge"], prior.count_weight)
         root = old["ridge_factor"].values / np.sqrt(ridge) if ridge else np.eye(n_free)
@@ -84,6 +90,7 @@ def update(
         found = solve(Learner(problem), lambda: start, settings)
         found = found._replace(n_supported=old.attrs.get("n_supported", n_free))
         result = as_dataset(problem, found, model.extensive.attrs, columns, known, basis)
+    result = aligned(result)
     result["kl"][n_new:] = np.nan  # it would take their counts
     result["extensive"].attrs["tmi_fit_weight"] = whole_weight + weight.sum()
     result = result.roll(sample=-n_new).assign_attrs(smoothness=0.0)

@@ -22,7 +22,16 @@ from tmi_xr._schema.prior import stored_prior
 
 # What says which manifold a model is, whatever points lie on it.
 _PRIOR = ("ridge_factor", "prior_factor")
-_MANIFOLD = ("extensive", *_PRIOR, "fit_information", "known_extensive", "known_mean")
+_PROFILE_CELLS, _FEWEST_POINTS = 2**22, 256  # which give the mean q well enough to compare with
+_MANIFOLD = (
+    "extensive",
+    *_PRIOR,
+    "fit_information",
+    "fit_profile",
+    "known_extensive",
+    "known_mean",
+    "known_shift",
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,20 @@ class Model:
     def known_extensive(self) -> Array:
         return self.dataset["known_extensive"].transpose("known", ...).values
 
+    @property
+    def mean_profile(self) -> Array:
+        """The mean q of the fit's samples, or else of an even spread of the model's points."""
+        if "fit_profile" in self.dataset:
+            total = self.dataset["fit_profile"].values
+        else:
+            most = max(_FEWEST_POINTS, _PROFILE_CELLS // len(self.states))
+            sizes = list(self.intensive.sizes.items())[:-1]
+            spread = self.dataset.isel({dim: slice(None, None, 1 + n // most) for dim, n in sizes})
+            points, manifold = as_model(spread).own_factors()
+            listed = points.values.reshape(-1, points.shape[-1])
+            total = manifold.summed(listed if len(listed) else np.zeros((1, listed.shape[1])))
+        return np.maximum(total / total.sum(), 1e-300)
+
     def own_factors(self) -> tuple[xr.Variable, Manifold]:
         """Return points and a manifold on which each sample has its own covariates."""
         ds, points = self.dataset, self.intensive.variable
@@ -140,6 +163,9 @@ class Model:
             "intensive": self.intensive.variable.copy(data=moved),
             "extensive": self.extensive.variable.copy(data=change @ self.extensive.values),
         }
+        if "known_shift" in ds:
+            shift = ds["known_shift"].variable
+            changed["known_shift"] = shift.copy(data=shift.values @ np.linalg.inv(change))
         for name in set(_PRIOR) & set(ds):
             factor = ds[name].variable.transpose(..., "component", "ridge_axis")
             changed[name] = factor.copy(data=change @ factor.values)
@@ -192,7 +218,9 @@ def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
         if name not in obj:
             raise InputError(f"The model lacks {name!r}. Keep all of the variables that fit gave.")
     if "component" in obj.coords and obj["component"].ndim == 0:
-        widened = [name for name in ("intensive", "extensive", *_PRIOR) if name in obj]
+        widened = [
+            name for name in ("intensive", "extensive", "known_shift", *_PRIOR) if name in obj
+        ]
         obj = obj.drop_vars([*widened, "component"]).assign(
             {name: obj[name].expand_dims("component") for name in widened}
         )

@@ -15,6 +15,8 @@ LONG_NAMES = {
     "extensive": "Y",
     "ridge_factor": "F, where the penalty on a sample is ½‖λF‖²",
     "prior_factor": "the parts of a learned prior, beside the ridge factor",
+    "fit_profile": "mean q of the samples in the fit",
+    "known_shift": "change in the mean of λ for a unit of known λ",
     "fit_information": "how much the fitted counts tell of the state",
     "known_intensive": "known λ",
     "known_extensive": "Y of the known components",
