@@ -44,6 +44,28 @@ def machine():
     return f"{platform.machine()}, {cores} cores, BLAS for {blas}, Python {python}"
 
 
+def counts_of(name):
+    """Return a named table, or else count a text file with a document on each line."""
+    for path in DATA / "corpora" / f"{name}.npz", DATA / "labelled" / f"{name}.npz":
+        if path.exists():
+            return sparse.csr_array(sparse.load_npz(path), dtype=int)
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    with open(name, encoding="utf-8") as lines:
+        counts = CountVectorizer(stop_words="english", min_df=3).fit_transform(lines)
+    return sparse.csr_array(counts)
+
+
+def split(counts):
+    train = counts.copy()
+    train.data = np.random.default_rng(0).binomial(counts.data, 0.8)
+    filled = train.sum(axis=1) > 0
+    parts = train[filled].astype(float), (counts - train)[filled]
+    for part in parts:
+        part.eliminate_zeros()
+    return parts
+
+
 def nips_counts():
     with gzip.open(DATA / "paper" / "docword.nips.txt.gz") as lines:
         document, word, count = np.loadtxt(lines, skiprows=3, dtype=np.int64).T
@@ -82,4 +104,7 @@ def log_product(left, right):
 def log_model(model):
     """The `log_rates` of a model, from its factors alone."""
     intensive, extensive = model["intensive"].values, model["extensive"].values
+    if "known_extensive" in model:
+        intensive = np.hstack([intensive, model["known_intensive"].values])
+        extensive = np.vstack([extensive, model["known_extensive"].values])
     return lambda rows: -intensive[rows] @ extensive

@@ -1,4 +1,4 @@
-"""Fit 10⁶ samples × 10⁵ states from a store, and project the exact path's time from a part of it.
+"""Fit 10⁶ samples × 10⁵ states from a store.
 
 python -m tests.benchmarks.million FOLDER      which keeps the table between runs
 """
@@ -59,12 +59,6 @@ def main(folder):
     true = log_softmax(profile - intensive[::50] @ extensive, axis=1)
     ours = np.log(model.isel(sample=slice(None, None, 50 * COPIES)).tmi.reconstruct().values)
     print(f"KL from the truth {(np.exp(true) * (true - ours)).sum(axis=1).mean():.3f}")
-    part, options = table.isel(sample=slice(None, None, 100)), {"baseline": True, "method": "exact"}
-    few, more = (
-        timed(lambda n=n: part.tmi.fit(SIZE, init=model, max_iter=n, tol=0, **options))[0]
-        for n in (2, 5)
-    )
-    print(f"an exact pass of the whole table is projected at {100 * (more - few) / 3:.0f} s")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 """Race a default fit against its peers, after warm-up.
 
-python -m tests.benchmarks.race [nips] [hmp] [small] [newsgroups] [lda] [glmpca] [best]
+python -m tests.benchmarks.race [nips] [hmp] [small] [newsgroups] [pbmc] [lda] [glmpca]
+    [ridge] [best]
 
+`ridge` fits with a ridge of 3, and neither a baseline nor a dispersion.
 `glmpca` needs the PyPI packages glmpca and fastglmpca; a peer that is not installed is skipped.
 """
 
@@ -16,6 +18,7 @@ from sklearn.decomposition import LatentDirichletAllocation
 import tmi_xr
 from tests.benchmarks.common import (
     DATA,
+    counts_of,
     kl_nmf,
     kl_per_sample,
     log_model,
@@ -23,12 +26,15 @@ from tests.benchmarks.common import (
     machine,
     nips_table,
     raced,
+    split,
     timed,
 )
 from tmi_xr._blocks.table import Table
 
 # Objective per count at K = 10: the lowest that `best` finds.
 BEST_KNOWN = {"nips": 1.2595, "hmp": 0.4061}
+RIDGE = {"baseline": False, "dispersion": 0, "ridge": 3}
+GIVEN = RIDGE if "ridge" in sys.argv else {}
 
 
 def hmp_table():
@@ -46,43 +52,47 @@ def run_nmf(counts, size):
 
 def race(counts, size, **options):
     return raced(
-        lambda: tmi_xr.from_table(counts).tmi.fit(size, **options), lambda: run_nmf(counts, size)
+        lambda: tmi_xr.from_table(counts).tmi.fit(size, **GIVEN, **options),
+        lambda: run_nmf(counts, size),
     )
 
 
 def against_nmf(name):
-    counts = (nips_table() if name == "nips" else hmp_table()).astype(float)
+    counts = {"nips": nips_table, "hmp": hmp_table, "small": quarter_of_hmp}[name]().astype(float)
     (seconds, model), (peer_seconds, nmf) = race(counts, 10)
-    totals = counts.sum(axis=1)
-    penalty = model.ridge / 2 * float((model.intensive**2).sum() + (model.extensive**2).sum())
-    kl = kl_per_count(counts, log_model(model))
-    objective = kl + penalty / totals.sum()
     print(
-        f"{name} {counts.shape}: fit {seconds:.2f} s, {model.n_iter} passes, KL {kl:.3f}, "
-        f"objective {objective:.4f} ({objective / BEST_KNOWN[name] - 1:+.2%} on the best); NMF "
-        f"{peer_seconds:.2f} s, KL {kl_per_count(counts, log_product(*nmf)):.3f}; "
-        f"ratio {seconds / peer_seconds:.3f}"
+        f"{name} {counts.shape}: fit {seconds:.2f} s, {model.n_iter} passes, KL "
+        f"{kl_per_count(counts, log_model(model)):.3f}, objective "
+        f"{float(model.loss[-1]) / counts.sum():.4f}; NMF {peer_seconds:.2f} s, KL "
+        f"{kl_per_count(counts, log_product(*nmf)):.3f}; ratio {seconds / peer_seconds:.3f}"
     )
 
 
-def small():
-    """Every fourth sample of HMP, where a fit takes many short passes."""
+def quarter_of_hmp():
     counts = hmp_table()[::4]
     counts = counts[:, (counts > 0).sum(axis=0) >= 5]
-    counts = counts[counts.sum(axis=1) > 0].astype(float)
-    for tol in None, 1e-3:
-        (seconds, model), (peer_seconds, nmf) = race(counts, 10, tol=tol)
-        print(
-            f"small {counts.shape}, tol={tol}: fit {seconds:.2f} s, {model.n_iter} passes, KL "
-            f"{kl_per_count(counts, log_model(model)):.3f}; NMF {peer_seconds:.2f} s, KL "
-            f"{kl_per_count(counts, log_product(*nmf)):.3f}; ratio {seconds / peer_seconds:.2f}"
-        )
+    return counts[counts.sum(axis=1) > 0]
+
+
+def against_pca():
+    from sklearn.decomposition import PCA
+
+    counts = counts_of("pbmc")
+
+    def pca():
+        logs = sparse.csr_array(counts * (1e4 / counts.sum(axis=1))[:, None]).log1p()
+        return PCA(30, svd_solver="arpack", random_state=0).fit_transform(logs)
+
+    (seconds, model), (peer, _) = raced(lambda: tmi_xr.from_table(counts).tmi.fit(30), pca)
+    print(
+        f"pbmc: fit {seconds:.1f} s, {model.n_iter} passes; PCA {peer:.1f} s; {seconds / peer:.2f}"
+    )
 
 
 def best_known(name):
     """Run long fits from several starts."""
     counts = nips_table() if name == "nips" else hmp_table()
-    fits = (tmi_xr.from_table(counts).tmi.fit(10, tol=1e-6, rng=seed) for seed in range(5))
+    fits = (tmi_xr.from_table(counts).tmi.fit(10, **RIDGE, tol=1e-6, rng=seed) for seed in range(5))
     print(name, *(f"{float(model['loss'][-1]) / counts.sum():.5f}" for model in fits))
 
 
@@ -101,12 +111,7 @@ def perplexity(held_out, log_rates, unigram=None):
 
 
 def newsgroups(with_lda):
-    counts = sparse.csr_array(sparse.load_npz(DATA / "corpora" / "newsgroups.npz"), dtype=int)
-    train = counts.copy()
-    train.data = np.random.default_rng(0).binomial(counts.data, 0.8)
-    filled = train.sum(axis=1) > 0
-    train, held_out = train[filled].astype(float), (counts - train)[filled]
-    train.eliminate_zeros()
+    train, held_out = split(counts_of("newsgroups"))
     unigram = (train.sum(axis=0) + 0.5) / (train.sum() + 0.5 * train.shape[1])
 
     (seconds, model), (peer_seconds, nmf) = race(train, 20)
@@ -152,7 +157,7 @@ def against_glmpca():
         peer_seconds, logs = timed(lambda peer=peer: peer(counts))
         target = kl_per_count(counts, logs.__getitem__)
         for passes in range(1, 100):
-            seconds, model = timed(lambda n=passes: data.tmi.fit(10, baseline=True, max_iter=n), 3)
+            seconds, model = timed(lambda n=passes: data.tmi.fit(10, dispersion=0, max_iter=n), 3)
             kl = kl_per_count(counts, np.log(model.tmi.reconstruct().values).__getitem__)
             if kl <= target:
                 break
@@ -175,7 +180,9 @@ def main(chosen):
         if "best" in chosen:
             best_known(name)
     if "small" in chosen:
-        small()
+        against_nmf("small")
+    if "pbmc" in chosen:
+        against_pca()
     if "newsgroups" in chosen:
         newsgroups("lda" in chosen)
     if "glmpca" in chosen:

@@ -21,7 +21,7 @@ def main(name="nips", *sizes):
         models = [train.tmi.fit(size) for size in sizes]
         return [(float(m.tmi.score(held_out)["perplexity"]), m.attrs["n_iter"]) for m in models]
 
-    warm_time, warm = timed(lambda: table.tmi.select(sizes))
+    warm_time, warm = timed(lambda: table.tmi.select(sizes, holdout="counts"))
     cold_time, found = timed(cold)
     print(f"{name} {dict(table.sizes)}; {machine()}")
     print(f"select {warm_time:.1f} s, cold fits {cold_time:.1f} s")

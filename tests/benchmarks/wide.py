@@ -1,8 +1,10 @@
 """Race fits of wide vocabularies against their peers, after warm-up.
 
-python -m tests.benchmarks.wide TABLE [K] [exact] [nmf] [tomotopy] [gensim] [transform] [update]
+python -m tests.benchmarks.wide TABLE [K] [ridge] [tight] [exact] [nmf] [tomotopy] [gensim]
+    [transform] [update]
 
-TABLE is `gcide`, `newsgroups`, or the path of a text file with a document on each line.
+TABLE is `gcide`, `newsgroups`, `agnews`, or the path of a text file with a document on each line.
+`ridge` fits with a ridge of 3 and no dispersion, and `tight` adds a fit with a fifth of the tol.
 """
 
 import sys
@@ -12,27 +14,7 @@ import numpy as np
 from scipy import sparse
 
 import tmi_xr
-from tests.benchmarks.common import DATA, kl_nmf, machine, peak_gigabytes, timed
-
-
-def counts_of(name):
-    if name in ("gcide", "newsgroups"):
-        return sparse.csr_array(sparse.load_npz(DATA / "corpora" / f"{name}.npz"), dtype=int)
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    with open(name, encoding="utf-8") as lines:
-        counts = CountVectorizer(stop_words="english", min_df=3).fit_transform(lines)
-    return sparse.csr_array(counts)
-
-
-def split(counts):
-    train = counts.copy()
-    train.data = np.random.default_rng(0).binomial(counts.data, 0.8)
-    filled = train.sum(axis=1) > 0
-    parts = train[filled].astype(float), (counts - train)[filled]
-    for part in parts:
-        part.eliminate_zeros()
-    return parts
+from tests.benchmarks.common import counts_of, kl_nmf, machine, peak_gigabytes, split, timed
 
 
 def our_perplexity(model, held_out):
@@ -58,15 +40,17 @@ def nmf(train, size):
     return seconds, left, model.components_
 
 
+def documents(train):
+    words = np.repeat(train.indices, train.data.astype(int))
+    return [list(map(str, row)) for row in np.split(words, np.cumsum(train.sum(1), dtype=int)[:-1])]
+
+
 def tomotopy(train, size):
     from tomotopy import LDAModel
 
     model = LDAModel(k=size, seed=0)
-    for row in np.split(
-        np.repeat(train.indices, train.data.astype(int)),
-        np.cumsum(train.sum(axis=1), dtype=int)[:-1],
-    ):
-        model.add_doc(list(map(str, row)))
+    for words in documents(train):
+        model.add_doc(words)
     seconds, _ = timed(lambda: model.train(200, workers=2))
     right = np.zeros((size, train.shape[1]))
     right[:, list(map(int, model.used_vocabs))] = [
@@ -91,11 +75,11 @@ def updates(train, held_out, size):
     batches = [
         np.sort(b) for b in np.array_split(np.random.default_rng(0).permutation(train.shape[0]), 4)
     ]
-    model = data.isel(sample=batches[0]).tmi.fit(size, baseline=True)
+    model = data.isel(sample=batches[0]).tmi.fit(size)
     for batch in batches[1:]:
         before, new = model, data.isel(sample=batch)
         seconds, model = timed(lambda before=before, new=new: before.tmi.update(new))
-    joint_seconds, joint = timed(lambda: data.tmi.fit(size, baseline=True))
+    joint_seconds, joint = timed(lambda: data.tmi.fit(size))
     placed, updated, best = (
         our_perplexity(each, unseen.isel(sample=batch))
         for each in (before.tmi.transform(new), model, joint)
@@ -104,6 +88,20 @@ def updates(train, held_out, size):
         f"last batch: transform {placed:.0f}, update {updated:.0f} in {seconds:.1f} s, joint fit "
         f"{best:.0f} in {joint_seconds:.1f} s; closed {(placed - updated) / (placed - best):.0%}"
     )
+
+
+def placing(model, train):
+    from tomotopy import LDAModel
+
+    one, many = (tmi_xr.from_table(train[:count]) for count in (1, 2000))
+    ours = [timed(lambda table=table: model.tmi.transform(table), 5)[0] for table in (one, many)]
+    peer = LDAModel(k=model.sizes["component"], seed=0)
+    for words in documents(train):
+        peer.add_doc(words)
+    peer.train(20, workers=2)
+    new = [peer.make_doc(words) for words in documents(train[:2000])]
+    seconds = timed(lambda: peer.infer(new, workers=2), 3)[0]
+    print(f"transform of one {ours[0]:.3f} s, of 2,000 {ours[1]:.2f} s; tomotopy {seconds:.2f} s")
 
 
 def main(name, *chosen):
@@ -116,10 +114,10 @@ def main(name, *chosen):
         data.isel(sample=slice(600)).tmi.fit(size, max_iter=2, method=method)
     if "update" in chosen:
         return updates(train, held_out, size)
-    for method in ["auto", "exact"][: 1 + ("exact" in chosen)]:
-        seconds, model = timed(
-            lambda method=method: data.tmi.fit(size, baseline=True, method=method)
-        )
+    given = {"ridge": 3, "dispersion": 0, "baseline": True} if "ridge" in chosen else {}
+    others = {"exact": {"method": "exact"}, "tight": {"tol": 1e-4}}
+    for options in [{}, *(options for name, options in others.items() if name in chosen)]:
+        seconds, model = timed(lambda options=options: data.tmi.fit(size, **given, **options))
         peak = peak_gigabytes()
         scoring, found = timed(lambda model=model: our_perplexity(model, held_out))
         print(
@@ -128,13 +126,8 @@ def main(name, *chosen):
             f"(scored in {scoring:.1f} s)",
             flush=True,
         )
-        if "transform" in chosen:
-            seconds, placed = timed(lambda model=model: model.tmi.transform(data))
-            few = [
-                each.isel(sample=slice(1000)).tmi.reconstruct().values for each in (model, placed)
-            ]
-            kl = (few[0] * np.log(few[0] / few[1])).sum(axis=1)
-            print(f"transform {seconds:.1f} s; KL to it {kl.mean():.1e}, at most {kl.max():.1e}")
+    if "transform" in chosen:
+        placing(model, train)
     for peer in (nmf, tomotopy, gensim):
         if peer.__name__ in chosen:
             seconds, *factors = peer(train, size)
