@@ -32,15 +32,12 @@ def main():
     shares = counts / counts.sum(axis=1, keepdims=True)
     table.tmi.fit(SIZE, tol=0.1).tmi.inpca(2)  # compiles
 
-    def inpca(**options):
-        return table.tmi.fit(SIZE, **options).tmi.inpca(SIZE)["embedding"].values
+    def inpca():
+        return table.tmi.fit(SIZE).tmi.inpca(SIZE)["embedding"].values
 
     methods = {
         "λ of fit(10)": lambda: table.tmi.fit(SIZE)["intensive"].values,
         "InPCA of fit(10)": inpca,
-        "λ of fit(10, baseline=True)": lambda: table.tmi.fit(SIZE, baseline=True)["intensive"],
-        "InPCA of fit(10, baseline=True)": lambda: inpca(baseline=True),
-        "InPCA with dispersion": lambda: inpca(baseline=True, dispersion="auto"),
         "Bray-Curtis PCoA": lambda: bray_curtis_pcoa(shares),
         "Hellinger PCA": lambda: PCA(SIZE, random_state=0).fit_transform(np.sqrt(shares)),
     }

@@ -18,6 +18,7 @@ from tests.geometry.models import (
 from tests.reference.geometry import geodesic_by_collocation, rate_matrix
 from tmi_xr import Dynamics, InputError
 from tmi_xr._geometry import relaxation as solver
+from tmi_xr._geometry import surface
 
 FRAME = random_model()
 DYNAMICS = {
@@ -197,8 +198,19 @@ def test_graph_method_bridges_clusters():
     np.testing.assert_allclose(graph, exact, rtol=2e-3)
 
 
+@pytest.mark.parametrize("family", ["gibbs", "poisson"])
+@pytest.mark.parametrize(("k", "scale"), [(1, 3), (2, 1), (2, 5), (6, 1)])
+def test_compiled_and_general_solvers_agree(monkeypatch, family, k, scale):
+    model = random_model(k, (10, 20), n=8, family=family, scale=scale)
+    compiled = model.tmi.geodesic_distance(model["sample"], model["sample"])
+    monkeypatch.setattr(surface, "_QUICK_CELLS", 0)
+    general = model.tmi.geodesic_distance(model["sample"], model["sample"])
+    np.testing.assert_allclose(compiled, general, rtol=1e-4)
+
+
 def test_stopping_early_is_flagged(monkeypatch):
     monkeypatch.setattr(solver, "_MOST_STEPS", 0)
+    monkeypatch.setattr(surface, "_QUICK_CELLS", 0)
     with pytest.warns(tmi_xr.ConvergenceWarning):
         assert FRAME.tmi.geodesic("s0", "s1").attrs["converged"] == 0
     with pytest.warns(tmi_xr.ConvergenceWarning, match="1 of 2"):

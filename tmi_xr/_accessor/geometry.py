@@ -1,19 +1,13 @@
 """The geometry of a model."""
 
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import xarray as xr
-from numpy.typing import ArrayLike
 
 from tmi_xr._accessor.base import Methods
 from tmi_xr._geometry import gauge, geodesic, metric
 from tmi_xr._geometry.dynamics import Dynamics
-from tmi_xr._geometry.geodesic import Points
 from tmi_xr._schema.model import as_model
-
-if TYPE_CHECKING:
-    from holoviews.core import Dimensioned
 
 
 class GeometryMethods(Methods):
@@ -45,7 +39,7 @@ class GeometryMethods(Methods):
         return metric.log_volume_element(as_model(self._obj), at, dynamics)
 
     def geodesic(
-        self, start: Points, end: Points, *, dynamics: Dynamics | None = None, n_steps: int = 33
+        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, n_steps: int = 33
     ) -> xr.Dataset:
         """Return the shortest path on the manifold between two points.
 
@@ -64,7 +58,7 @@ class GeometryMethods(Methods):
         return geodesic.geodesic(as_model(self._obj), start, end, dynamics, n_steps)
 
     def geodesic_distance(
-        self, start: Points, end: Points, *, dynamics: Dynamics | None = None, method: str = "exact"
+        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, method: str = "exact"
     ) -> xr.DataArray:
         """Return the lengths of geodesics, not squared, with the attr `converged`.
 
@@ -75,7 +69,7 @@ class GeometryMethods(Methods):
         """
         return geodesic.geodesic_distance(as_model(self._obj), start, end, dynamics, method)
 
-    def align(self, reference: xr.Dataset | ArrayLike) -> xr.Dataset:
+    def align(self, reference: Any) -> xr.Dataset:
         """Return the same model, with Y as near as it can be to a reference, by least squares.
 
         The reference is another model, or a DataArray or array over `component` and `state`. States
@@ -97,11 +91,11 @@ class GeometryPlots(Methods):
     def manifold(
         self,
         *,
-        color: str | xr.DataArray | None = None,
-        geodesics: xr.Dataset | Sequence[object] | None = None,
-        components: Sequence[Hashable] | None = None,
+        color: Any = None,
+        geodesics: Any = None,
+        components: Any = None,
         dynamics: Dynamics | None = None,
-    ) -> "Dimensioned":
+    ) -> Any:
         """Draw the samples' λ over the log volume element, with geodesics and straight lines.
 
         `color` is a sample coord, or its name. `geodesics` is a `(start, end)` pair, a path from
@@ -112,12 +106,7 @@ class GeometryPlots(Methods):
 
         return manifold(as_model(self._obj), color, geodesics, components, dynamics)
 
-    def components(
-        self,
-        *,
-        coords: str | Sequence[str] | None = None,
-        components: Sequence[Hashable] | None = None,
-    ) -> "Dimensioned":
+    def components(self, *, coords: Any = None, components: Any = None) -> Any:
         """Draw each row of Y: as an image if the states lie on a grid, or else as points.
 
         `coords` names the vertical and the horizontal coord along `state`, or one to plot Y

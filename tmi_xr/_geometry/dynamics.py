@@ -2,31 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._geometry.fisher import Fisher
-from tmi_xr._geometry.friction import Friction
+from tmi_xr._geometry.friction import RULES, GraphRates, Rates, Response
+from tmi_xr._geometry.laplacian import Network
 from tmi_xr._schema.arguments import one_of
-from tmi_xr._schema.graph import Graph, as_graph, name_edges
-from tmi_xr._schema.model import Model
+from tmi_xr._schema.graph import as_graph, name_edges
 
-if TYPE_CHECKING:
-    from tmi_xr._geometry.laplacian import Network
-
-_BALANCE = 1e-6  # how far, relatively, the two flows along an edge may differ: float32 passes
-_NEGLIGIBLE_FLOW = 1e-280  # below this, a product may have underflowed
-# The conductance q_a·κ_ab of an edge of unit weight.
-RULES = {
-    "max_entropy": lambda q_a, q_b: np.sqrt(q_a) * np.sqrt(q_b),  # equation 16
-    "glauber": lambda q_a, q_b: 1 / (1 / q_a + 1 / q_b),  # equation 17
-}
+_BALANCE = 1e-6  # how far, relatively, the flows along an edge may differ
+_NEGLIGIBLE_FLOW = 1e-280
+_NUDGE = 1e-6  # of ln q, to differentiate a user's rates
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,9 +48,9 @@ class Dynamics:
 
     __module__ = "tmi_xr"
 
-    graph: Graph | None = field(default=None, repr=False)
+    graph: Any = field(default=None, repr=False)
     rule: str = "max_entropy"
-    rates: Callable[[Array], Rows] | None = None
+    rates: Callable[[Array], Any] | None = None
 
     def __post_init__(self) -> None:
         one_of("rule", self.rule, RULES)
@@ -76,38 +67,22 @@ class Dynamics:
             raise InputError("rule= applies to graph=, not to your own rates=. Leave it out.")
 
 
-def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
-    """Return the model's metric under these dynamics, as a function of plain arrays."""
-    if dynamics is None:
-        return Fisher(model.manifold)
-    if not model.family.normalised:
-        raise InputError(
-            "Friction needs the Gibbs family. Moves between states never change a sample's total, "
-            f"so for the {model.family.name.title()} family it is infinite. Leave out dynamics=, "
-            "or fit with family='gibbs'."
-        )
+def rates_on(dynamics: Dynamics, states: pd.Index) -> Rates:
+    """Bind dynamics to a model's states."""
     if not isinstance(dynamics, Dynamics):
         raise InputError(
             f"dynamics must be a tmi_xr.Dynamics, not {type(dynamics).__name__}. "
             "Wrap a graph as Dynamics(graph=...), or a function as Dynamics(rates=...)."
         )
-    cost = 20_000 + model.extensive.size  # NumPy's overheads take as long as that many cells
     if dynamics.rates is not None:
-        return Friction(model.manifold, _OwnRates(dynamics.rates, model.states), 10 * cost)
-    edges = sparse.triu(as_graph(dynamics.graph, model.states), format="coo")
-    network = _network(edges.row, edges.col, model.states)
-    conductances = partial(_by_rule, dynamics.rule, network, edges.data)
-    return Friction(model.manifold, conductances, cost + network.operations // 8)
+        return _UserRates(dynamics.rates, states)
+    edges = sparse.triu(as_graph(dynamics.graph, states), format="coo")
+    _check_connected(edges.row, edges.col, states)
+    return GraphRates(Network(len(states), edges.row, edges.col), edges.data, dynamics.rule)
 
 
-def _by_rule(rule: str, network: "Network", weights: Array, q: Array) -> tuple["Network", Array]:
-    return network, weights * RULES[rule](q.take(network.first, 1), q.take(network.second, 1))
-
-
-def _network(first: Array, second: Array, states: pd.Index) -> "Network":
+def _check_connected(first: Array, second: Array, states: pd.Index) -> None:
     from scipy.sparse.csgraph import connected_components
-
-    from tmi_xr._geometry.laplacian import Network
 
     edges = sparse.csr_array((np.ones(first.size), (first, second)), shape=(len(states),) * 2)
     count, pieces = connected_components(edges, directed=False)
@@ -118,44 +93,62 @@ def _network(first: Array, second: Array, states: pd.Index) -> "Network":
             f"pieces, and these states cannot reach the largest: {name_some(stranded)}. Join them "
             "with more edges, as by a larger neighbors= or epsilon= in a state_graph of this model."
         )
-    return Network(len(states), first, second)
 
 
-@dataclass(eq=False)
-class _OwnRates:
-    """The conductances of a user's function, checked at every q. An edge a < b is a·d + b."""
+class _UserRates:
+    """A user's function, checked at every q. An edge a < b is known by the key a·d + b."""
 
-    function: Callable[[Array], Rows]
-    states: pd.Index
-    latest: tuple[Array, "Network"] | None = None  # edges may come and go with q, but seldom do
+    def __init__(self, function: Callable[[Array], Any], states: pd.Index) -> None:
+        self._function, self._states = function, states
+        self._plan: tuple[Array, Network] | None = None
+        self.cost = 100_000 + 100 * len(states)
 
-    def __call__(self, q: Array) -> tuple["Network", Array]:
-        found, latest = [self._flows(row) for row in q], self.latest
-        edges = np.unique(np.concatenate([own for own, _ in found]))
-        if latest is None or not np.array_equal(edges, latest[0]):
-            latest = self.latest = edges, _network(*np.divmod(edges, q.shape[1]), self.states)
-        rows = [np.bincount(edges.searchsorted(own), flows, edges.size) for own, flows in found]
-        return latest[1], np.array(rows)
+    def conductances(self, q: Array) -> tuple[Network, Array]:
+        found = [self._flows(row) for row in q]
+        plan, d = self._plan, len(self._states)
+        for keys, _ in found:
+            if plan is None or not np.array_equal(keys, plan[0]):
+                _check_connected(keys // d, keys % d, self._states)
+                # Edges may come and go with q, so the plan covers all that were ever seen.
+                union = keys if plan is None else np.union1d(keys, plan[0])
+                if plan is None or union.size > plan[0].size:
+                    plan = self._plan = union, Network(d, union // d, union % d)
+        assert plan is not None
+        conductances = np.zeros((len(q), plan[0].size))
+        for row, (keys, flows) in zip(conductances, found, strict=True):
+            row[np.searchsorted(plan[0], keys)] = flows
+        return plan[1], conductances
+
+    def response(self, q: Array, deltas: Array) -> Response:
+        n, d, k = deltas.shape
+        steps = _NUDGE / np.maximum(np.abs(deltas).max(axis=1, keepdims=True), 1e-100)
+        nudged = (q[..., None] * np.exp(-steps * deltas)).transpose(0, 2, 1).reshape(-1, d)
+        network, found = self.conductances(np.concatenate([q, nudged]))
+        here, there = found[:n, :, None], found[n:].reshape(n, k, -1).transpose(0, 2, 1)
+        ratios = np.divide(there, here, out=np.ones_like(there), where=(here > 0) & (there > 0))
+        return Response(network, found[:n], np.log(ratios) / steps, None)
 
     def _flows(self, q: Array) -> tuple[Array, Array]:
-        """Return the edges, and q_a·κ_ab on each."""
+        """Return the keys of the edges, in rising order, and q_a·κ_ab on each."""
         source, target, rates = self._rates(q)
-        edges = np.minimum(source, target) * q.size + np.maximum(source, target)
-        edges, place = np.unique(edges, return_inverse=True)
-        ways = source < target, source > target
-        forth, back = (np.bincount(place, q[source] * rates * way, edges.size) for way in ways)
+        keys = np.minimum(source, target) * q.size + np.maximum(source, target)
+        keys, edge = np.unique(keys, return_inverse=True)
+        flows = q[source] * rates
+        forth, back = (
+            np.bincount(edge, flows * way, keys.size) for way in (source < target, source > target)
+        )
         mean = (forth + back) / 2
         if (bad := np.abs(forth - back) > _BALANCE * mean + _NEGLIGIBLE_FLOW).any():
             raise InputError(
                 "The rates are not reversible: q_a·κ_ab differs from q_b·κ_ba for "
-                f"{name_edges(self.states, *np.divmod(edges[bad], q.size))} (the first is "
+                f"{name_edges(self._states, *np.divmod(keys[bad], q.size))} (the first is "
                 f"{forth[bad][0]:.6g} against {back[bad][0]:.6g}). Friction needs detailed "
                 "balance. Entry [a, b] is the rate from a to b: is your matrix transposed?"
             )
-        return edges, mean
+        return keys, mean
 
     def _rates(self, q: Array) -> tuple[Array, Array, Array]:
-        matrix = self.function(q.copy())
+        matrix = self._function(q.copy())
         matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
         if matrix.shape != (q.size, q.size) or matrix.dtype.kind not in "biuf":
             raise InputError(
@@ -169,7 +162,7 @@ class _OwnRates:
         if (bad := ~(np.isfinite(rates) & (rates > 0))).any():
             raise InputError(
                 "rates(q) returned negative, NaN or infinite rates, from "
-                f"{name_edges(self.states, source[bad], target[bad])}. Off the diagonal they must "
+                f"{name_edges(self._states, source[bad], target[bad])}. Off the diagonal they must "
                 f"be 0 or more, even where q is as small as {q.min():.0e}."
             )
         return source, target, rates

@@ -1,50 +1,82 @@
-"""The Fisher metric, its volume element, and the energy of a path under it."""
+"""The Fisher metric (equation 18) and its volume element."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from tmi_xr._arrays import Array, pair_of, pair_products
-from tmi_xr._geometry.relaxation import Derivatives
-from tmi_xr._geometry.volume import half_log_det
-from tmi_xr._model import GIBBS, Manifold
+from tmi_xr._model import GIBBS, Family, Manifold
 
-_MOST_CELLS = 2**22  # 32 MB, so that every thread can hold a few such arrays
-_CACHE_CELLS = 2**16  # 512 kB, which stay in the cache
-_CANCELLED = 1e-4  # a difference that is less of its terms than this has lost four digits
+_TILE_CELLS = 2**17  # of q, so that a tile stays in cache
+_LARGEST_TILE_CELLS = 2**22
+_PRODUCT_CELLS = 2**22
+_SMALLEST_SHARE = 1e-4  # a difference that is less of its terms than this is done another way
+_SMALLEST_EIGENVALUE = 1e-6  # of a correlation matrix whose determinant can be trusted
 
 
 class SecondMoments:
-    """Σₐ w·Y·Yᵀ for each row of weights: one product for all rows, if the pairs of Y's rows fit."""
+    """Σ_a w_a·Y_a·Y_aᵀ for many rows of weights w, as one matrix product."""
 
     def __init__(self, extensive: Array) -> None:
-        fits = extensive.size * len(extensive) <= 2 * _MOST_CELLS
-        self._extensive, self._pairs = extensive, pair_products(extensive) if fits else None
+        (k, d), self._extensive = extensive.shape, extensive
+        width = max(1, 2 * _PRODUCT_CELLS // (k * (k + 1)))
+        self._bands = [slice(start, start + width) for start in range(0, d, width)]
+        self._kept = [pair_products(extensive)] if len(self._bands) == 1 else None
 
     def __call__(self, weights: Array) -> Array:
-        if self._pairs is None:
-            return np.stack([gram(self._extensive, row) for row in weights])
-        return (weights @ self._pairs.T)[:, pair_of(len(self._extensive))]
+        products = self._kept or (pair_products(self._extensive[:, band]) for band in self._bands)
+        parts = (
+            weights[:, band] @ each.T for band, each in zip(self._bands, products, strict=True)
+        )
+        return np.asarray(sum(parts))[:, pair_of(len(self._extensive))]
 
 
-def gram(vectors: Array, weights: Array) -> Array:
-    """Return Σₐ w·v·vᵀ over the last axis, for v of shape (..., K, d)."""
-    return (vectors * weights[..., None, :]) @ vectors.swapaxes(-1, -2)
+def deviations(extensive: Array, q: Array) -> Array:
+    """Return δY = Y − ⟨Y⟩, accurate even where one state holds nearly all of q."""
+    from_mode = extensive - extensive[:, [q.argmax()]]
+    return from_mode - (from_mode @ q)[:, None]
 
 
 def outer(left: Array, right: Array) -> Array:
-    return left[:, :, None] * right[:, None]
+    """Return the outer product of each pair of rows."""
+    return left[..., :, None] * right[..., None, :]
 
 
-def deviations(manifold: Manifold, q: Array) -> Array:
-    """Return δY = −∂ ln q/∂λ for each row of q: Y − ⟨Y⟩, or Y if q is not normalised."""
-    extensive = manifold.extensive
-    if not manifold.family.normalised:
-        return np.broadcast_to(extensive, (*q.shape[:-1], *extensive.shape))
-    # Measured from the commonest state, it stays accurate where that holds nearly all of q.
-    from_mode = extensive - extensive.T[q.argmax(axis=-1), :, None]
-    return np.subtract(from_mode, from_mode @ q[..., None], out=from_mode)
+def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
+    """Return ½·ln det g. `root_at(i)` gives R with g[i] = RᵀR, for a g that is nearly singular."""
+    diagonal = np.einsum("nkk->nk", metrics)
+    with np.errstate(all="ignore"):
+        scale = 1 / np.sqrt(diagonal)
+        correlations = np.nan_to_num(metrics * outer(scale, scale), posinf=0, neginf=0)
+        spectrum = np.linalg.eigvalsh(correlations)
+        result = 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1)
+    for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_EIGENVALUE) | (diagonal < 1e-250).any(1)):
+        result[i] = _graded_half_log_det(root_at(int(i)))
+    return result
+
+
+def _graded_half_log_det(root: Array) -> float:
+    """Return ½·ln det RᵀR where the rows of R differ hugely in size, by pivoted Gram-Schmidt."""
+    scales = np.abs(root).max(axis=0)
+    if not scales.all():
+        return -np.inf
+    rest, total = np.ascontiguousarray((root / scales).T), np.log(scales).sum()
+    shares, noise = np.empty_like(rest), 1e-13 * np.abs(rest).max(axis=0)
+    for share in shares:
+        sizes = np.abs(rest).max(axis=0)
+        # The rounding error left of a large row must not pass for a small row.
+        spent = sizes <= noise
+        rest[:, spent] = sizes[spent] = 0
+        if not sizes.any():
+            return -np.inf
+        direction = rest[:, sizes.argmax()] / sizes.max()
+        direction /= np.linalg.norm(direction)
+        along = direction @ rest
+        rest -= direction[:, None] * along
+        share[:] = along / sizes.max()
+        total += np.log(sizes.max())
+    return total + 0.5 * np.linalg.slogdet(shares @ shares.T)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,74 +92,59 @@ class Fisher:
         return d * (1 + k**2 // 200)
 
     def metric(self, points: Array) -> Array:
-        metrics, log_total = self._over_total(points)
+        metrics, log_scale = self._scaled(points)
         with np.errstate(over="ignore", invalid="ignore"):
-            return metrics * np.exp(log_total)[:, None, None]
+            return metrics * np.exp(log_scale)[:, None, None]
 
     def log_volume(self, points: Array) -> Array:
-        metrics, log_total = self._over_total(points)
+        metrics, log_scale = self._scaled(points)
         scaled = half_log_det(metrics, lambda i: self._root(points[i]))
-        return scaled + 0.5 * points.shape[1] * log_total
+        return scaled + 0.5 * points.shape[1] * log_scale
 
-    def _over_total(self, points: Array) -> tuple[Array, Array]:
-        """Equation 18: return g ÷ Σq and ln Σq, since a Poisson model's Σq could overflow."""
-        family, shares = self.manifold.family, replace(self.manifold, family=GIBBS)
-        extensive = family.centred(shares.extensive, shares.values(points.mean(axis=0)))
-        moments, parts = SecondMoments(extensive), []
-        for tile in shares.tiles(points):
-            q = tile.values
-            parts.append((moments(q), family.normalised * (q @ extensive.T), tile.log_z))
-        metrics, mean, log_z = map(np.concatenate, zip(*parts, strict=True))
-        metrics -= outer(mean, mean)
-        for i in np.flatnonzero((np.einsum("nkk->nk", metrics) < _CANCELLED * mean**2).any(axis=1)):
+    def _scaled(self, points: Array) -> tuple[Array, Array]:
+        """Return g ÷ s and ln s, where s = Σ q could overflow if q is not normalised."""
+        (n, k), d = points.shape, self.manifold.offset.size
+        centred, extensive = self.manifold.family.normalised, self.manifold.extensive
+        if centred and n:
+            extensive = deviations(extensive, self.manifold.values(points.mean(axis=0)))
+        moments, shares = SecondMoments(extensive), Manifold(extensive, self.manifold.offset, GIBBS)
+        metrics, log_scale = np.empty((n, k, k)), np.zeros(n)
+        height = max(1, _TILE_CELLS // d, min(8 * k, _LARGEST_TILE_CELLS // d))
+        for start in range(0, n, height):
+            rows = slice(start, start + height)
+            tile = shares.tile(points[rows])
+            metrics[rows] = moments(tile.cells) * tile.factor[:, None, None]
+            if centred:
+                mean = tile.cells @ extensive.T * tile.factor[:, None]
+                self._centre(metrics[rows], mean, points[rows])
+            else:
+                log_scale[rows] = tile.log_z
+        return metrics, log_scale
+
+    def _centre(self, moments: Array, mean: Array, points: Array) -> None:
+        """Equation 18. Rows where its subtraction cancels are summed again about their own mean."""
+        moments -= outer(mean, mean)
+        cancelled = np.einsum("nkk->nk", moments) < _SMALLEST_SHARE * mean**2
+        for i in np.flatnonzero(cancelled.any(axis=1)):
             root = self._root(points[i])
-            metrics[i] = root.T @ root
-        return metrics, log_z * (not family.normalised)
+            moments[i] = root.T @ root
 
     def _root(self, point: Array) -> Array:
-        """Return R, of shape (d, K), with RᵀR = g ÷ Σq."""
-        roots = np.exp(0.5 * GIBBS.log_values(self.manifold.energy(point)))
-        return (deviations(self.manifold, roots**2) * roots).T
+        """Return R, of shape (d, K), with RᵀR = g ÷ s."""
+        amplitudes = np.exp(0.5 * GIBBS.log_values(self.manifold.energy(point)))
+        extensive = self.manifold.extensive
+        if self.manifold.family.normalised:
+            extensive = deviations(extensive, amplitudes**2)
+        return (extensive * amplitudes).T
 
-    def squares(self, nodes: Array) -> Array:
-        """Return ‖Δψ‖² along paths (..., n + 1, K). In ψ = 2√q the metric is Euclidean."""
-        flat = nodes.reshape(-1, nodes.shape[-1])
-        squares, height = np.empty(len(flat)), max(16, _CACHE_CELLS // self.manifold.offset.size)
-        for start in range(0, len(flat) - 1, height):
-            q = self.manifold.tile(flat[start : start + height + 1]).values
-            chords = np.diff(np.sqrt(q), axis=0)
-            squares[start : start + len(chords)] = 4 * np.einsum("nd,nd->n", chords, chords)
-        return squares.reshape(nodes.shape[:-1])[..., :-1]
 
-    @cached_property
-    def moments(self) -> SecondMoments:
-        return SecondMoments(self.manifold.extensive)
+def independent_directions(extensive: Array, family: Family) -> tuple[Array, Array]:
+    """Return an orthonormal basis of the rows of Y that move q, and C with Y = C·basis.
 
-    def derivatives(self, nodes: Array) -> Derivatives:
-        height = max(1, _MOST_CELLS // self.manifold.offset.size)
-        parts = (self._at(nodes[i : i + height + 2]) for i in range(0, len(nodes) - 2, height))
-        return Derivatives(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _at(self, nodes: Array) -> Derivatives:
-        """Differentiate ½Σ‖Δψ‖², where ∂ψ/∂λ = −√q·δY, at all of these nodes but the ends."""
-        family, q = self.manifold.family, self.manifold.tile(nodes).values
-        extensive, moments = self.manifold.extensive, self.moments
-        means = family.normalised * (q @ extensive.T)
-
-        def sums(weights: Array, other_means: Array = means[1:-1]) -> tuple[Array, Array]:
-            """Return Σ w·δY and Σ w·δY·(Y − other mean)ᵀ."""
-            plain = weights @ extensive.T
-            first = plain - weights.sum(axis=1, keepdims=True) * means[1:-1]
-            return first, moments(weights) - outer(first, other_means) - outer(means[1:-1], plain)
-
-        roots = np.sqrt(q)
-        own, metric = roots[1:-1], sums(q[1:-1])[1]
-        residual = own * (2 * own - roots[:-2] - roots[2:])
-        first, second = sums(residual)
-        return Derivatives(
-            gradient=-2 * first,
-            diagonal=2 * metric,
-            beside=-sums(own * roots[2:], means[2:])[1],
-            curvature=second - 2 * family.normalised * residual.sum(1)[:, None, None] * metric,
-            damping=sums(own * own.max(axis=1, keepdims=True))[1],
-        )
+    Where q is normalised, that holds up to a constant in each row.
+    """
+    sizes = np.linalg.norm(extensive, axis=1, keepdims=True)
+    sizes[sizes == 0] = 1
+    left, values, basis = np.linalg.svd(family.centred(extensive) / sizes, full_matrices=False)
+    kept = values > 1e-13
+    return basis[kept], sizes * left[:, kept] * values[kept]

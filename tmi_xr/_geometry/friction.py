@@ -1,21 +1,76 @@
-"""The friction tensor of reversible dynamics on the states, and the energy of a path under it."""
+"""The friction tensor (equation 15) of reversible dynamics on the states."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._geometry.fisher import deviations, gram
-from tmi_xr._geometry.relaxation import Derivatives
-from tmi_xr._geometry.volume import half_log_det
+from tmi_xr._geometry.fisher import deviations, half_log_det
+from tmi_xr._geometry.laplacian import Network
 from tmi_xr._model import Manifold
 
-if TYPE_CHECKING:
-    from tmi_xr._geometry.laplacian import Network
 
-_NUDGE = 1e-7  # of ln q, to differentiate the rates: about the root of the rounding error
+class Response(NamedTuple):
+    """How the conductances c = q_a·κ_ab at a few points change with λ."""
+
+    network: Network
+    conductances: Array  # (point, edge)
+    slopes: Array  # (point, edge, K): ∇ ln c
+    bends: Array | None  # (point, edge): β in ∇² ln c = −Cov(Y) − β·ΔY·ΔYᵀ; None for 0
+
+
+class Rates(Protocol):
+    """Reversible rates, as the conductances that they give to the edges of a graph."""
+
+    @property
+    def cost(self) -> int: ...
+
+    def conductances(self, q: Array) -> tuple[Network, Array]:
+        """Return the edges, and their conductances for each row of q."""
+
+    def response(self, q: Array, deltas: Array) -> Response:
+        """Return the same with derivatives, given δY of shape (point, state, K)."""
+
+
+def max_entropy(q_a: Array, q_b: Array) -> Array:
+    """Return q_a·κ_ab for equation 16."""
+    return np.sqrt(q_a) * np.sqrt(q_b)
+
+
+def glauber(q_a: Array, q_b: Array) -> Array:
+    """Return q_a·κ_ab for equation 17."""
+    return 1 / (1 / q_a + 1 / q_b)
+
+
+RULES = {"max_entropy": max_entropy, "glauber": glauber}
+
+
+@dataclass(frozen=True, eq=False)
+class GraphRates:
+    """One of the paper's rules on a weighted graph."""
+
+    network: Network
+    weights: Array
+    rule: str
+
+    @property
+    def cost(self) -> int:
+        return 20_000 + self.network.rows.size + self.network.operations // 8
+
+    def conductances(self, q: Array) -> tuple[Network, Array]:
+        ends = q[:, self.network.first], q[:, self.network.second]
+        return self.network, self.weights * RULES[self.rule](*ends)
+
+    def response(self, q: Array, deltas: Array) -> Response:
+        first, second = self.network.first, self.network.second
+        if self.rule == "max_entropy":
+            return Response(
+                *self.conductances(q), -(deltas[:, first] + deltas[:, second]) / 2, None
+            )
+        lean = q[:, first] / (q[:, first] + q[:, second])
+        slopes = lean[..., None] * (deltas[:, first] - deltas[:, second]) - deltas[:, first]
+        return Response(*self.conductances(q), slopes, lean * (1 - lean))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,73 +78,26 @@ class Friction:
     """The friction tensor of one manifold, at points λ of shape (n, K)."""
 
     manifold: Manifold
-    # From rows of q to a graph, and to each row's conductances q_a·κ_ab on its edges.
-    conductances: Callable[[Array], tuple["Network", Array]]
-    cost: int  # the work for one point, in cells of a table
+    rates: Rates
+
+    @property
+    def cost(self) -> int:
+        """The work for one point, in cells of a table."""
+        return self.rates.cost + self.manifold.extensive.size
 
     def metric(self, points: Array) -> Array:
-        return np.array([root.T @ root for root in map(self._root, points)])
+        metrics = np.empty((*points.shape, points.shape[1]))
+        for i, point in enumerate(points):
+            root = self._root(point)
+            metrics[i] = root.T @ root
+        return metrics
 
     def log_volume(self, points: Array) -> Array:
         return half_log_det(self.metric(points), lambda i: self._root(points[i]))
 
     def _root(self, point: Array) -> Array:
         """Return R, where RᵀR = BᵀL⁺B with B = q∘δY is equation 15, and equals equation C7."""
-        q = self.manifold.tile(point[None]).values
-        network, conductances = self.conductances(q)
-        return network.factor(conductances, q).root((q * deviations(self.manifold, q[0])).T)
-
-    def squares(self, nodes: Array) -> Array:
-        """Return ΔqᵀL⁺Δq along paths (..., n + 1, K), with L midway between a segment's ends."""
-        squares = np.empty((*nodes.shape[:-2], nodes.shape[-2] - 1))
-        for *path, i in np.ndindex(squares.shape):
-            q = self.manifold.tile(nodes[*path, i : i + 2]).values
-            network, conductances = self.conductances(q)
-            squares[*path, i] = np.sum(network.factor(conductances, q).root(np.diff(q.T)) ** 2)
-        return squares
-
-    def derivatives(self, nodes: Array) -> Derivatives:
-        parts = (self._segment(nodes[i : i + 2]) for i in range(len(nodes) - 1))
-        gradient, convex, curvature, damping = map(np.array, zip(*parts, strict=True))
-        # A free node is the end of one segment and the start of the next.
-        return Derivatives(
-            gradient[:-1, 1] + gradient[1:, 0],
-            convex[:-1, 1, :, 1] + convex[1:, 0, :, 0],
-            convex[1:, 0, :, 1],
-            curvature[:-1, 1] + curvature[1:, 0],
-            damping[:-1, 1] + damping[1:, 0],
-        )
-
-    def _segment(self, ends: Array) -> tuple[Array, ...]:
-        """Differentiate ½ΔqᵀL⁺Δq by λ at both ends.
-
-        With φ = L⁺Δq, the first variation is φ·dΔq − ½φᵀ·dL·φ. The second is UᵀL⁺U, where
-        U = dΔq − dL·φ, plus the first with d² in place of d. There ∇² ln c is taken as −Cov(Y),
-        which is exact for equation 16.
-        """
-        q = self.manifold.tile(ends).values
-        deltas, k = deviations(self.manifold, q), ends.shape[1]
-        network, conductances, slopes = self._with_slopes(q, deltas)
-        factor = network.factor(conductances, q)
-        potentials = factor.potentials(factor.root(np.diff(q.T))[:, 0])
-        drops = network.incidence @ potentials
-        currents, signed = conductances * drops / 2, q * [[-1.0], [1.0]]
-        heat, work = currents * drops / 2, signed * potentials
-        gradient = -(deltas @ work[..., None] + slopes @ heat[..., None])[..., 0]
-        inflows = network.incidence.T @ np.vstack(currents[:, None] * slopes).T
-        root = factor.root(np.vstack(signed[:, None] * deltas).T + inflows)
-        surplus = (heat.sum(axis=1) - work.sum(axis=1))[:, None]
-        curvature = gram(deltas, work + surplus * q) - gram(slopes, heat)
-        # Damp as for the Fisher metric, in units of this segment's friction.
-        roots = np.sqrt(q)
-        slowness = np.abs(work.sum()) / max(4 * np.square(roots[1] - roots[0]).sum(), 1e-300)
-        damping = gram(deltas, slowness * roots * roots.max(axis=1, keepdims=True))
-        return gradient, (root.T @ root).reshape(2, k, 2, k), curvature, damping
-
-    def _with_slopes(self, q: Array, deltas: Array) -> tuple["Network", Array, Array]:
-        """Return the conductances c, and ∇ ln c over (row, K, edge) by finite differences."""
-        steps = _NUDGE / np.maximum(np.abs(deltas).max(axis=2, keepdims=True), 1e-100)
-        network, found = self.conductances(np.vstack([q, *(q[:, None] * (1 - steps * deltas))]))
-        here, there = found[: len(q), None], found[len(q) :].reshape(*steps.shape[:2], -1)
-        ratios = np.divide(there, here, out=np.ones_like(there), where=(here > 0) & (there > 0))
-        return network, here[:, 0], np.log(ratios) / steps
+        q = self.manifold.tile(point[None]).values[0]
+        network, conductances = self.rates.conductances(q[None])
+        factor = network.factor(conductances[0], ground=int(q.argmax()))
+        return factor.root((q * deviations(self.manifold.extensive, q)).T)

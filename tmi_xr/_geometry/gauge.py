@@ -1,13 +1,14 @@
 """Turning a model's components, which leaves q alone."""
 
+from typing import Any
+
 import numpy as np
-import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 from scipy import linalg
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._geometry.fisher import independent_directions
 from tmi_xr._model import Family
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.model import Model, as_model
@@ -15,7 +16,7 @@ from tmi_xr._schema.model import Model, as_model
 _UNRELATED = 1e-8  # the cosine of an angle between the spans that counts as a right angle
 
 
-def align(model: Model, reference: xr.Dataset | ArrayLike) -> xr.Dataset:
+def align(model: Model, reference: Any) -> xr.Dataset:
     """Regress the reference's Y on the model's (section V)."""
     target = _reference(model, reference)
     states = model.states
@@ -88,18 +89,6 @@ def _simplest(basis: Array) -> Array:
     return rows * np.where(cubes.sum(axis=1) > 0, -1.0, 1.0)[:, None]
 
 
-def independent_directions(extensive: Array, family: Family) -> tuple[Array, Array]:
-    """Return an orthonormal basis of the rows of Y that move q, and C with Y = C·basis.
-
-    Where q is normalised, that holds up to a constant in each row.
-    """
-    sizes = np.linalg.norm(extensive, axis=1, keepdims=True)
-    sizes[sizes == 0] = 1
-    left, values, basis = np.linalg.svd(family.centred(extensive) / sizes, full_matrices=False)
-    kept = values > 1e-13
-    return basis[kept], sizes * left[:, kept] * values[kept]
-
-
 def _basis(extensive: Array, family: Family, whose: str) -> tuple[Array, Array]:
     basis, to_basis = independent_directions(extensive, family)
     if len(basis) < len(extensive):
@@ -110,7 +99,7 @@ def _basis(extensive: Array, family: Family, whose: str) -> tuple[Array, Array]:
     return basis, to_basis
 
 
-def _reference(model: Model, reference: xr.Dataset | ArrayLike) -> xr.DataArray:
+def _reference(model: Model, reference: Any) -> xr.DataArray:
     """Return the reference's Y over (component, state), with labels."""
     if isinstance(reference, xr.Dataset):
         if "extensive" not in reference:
@@ -120,7 +109,7 @@ def _reference(model: Model, reference: xr.Dataset | ArrayLike) -> xr.DataArray:
             )
         return as_model(reference).extensive
     states = model.extensive["state"].values
-    if isinstance(reference, pd.DataFrame | pd.Series):
+    if hasattr(reference, "axes"):  # pandas, whose labels must not be lost
         reference = xr.DataArray(reference, dims=("component", "state")[-reference.ndim :])
     elif not isinstance(reference, xr.DataArray) and np.ndim(reference) in (1, 2):
         reference = xr.DataArray(np.atleast_2d(reference), dims=("component", "state"))
@@ -135,7 +124,7 @@ def _reference(model: Model, reference: xr.Dataset | ArrayLike) -> xr.DataArray:
         )
     reference = reference.transpose(..., "state")
     if reference.ndim == 1:
-        names: Array | list[object] = [0 if reference.name is None else reference.name]
+        names: Any = [0 if reference.name is None else reference.name]
     else:
         names = with_labels(reference, str(reference.dims[0]))[reference.dims[0]].values
     if "state" in reference.coords:

@@ -1,11 +1,9 @@
 """Weighted graphs on the states, from their coords or from a tree."""
 
-import os
-from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy import sparse
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
@@ -16,18 +14,18 @@ from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.graph import make_graph
 from tmi_xr._schema.grid import grid_cells, image_coords, state_positions
 
-_NEIGHBORS = 8  # as a pixel has
-_MOST_EDGES = 2 * 10**7  # about a gigabyte while they are sorted
+_NEIGHBORS = 8
+_MOST_EDGES = 2 * 10**7
 _LARGEST_EXPONENT = 10.0  # by default, of a weight that the graph needs to stay in one piece
 
 
 def state_graph(
     ds: xr.Dataset | xr.DataArray,
     *,
-    coords: str | Sequence[str] | None = None,
+    coords: Any = None,
     epsilon: float | None = None,
     neighbors: int | None = None,
-    tree: str | os.PathLike[str] | None = None,
+    tree: Any = None,
 ) -> xr.Dataset:
     """Build a weighted graph on the states, for `Dynamics` or for `fit(graph=, smoothness=)`.
 
@@ -77,7 +75,7 @@ def state_graph(
     return graph.assign_attrs(epsilon=float(epsilon))
 
 
-def _states(ds: object) -> xr.DataArray:
+def _states(ds: Any) -> xr.DataArray:
     if not isinstance(ds, xr.Dataset | xr.DataArray) or ds.sizes.get("state", 0) < 2:
         raise InputError(
             "state_graph needs data or a model with a 'state' dim of two states or more. A matrix "
@@ -86,7 +84,7 @@ def _states(ds: object) -> xr.DataArray:
     return with_labels(ds["state"], "state")
 
 
-def _image(states: xr.DataArray) -> list[Hashable]:
+def _image(states: xr.DataArray) -> Any:
     if (names := image_coords(states)) is None:
         raise InputError(
             "Say what makes states close: coords=['row', 'col'] for numeric coords along 'state', "
@@ -102,6 +100,7 @@ def _adjacent(cells: Array) -> Array:
 
 
 def _default_epsilon(ends: Array, squares: Array, n_states: int) -> float:
+    from scipy import sparse
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     if not squares.any():

@@ -1,16 +1,32 @@
 """The metric and its volume element, at the samples or at any points."""
 
-from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
-from tmi_xr._geometry.dynamics import Dynamics, tensor_of
-from tmi_xr._geometry.gauge import independent_directions
+from tmi_xr._errors import InputError
+from tmi_xr._geometry.dynamics import Dynamics, rates_on
+from tmi_xr._geometry.fisher import Fisher, independent_directions
+from tmi_xr._geometry.friction import Friction
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
+
+
+def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
+    """Return the metric as a function of plain arrays."""
+    if dynamics is None:
+        return Fisher(model.manifold)
+    if not model.family.normalised:
+        raise InputError(
+            "Friction needs the Gibbs family. Moves between states never change a sample's total, "
+            f"so for the {model.family.name.title()} family it is infinite. Leave out dynamics=, "
+            "or fit with family='gibbs'."
+        )
+    rates = rates_on(dynamics, model.states)
+    return Friction(model.manifold, rates)
 
 
 def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> xr.DataArray:
@@ -46,7 +62,7 @@ def _no_volume(points: Array) -> Array:
     return np.full(len(points), -np.inf)
 
 
-def point_coords(points: xr.DataArray) -> dict[Hashable, xr.Variable]:
+def point_coords(points: xr.DataArray) -> dict[Any, Any]:
     """Return the coords that describe the points, those of one selected sample too."""
     scalars = {
         # Selecting gives a label a fixed-width type, of which Zarr warns.

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,7 +14,7 @@ _LEAST_FILLED = 0.25  # a filter may have taken some pixels out
 _HORIZONTAL = ("x", "col", "column")
 
 
-def state_positions(states: xr.DataArray, coords: object) -> Array:
+def state_positions(states: xr.DataArray, coords: Any) -> Array:
     """Return the named coords of the states, as an array of shape (d, number of coords)."""
     names = list(coords) if isinstance(coords, list | tuple) else [coords]
     choices = _numeric_coords(states)
