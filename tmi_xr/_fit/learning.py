@@ -72,6 +72,8 @@ class Learner:
                 factors = self._in_gauge(factors, further, undone)
                 change, back = change @ further, undone @ back
         objective = found.loss + problem.prior.total(*factors[:2], back @ roughness @ back.T)
+        if len(back) < size:  # the loss rises by about twice what the dropped components cost
+            state.slack += 2 * abs(state.best.objective - objective)
         objective += self.step_dispersion(state, found) if self.learning else 0
         self._move(state, shift, change, back)
         # Under a ridge and a given φ, it can have risen only by rounding.
@@ -121,7 +123,7 @@ class Learner:
         kept[0] |= not kept.any()
         self.sizes, self.n_fitted = support.sizes[kept].tolist(), n_fitted
         self.any_supported = bool(support.alive.any()) or not is_learned
-        if not kept.all():
+        if (support.alive & ~kept).any():
             state.settled, state.slack, state.falls = False, np.inf, []
         return kept
 

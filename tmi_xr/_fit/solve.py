@@ -133,5 +133,6 @@ def _with_small_components(problem: Problem, point: Point, n_supported: int, wan
         prior,
         on_samples=widened(prior.on_samples, most, 1),
         on_free_states=widened(prior.on_free_states, prior.count_weight, prior.count_weight / most),
+        constant=prior.constant - 0.5 * prior.count_weight * n_states * extra,  # what their Y costs
     )
     return Point(point.intensive @ change, extensive)
