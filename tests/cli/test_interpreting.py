@@ -65,6 +65,16 @@ def test_a_second_file_of_texts_is_counted_as_the_first(tmi, table, flags, words
     assert larger["fit_total"].sel(sample=[41, 42]).values.tolist() == [2, 2]
 
 
+def test_phrases_and_case_need_no_flags_the_second_time(tmi, table):
+    Path("old.txt").write_text("New York is big\nthe new moon is big\nNew York moon\n" * 3)
+    flags = "--ngrams 2 --keep-case --stop-words english --max-df 0.9 --max-words 4"
+    assert not tmi(f"fit old.txt --format texts {flags} -k 1 -o m.zarr")[0]
+    assert not tmi("transform m.zarr old.txt --format texts -o placed.zarr")[0]
+    placed = tmi_xr.read("placed.zarr")
+    assert placed["state"].values.tolist() == ["New", "New York", "York", "big"]
+    assert placed["fit_total"].values[:3].tolist() == [4, 1, 3]
+
+
 def test_transform_places_texts_in_stored_topics(tmi, model):
     Path("new.txt").write_text("0_1 0_2\n1_1 1_2\n")
     assert not tmi("topics model.zarr -n 3 -o topics.zarr")[0]

@@ -36,6 +36,31 @@ def test_update_keeps_the_stop_words_and_the_threshold(model, form):
     assert added(again, larger) == ["typo"]
 
 
+def test_update_keeps_out_common_words_and_stays_within_max_words():
+    model = tmi_xr.from_texts(OLD, max_df=0.99).tmi.fit(1, tol=1e-3)
+    assert added(model.tmi.update(NEW, tol=1e-3), model) == ["comet", "typo"]
+    most = model.sizes["state"] + 1
+    model = tmi_xr.from_texts(OLD, max_df=0.99, max_words=most).tmi.fit(1, tol=1e-3)
+    assert added(model.tmi.update(NEW, tol=1e-3), model) == ["comet"]
+
+
+def test_phrases_and_case_are_counted_as_the_models_were():
+    texts = ["Bank of England rates", "bank of the river", "Bank of England", "river bank"] * 3
+    model = tmi_xr.from_texts(texts, ngrams=2, lowercase=False, stop_words="english").tmi.fit(1)
+    for data in texts[:1], tmi_xr.from_texts(texts[:1], like=model):
+        assert model.tmi.transform(data)["fit_total"].item() == 5  # with "Bank England"
+    for options in {}, {"lowercase": False}, {"ngrams": 2, "lowercase": False}:
+        with pytest.raises(InputError, match="like=model"):
+            model.tmi.transform(tmi_xr.from_texts(texts, **options))
+
+
+def test_a_model_of_tokens_takes_tokens():
+    model = tmi_xr.from_texts(text.split() for text in OLD).tmi.fit(2, tol=1e-3)
+    assert model.tmi.transform([OLD[0].split()])["fit_total"].item() == 123
+    with pytest.raises(InputError, match="lists of tokens"):
+        model.tmi.transform(OLD[:1])
+
+
 def test_a_given_vocabulary_admits_no_word():
     model = tmi_xr.from_texts(OLD, vocabulary=["0_1", "1_1", "common0"]).tmi.fit(1, tol=1e-3)
     assert added(model.tmi.update(NEW, tol=1e-3), model) == []
@@ -62,7 +87,7 @@ def test_a_table_that_may_lack_known_words_is_refused(model, count):
     topics = model.tmi.topics(2).tmi
     methods = model.tmi.transform, model.tmi.update, model.tmi.nearest, model.tmi.score
     for call in *methods, topics.transform:
-        with pytest.raises(InputError, match=r"knows: '0_.*from_texts\(texts\)"):
+        with pytest.raises(InputError, match=r"knows: '0_.*from_texts\(texts, like=model\)"):
             call(count())
 
 

@@ -1,6 +1,8 @@
 """text=: documents in a column of JSON Lines, CSV, Excel or Parquet."""
 
 import csv
+import json
+import tracemalloc
 
 import pandas as pd
 import pytest
@@ -79,6 +81,62 @@ def test_numbered_documents_can_be_added_to_a_model(tmp_path, text, options):
     assert model.tmi.update(ds)["sample"].values.tolist() == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_tokens_dates_and_lists_of_authors(tmp_path, kind):
+    columns = {
+        "body": [["new york", "moon"], ["moon"], []],
+        "date": ["1969-07-20T21:17:00+01:00", "1972-12-11", None],
+        "authors": [["Ann", "Bo"], ["Cy"], None],
+        "id": ["a", "b", "c"],
+    }
+    SAVERS[kind](pd.DataFrame(columns), path := tmp_path / f"all.{kind}")
+    ds = tmi_xr.read(path, text="body")
+    assert_table(ds, [[1, 1], [1, 0], [0, 0]], "abc", ["moon", "new york"])
+    dates = ds["date"].values.astype("datetime64[m]").astype(str).tolist()
+    assert dates == ["1969-07-20T20:17", "1972-12-11T00:00", "NaT"]
+    assert ds["authors"].values[:2].tolist() == ["Ann; Bo", "Cy"]
+
+
+def test_ingest_does_not_hold_the_counts(tmp_path, monkeypatch):
+    for name in "_words.counter._BLOCK_WORDS", "_read.formats.corpus._HELD_BYTES":
+        monkeypatch.setattr(f"tmi_xr.{name}", 2000)
+    monkeypatch.setattr("tmi_xr._read.entries.BLOCK_ENTRIES", 4000)
+    monkeypatch.setattr("tmi_xr._read.formats.stream.PIECE_CELLS", 1)
+    monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 10_000)
+    totals = []
+    monkeypatch.setattr("tmi_xr._store.open_store", str)
+    monkeypatch.setattr(
+        "tmi_xr._store.write_sparse",
+        lambda store, blocks, coords, overwrite: totals.extend(block.sum() for block in blocks),
+    )
+    line = json.dumps({"body": " ".join(f"w{i}" for i in range(500))}) + "\n"
+    tmi_xr.ingest(text_file(tmp_path, line, "warm"), tmp_path / "t.zarr", text="body")
+    path = text_file(tmp_path, line * 400)
+    tracemalloc.start()
+    try:
+        tmi_xr.ingest(path, tmp_path / "t.zarr", text="body")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert sum(totals) == 401 * 500
+    assert peak < 400 * 500 * 8 / 2  # half of what the counts take
+
+
+@pytest.mark.parametrize("samples", [None, "rows"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The moon rose over the hill, and we went home.\nIn 1969 a rocket left, with 3 men.\n",
+        'Chapter 1\n\nIt was a dark night; the rain fell in 2 rivers.\nHe said "no, and left.\n',
+        "one line of prose only, with nothing else at all in it\n",
+        "id,title,text\n1,Moon,the moon rose over the hill\n2,Goal,a late goal won the match\n",
+    ],
+)
+def test_prose_that_is_read_as_a_table_is_told_how(tmp_path, text, samples):
+    with pytest.raises(InputError, match=r"format='texts'.*text="):
+        tmi_xr.read(text_file(tmp_path, text), samples=samples)
+
+
 def test_a_cell_may_be_a_book(tmp_path):
     limit = csv.field_size_limit()
     path = text_file(tmp_path, 'id,body\na,"' + "moon, orbit\n" * 20_000 + '"\nb,goal\n')
@@ -91,7 +149,7 @@ def test_a_cell_may_be_a_book(tmp_path):
     [
         ('{"body": "moon"}\n{"body": "orb', "line 2: expected one whole JSON object"),
         ('[{"body": "moon"}]', "lines=True"),
-        ('{"body": ["moon"]}', "is no text"),
+        ('{"body": [7]}', "is no text"),
         ("id,body\na,moon, orbit\nb,goal\n", "line 2.*quote any cell"),
         ("id,body\na,moon, orbit\n", "line 2.*quote any cell"),
     ],

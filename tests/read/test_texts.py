@@ -1,4 +1,5 @@
 import unicodedata
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -27,13 +28,20 @@ def corpus(n_texts=60):
         {"vocabulary": ["w3", "absent", "größe"], "min_df": 50},
         {"vocabulary": {"w3": 1, "w1": 0}},
         {"tokenizer": str.split},
+        {"min_df": 2, "max_df": 0.3},
+        {"max_df": 5, "lowercase": False},
+        {"ngram_range": (1, 3), "stop_words": "english", "min_df": 2},
+        {"ngram_range": (2, 2)},
+        {"max_features": 3, "max_df": 0.7},
     ],
 )
-def test_counts_equal_scikit_learns(options):
+def test_counts_equal_scikit_learns(options, monkeypatch):
+    monkeypatch.setattr("tmi_xr._words.counter._BLOCK_WORDS", 100)
     texts = ["", *corpus(), ""]
     peer = CountVectorizer(**options, **({"token_pattern": None} if "tokenizer" in options else {}))
     expected = peer.fit_transform(texts).toarray()
-    found = tmi_xr.from_texts(iter(texts), **options)
+    ours = {"ngram_range": "ngrams", "max_features": "max_words"}
+    found = tmi_xr.from_texts(iter(texts), **{ours.get(n, n): v for n, v in options.items()})
     assert found["state"].values.tolist() == peer.get_feature_names_out().tolist()
     np.testing.assert_array_equal(found["observed"], expected)
 
@@ -68,6 +76,9 @@ def words(text, **options):
         ("Don’t, don't 'ask' O'Brien", "don't don't ask o'brien"),
         ("The moon's moons' l'eau qu'il", "the moon moons eau il"),
         ("ﬁnal ｆｕｌｌ hy\u00adphen Acme™ ❤\ufe0f\u200d🔥", "final full hyphen acme"),
+        ("火箭飞向月球。NASA的猫", "火箭 飞 向 月球 nasa 的 猫"),
+        ("私は大学でコンピューターを勉強", "私 大学 コンピューター 勉強"),
+        ("โคจรรอบโลก 2020", "โคจร รอบ โลก 2020"),
     ],
 )
 def test_words_follow_unicodes_rules(text, expected):
@@ -79,6 +90,19 @@ def test_english_stop_words_cover_contractions_and_serve_in_a_list():
     assert words(text, stop_words="english") == ["closes", "don", "say", "shop", "won"]
     assert words(text, stop_words=["english", "closes"]) == ["don", "say", "shop", "won"]
     assert words("the English", stop_words=["English"]) == ["the"]
+
+
+def test_kept_case_tells_names_from_stop_words():
+    found = words(
+        "The WHO told us, and the US's Apple apple", lowercase=False, stop_words="english"
+    )
+    assert found == ["Apple", "US", "WHO", "apple", "told"]
+
+
+def test_lists_of_tokens_are_not_cut_again():
+    tokens = ["The", "New York", "c++", "\n", "n't", "x"]
+    for text in tokens, np.array(tokens), (SimpleNamespace(text=token) for token in tokens):
+        assert words(text, stop_words="english") == ["c++", "new york", "x"]
 
 
 def test_stop_words_go_through_the_tokenizer():
@@ -109,7 +133,12 @@ def test_counts_are_stored_and_give_new_texts_their_words(tmp_path):
         (pd.DataFrame({"body": ["cat"]}), {}, "one column.*'body'"),
         ([], {}, "no texts"),
         (["cat", None], {}, "position 1 is NoneType"),
-        ([["cat", "dog"]], {}, "join a list"),
+        ([[(0, 2), (1, 1)]], {}, "from_table"),
+        (["cat", "cat"], {"max_df": 1}, "raise max_df"),
+        (["cat"], {"max_df": 1.5}, "max_df must"),
+        (["cat"], {"max_words": 0}, "max_words must"),
+        (["cat"], {"ngrams": (2, 1)}, "second of ngrams"),
+        (["cat"], {"like": "model.zarr"}, "like must"),
         (["the", ""], {"stop_words": "english"}, "only stop words"),
         (["cat", "dog"], {"min_df": 2}, "Lower min_df"),
         (["cat"], {"min_df": 2.5}, "min_df must"),

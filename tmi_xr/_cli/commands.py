@@ -75,21 +75,21 @@ def select(args: Namespace) -> None:
         note(args, f"The best K is {best}. The mean profile's perplexity is {null:.6g}.")
 
 
-def _read_every_state(args: Namespace) -> xr.Dataset:
+def _read_every_state(args: Namespace, model: xr.Dataset) -> xr.Dataset:
     """Read with no threshold on the states, since those that a model knows always count."""
-    unset = dict.fromkeys(["min_df", "min_count", "min_prevalence"])
-    return read_table(Namespace(**vars(args) | unset))
+    unset = dict.fromkeys(["min_df", "max_df", "max_words", "min_count", "min_prevalence"])
+    return read_table(Namespace(**vars(args) | unset, like=model))
 
 
 def transform(args: Namespace) -> None:
-    model, ds = read_model(args.model, args, or_topics=True), _read_every_state(args)
+    ds = _read_every_state(args, model := read_model(args.model, args, or_topics=True))
     with step(args, f"Placing {size(ds)}"):
         placed = call(model.tmi.transform, args, ds, missing=_missing(args)).load()
     show(describe(save(placed, args)))
 
 
 def update(args: Namespace) -> None:
-    model, ds = read_model(args.model, args), _read_every_state(args)
+    ds = _read_every_state(args, model := read_model(args.model, args))
     if any(limits := (args.min_count or 0, args.min_prevalence or 0)):
         ds = without_rare_states(as_model(model), ds, *limits).to_dataset()
     with step(args, f"Adding {size(ds)}"):

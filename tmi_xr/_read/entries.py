@@ -1,6 +1,7 @@
 """A table's entries, checked as they stream past, and gathered in memory or sorted on disk."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import IO
 
@@ -10,6 +11,7 @@ from scipy import sparse
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import name_some
+from tmi_xr._read.formats.documents import noting_prose
 from tmi_xr._read.formats.kraken import without_taxids
 from tmi_xr._read.formats.stream import Labels, Options, Piece, Pieces, check_shape
 from tmi_xr._read.inputs import Inputs
@@ -24,12 +26,17 @@ class Entries:
     """Iterate once for the non-zeros. After that, `labels`, `shape` and `dtype` are known."""
 
     def __init__(self, inputs: Inputs, options: Options) -> None:
-        self._inputs, self._pieces = inputs, Pieces(inputs.stream(options))
+        self._inputs, self._options = inputs, options
 
     def __iter__(self) -> Iterator[Piece]:
+        is_plain_table = self._inputs.format in ("csv", "tsv")
+        with noting_prose(self._inputs.whole) if is_plain_table else nullcontext():
+            yield from self._non_zeros()
+
+    def _non_zeros(self) -> Iterator[Piece]:
         whole = single = True
         not_finite = None
-        for samples, states, values, done in self._pieces:
+        for samples, states, values, done in (pieces := Pieces(self._inputs.stream(self._options))):
             if not (filled := values != 0).all():
                 samples, states, values = samples[filled], states[filled], values[filled]
             if not (finite := np.isfinite(values)).all() and not not_finite:
@@ -37,10 +44,10 @@ class Entries:
             if values.size:
                 single &= values.dtype.kind == "f" and values.dtype.itemsize <= 4
                 whole = whole and _are_whole(values.astype(float, copy=False))
-                yield Piece(samples.astype(np.int32), states.astype(np.int32), values, done)
+            yield Piece(samples.astype(np.int32), states.astype(np.int32), values, done)
         # Counts are integers however they were written, and other values keep their precision.
         self.dtype = np.dtype(np.int64 if whole else np.float32 if single else np.float64)
-        self.labels = self._checked(self._pieces.labels)
+        self.labels = self._checked(pieces.labels)
         self.shape = len(self.labels.samples), len(self.labels.states)
         if not_finite:
             row, column, value = not_finite

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.corpus import TEXT_FILE, read_documents
-from tmi_xr._read.formats.documents import read_text_column
+from tmi_xr._read.formats.documents import noting_prose, read_text_column
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.registry import FORMATS, ONE_SAMPLE, detect, detect_table
@@ -61,7 +61,8 @@ def _opened(source: InputFile, format: str | None, options: Options) -> tuple[In
     """Return the file or its sheet, and the format."""
     if options.text is not None and format in (None, "csv", "tsv", "xlsx", "parquet", "texts"):
         return Worksheet(source) if is_workbook(source) else source, "texts"
-    name = format or detect(source, options)
+    with noting_prose(source):
+        name = format or detect(source, options)
     if name == "xlsx" or (format and "header" in FORMATS[name].options and is_workbook(source)):
         source = Worksheet(source)
     return source, detect_table(source, options) if name == "xlsx" else name

@@ -48,7 +48,12 @@ def read(
     decimal: PerFile[str] = None,
     header: PerFile[int] = None,
     min_df: int | float | None = None,
+    max_df: int | float | None = None,
+    max_words: int | None = None,
     stop_words: Path | Collection[str] | None = None,
+    ngrams: int | tuple[int, int] | None = None,
+    lowercase: bool | None = None,
+    like: xr.Dataset | xr.DataArray | None = None,
     storage_options: Mapping[str, object] | None = None,
 ) -> xr.Dataset:
     """Open a file or a Zarr store, with its labels and metadata as coords.
@@ -104,10 +109,8 @@ def read(
         `encoding` and `decimal` hold for every file of the call. `sheet`, `delimiter` and `header`
         hold for the table or, if it has no use for them, for the metadata and the taxonomy. Each
         of the five may be a dict by file, as in `header={"table": 3, "metadata": 2}`.
-    min_df : int or float, optional
-        Of texts, leave out the words that are in fewer than this number, or this share, of them.
-    stop_words : "english", path or list of str, optional
-        Of texts, the words to leave out.
+    min_df, max_df, max_words, stop_words, ngrams, lowercase, like : optional
+        Which words of texts to count, as for `from_texts`. `stop_words` may be a file.
     storage_options : dict, optional
         What fsspec needs to open the URLs, such as credentials. If they are of several protocols,
         give each its own: `{"s3": {...}, "https": {...}}`.
@@ -163,14 +166,19 @@ def ingest(
     decimal: PerFile[str] = None,
     header: PerFile[int] = None,
     min_df: int | float | None = None,
+    max_df: int | float | None = None,
+    max_words: int | None = None,
     stop_words: Path | Collection[str] | None = None,
+    ngrams: int | tuple[int, int] | None = None,
+    lowercase: bool | None = None,
+    like: xr.Dataset | xr.DataArray | None = None,
     storage_options: Mapping[str, object] | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
     """Stream a file into a sparse Zarr store, and open the store lazily.
 
     Memory holds one block and the labels, however large the file is and in whatever order it
-    lists its entries; only BIOM JSON, a workbook's sheet and the counts of texts are held whole.
+    lists its entries; only BIOM JSON and a workbook's sheet are held whole.
     The entries are sorted in a temporary file, which takes 16 bytes for each non-zero. The
     write is all or nothing.
 
@@ -184,7 +192,9 @@ def ingest(
         Replace a store that tmi_xr wrote there. Nothing else is ever replaced.
     format, samples, metadata, taxonomy, vocabulary, layer, level, columns, strand, first_feature
         As for `read`.
-    text, sheet, encoding, delimiter, decimal, header, min_df, stop_words
+    text, sheet, encoding, delimiter, decimal, header
+        As for `read`.
+    min_df, max_df, max_words, stop_words, ngrams, lowercase, like
         As for `read`.
     storage_options : dict, optional
         As for `read`. They serve the store's URL too.

@@ -84,7 +84,7 @@ class Request:
         if not any(_is_one_path(self._given[role]) for role in _JOINS):
             used += self._overrides
         for option in used:
-            if option not in taken:
+            if option not in (*taken, "like"):  # which a table that is counted has no need of
                 raise source.error(f"{option}= does not apply to the {name} format. Leave it out.")
         return taken
 

@@ -11,8 +11,10 @@ from tmi_xr._arrays import Array
 from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model
+from tmi_xr._words.counter import commonest, number_of_texts
 from tmi_xr._words.record import Counting, check_counted_alike
-from tmi_xr._words.texts import Texts, fewest_texts, from_texts
+from tmi_xr._words.texts import Texts, from_texts
+from tmi_xr._words.tokens import as_tokens
 
 TableOrTexts = xr.Dataset | xr.DataArray | Texts
 
@@ -20,20 +22,22 @@ TableOrTexts = xr.Dataset | xr.DataArray | Texts
 def new_table(model: Model, data: TableOrTexts) -> xr.DataArray:
     """Return the table of `data`, without the model's stop words. Texts are counted first."""
     data = [data] if isinstance(data, str) else data
-    table = as_data(from_texts(data) if _are_texts(data) else data)  # type: ignore[arg-type]
+    if _are_texts(data):
+        data = from_texts(data, like=model.extensive)  # type: ignore[arg-type]
+    table = as_data(data)  # type: ignore[arg-type]
     check_counted_alike(table, model.extensive, "model")
     if (counting := Counting.of(model.extensive)) is None:
         return table
-    return _with_states(table, ~table.indexes["state"].isin(counting.stop_words))
+    return _with_states(table, ~table.indexes["state"].isin(counting.left_out))
 
 
 def new_batch(model: Model, data: TableOrTexts, min_df: float | None) -> xr.DataArray:
     """Return what `update` adds: the known states, and the new ones that are common enough."""
-    table = new_table(model, data)
-    if min_df is None:
-        min_df = (Counting.of(model.extensive) or Counting()).min_df
-    if (fewest := np.inf if min_df is None else fewest_texts(min_df, len(table))) > 1:
-        table = without_rare_states(model, table, min_prevalence=fewest)
+    table, counting = new_table(model, data), Counting.of(model.extensive) or Counting()
+    min_df, most = (counting.min_df, counting.max_words) if min_df is None else (min_df, None)
+    fewest = np.inf if min_df is None else number_of_texts("min_df", min_df, len(table))
+    if fewest > 1 or most:
+        table = without_rare_states(model, table, min_prevalence=fewest, most=most)
     old, new = model.intensive.indexes.get("sample", pd.Index([])), table.indexes["sample"]
     if are_positions(table) and new.astype(str).isin(old.astype(str)).any():
         last = int(pd.to_numeric(old, errors="coerce").max())
@@ -42,13 +46,24 @@ def new_batch(model: Model, data: TableOrTexts, min_df: float | None) -> xr.Data
 
 
 def without_rare_states(
-    model: Model, data: TableOrTexts, min_count: float = 0, min_prevalence: float = 0
+    model: Model,
+    data: TableOrTexts,
+    min_count: float = 0,
+    min_prevalence: float = 0,
+    most: int | None = None,
 ) -> xr.DataArray:
-    """Filter the states as `filter` does, but keep all that the model knows."""
+    """Filter the states as `filter` does, but keep all that the model knows.
+
+    `most` limits the number of states that the model would have with them.
+    """
     totals, prevalence = check_table(table := new_table(model, data)).survey.column_sums
-    fewest = fewest_texts(min_prevalence, len(table)) if min_prevalence < 1 else min_prevalence
-    common = (totals >= min_count) & (prevalence >= fewest)
-    return _with_states(table, common | table.indexes["state"].isin(model.states))
+    if min_prevalence < 1:
+        min_prevalence = number_of_texts("min_prevalence", min_prevalence, len(table))
+    known = (states := table.indexes["state"]).isin(model.states)
+    added = (totals >= min_count) & (prevalence >= min_prevalence) & ~known
+    if most:
+        added = states.isin(commonest(states[added], totals[added], most - len(model.states)))
+    return _with_states(table, known | added)
 
 
 def are_positions(table: xr.Dataset | xr.DataArray) -> bool:
@@ -72,4 +87,6 @@ def _are_texts(data: TableOrTexts) -> bool:
     if isinstance(data, xr.DataArray):
         return data.dtype.kind in "OUT"
     items = data.values() if isinstance(data, Mapping) else data
-    return isinstance(data, Iterator) or any(isinstance(item, str) for item in items)
+    return isinstance(data, Iterator) or any(
+        isinstance(item, str) or as_tokens(item) for item in items
+    )

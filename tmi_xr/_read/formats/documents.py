@@ -3,21 +3,43 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.corpus import _counted, read_texts
+from tmi_xr._read.formats.corpus import counted, read_texts
 from tmi_xr._read.formats.delimited import open_sheet, trimmed
 from tmi_xr._read.formats.headers import is_comment, is_id_name, metadata_header
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, parquet_frames
 from tmi_xr._read.formats.records import text_frames
 from tmi_xr._read.formats.stream import Labels, Options, Stream, batch_rows, labelled, numbered
+from tmi_xr._schema.gaps import is_gap
+from tmi_xr._words.tokens import Text, as_tokens
 
 _DOCUMENT_CELLS = 1000  # a document takes about the memory of so many cells
 _JSON = re.compile(r'\s*\[?\s*\{\s*(?:"|$)')
+_SENTENCE = re.compile(r"(?:[^\W\d_]+[,.'’]? ){3,}[^\W\d_]+")  # four words or more
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?")
+
+
+@contextmanager
+def noting_prose(source: InputFile) -> Iterator[None]:
+    """If a file fails as a table and holds sentences, say how to read those."""
+    try:
+        yield
+    except InputError as error:
+        head = ""
+        with suppress(InputError):  # the first error is the one to report
+            head = source.head.decode(errors="ignore")
+        if 3 * sum(map(len, _SENTENCE.findall(head))) <= len(head) or "'texts'" in str(error):
+            raise
+        raise InputError(
+            f"{error} But the file looks like prose, and not a table: for one document a line, "
+            "pass format='texts', and for a column of documents, its name as text=."
+        ) from None
 
 
 def read_plain_texts(source: InputFile, options: Options) -> Stream:
@@ -30,7 +52,7 @@ def read_plain_texts(source: InputFile, options: Options) -> Stream:
 def read_text_column(files: list[InputFile], options: Options) -> Stream:
     name, described = str(options.text), []
 
-    def texts() -> Iterator[str]:
+    def texts() -> Iterator[Text]:
         for source in files:
             for at, frame in enumerate(_frames(source, [name])):
                 if not at and list(frame).count(name) != 1:
@@ -38,12 +60,12 @@ def read_text_column(files: list[InputFile], options: Options) -> Stream:
                 cells = frame.get(name, pd.Series("", frame.index)).astype(object)
                 frame = frame.drop(columns=name, errors="ignore")
                 cells = cells.where(cells.notna(), "")
-                if others := [cell for cell in cells if not isinstance(cell, str)]:
+                if others := [cell for cell in cells if not _is_text(cell)]:
                     raise source.error(f"{name!r} holds {others[0]!s:.80}, which is no text.")
                 described.append(frame.loc[:, ~frame.columns.duplicated()])
                 yield from cells
 
-    words = yield from _counted(files[0], texts(), options)
+    words = yield from counted(texts(), files, options)
     frame = pd.concat(described, ignore_index=True)
     ids = [n for n in sorted(frame, key=lambda n: not n) if not n or is_id_name(n)]
     ids = [n for n in ids if frame[n].is_unique and not (frame[n].isna() | (frame[n] == "")).any()]
@@ -51,7 +73,24 @@ def read_text_column(files: list[InputFile], options: Options) -> Stream:
     frame = frame.drop(columns="", errors="ignore").set_axis(index)
     if not is_parquet(files[0]) and not _is_json(files[0]):
         frame = open_sheet(files[0], metadata_header, [name]).typed(frame.fillna(""))
-    return Labels(frame, words)
+    return Labels(pd.DataFrame({n: _plain_column(c) for n, c in frame.items()}, frame.index), words)
+
+
+def _is_text(cell: object) -> bool:
+    return isinstance(cell, str) or as_tokens(cell) is not None
+
+
+def _plain_column(column: pd.Series) -> pd.Series:
+    """Join lists, as of authors, and make dates of ISO's text. Those with a zone become UTC."""
+    if not pd.api.types.is_string_dtype(column.dtype):
+        return column
+    cells = [cell if (items := as_tokens(cell)) is None else "; ".join(items) for cell in column]
+    column = pd.Series(cells, column.index, object)
+    gaps = column.isna() | column.map(lambda cell: isinstance(cell, str) and is_gap(cell))
+    if not gaps.all() and all(_ISO_DATE.fullmatch(str(cell)) for cell in column[~gaps]):
+        with suppress(ValueError):
+            return pd.to_datetime(column.mask(gaps), format="ISO8601", utc=True)
+    return column
 
 
 def _no_column(source: InputFile, frame: pd.DataFrame) -> InputError:

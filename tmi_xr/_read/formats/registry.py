@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats import amplicon, hdf5, kraken, profiles, rnaseq, single_cell, sparse_text
 from tmi_xr._read.formats.biom import read_biom, read_qza
+from tmi_xr._read.formats.corpus import WORD_OPTIONS
 from tmi_xr._read.formats.delimited import open_sheet, trimmed
 from tmi_xr._read.formats.documents import read_plain_texts
 from tmi_xr._read.formats.headers import is_id_name, tool_of
@@ -51,7 +52,7 @@ FORMATS = {
     "ldac": Format(sparse_text.read_ldac, "rows", _CORPUS),
     "svmlight": Format(sparse_text.read_svmlight, "rows", (*_CORPUS, "first_feature")),
     "mtx": Format(sparse_text.read_matrix_market, None, _CORPUS),
-    "texts": Format(read_plain_texts, "rows", (*_CORPUS, "text", "min_df", "stop_words")),
+    "texts": Format(read_plain_texts, "rows", ("encoding", "text", *WORD_OPTIONS)),
 }
 # A workbook holds any of the delimited formats, and a store is not parsed.
 NAMES = (*FORMATS, "xlsx", "zarr")

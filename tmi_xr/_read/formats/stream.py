@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
@@ -67,7 +68,12 @@ class Options:
     first_feature: int | None = None
     text: str | None = None
     min_df: int | float | None = None
+    max_df: int | float | None = None
+    max_words: int | None = None
     stop_words: str | os.PathLike[str] | Collection[str] | None = None
+    ngrams: int | tuple[int, int] | None = None
+    lowercase: bool | None = None
+    like: xr.Dataset | xr.DataArray | None = None
 
 
 class NoSuchLevelError(InputError):
