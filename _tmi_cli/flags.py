@@ -41,6 +41,13 @@ def count_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else float(text)
 
 
+def numbered_name(text: str) -> tuple[int, str]:
+    number, equals, name = text.partition("=")
+    if not equals or not number.isdecimal():
+        raise ArgumentTypeError(f"expected a number and a name, as in 3=sport, not {text!r}")
+    return int(number), name
+
+
 def sizes(text: str) -> list[int]:
     found: list[int] = []
     for part in text.split(","):

@@ -240,11 +240,13 @@ def _analysing(command: _Command) -> None:
     _running(add)
 
     example = "model.zarr -n 20 --data corpus.zarr -o topics.zarr"
-    add = command("topics MODEL -n N", "list a model's topics, or community types", example)
-    add("-n --n-topics N", "how many topics", required=True)
+    add = command("topics MODEL", "list a model's topics, or community types", example)
+    add("-n --n-topics N", "how many topics (default: as many as stand apart)")
     add("model MODEL", "a store that `tmi fit` wrote")
     add("--n-states N", "how many to list for each (default: 10)")
     add("--data TABLE", "a store, or a file that needs no flags, for shares and coherence")
+    add("--like STORE", "earlier topics, which keep their numbers and names")
+    add("--names NUMBER=NAME ...", "names for some topics", flags.numbered_name)
     add("--rng SEED", "seeds the draw from a large model (default: 0)")
     _output(add)
     _running(add)

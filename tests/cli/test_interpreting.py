@@ -29,6 +29,13 @@ def test_topics_prints_and_saves_what_the_method_gives(tmi, model):
     assert "overlap" in err[-1]
 
 
+def test_topics_are_named_and_kept(tmi, model):
+    assert not tmi("topics model.zarr --names 1=moon -o topics.zarr")[0]
+    status, out, _ = tmi("topics model.zarr --like topics.zarr --names 0=sun")
+    assert status == 0
+    assert [line.split()[2] for line in out.splitlines()[:3]] == ["name", "sun", "moon"]
+
+
 def test_nearest_takes_labels_texts_and_tables(tmi, model):
     for flags, query in [
         ("--label 7 3", [7, 3]),

@@ -106,6 +106,71 @@ def test_gauge_and_blocks_do_not_matter(model):
     xr.testing.assert_allclose(*shares, atol=1e-8)
 
 
+@pytest.mark.parametrize("n_topics", [2, 3, 5, 8])
+def test_the_number_of_planted_topics_is_chosen(n_topics):
+    model = planted(n_topics=n_topics)[0].tmi.fit(n_topics + 1, baseline=True, tol=1e-3)
+    assert sorted(owners(model.tmi.topics())) == list(range(n_topics))
+
+
+def test_examples_are_the_purest_samples_and_bring_their_coords(model):
+    titled = model.assign_coords(title=("sample", [f"On {i}" for i in range(300)]))
+    found = titled.tmi.topics(4, n_states=5)
+    rows = TABLE.indexes["sample"].get_indexer(found["example"].values.ravel()).reshape(4, 5)
+    assert SHARES[rows, np.array(owners(found))[:, None]].min() > 0.7
+    assert found["example_title"][2, 3] == f"On {rows[2, 3]}"
+    placed = found.tmi.transform(TABLE.isel(sample=rows[:2, 0]))  # fewer samples than ranks
+    assert placed["example"][:2, 0].values.tolist() == found["example"][:2, 0].values.tolist()
+    assert "example_title" not in placed.coords
+
+
+def test_copies_of_one_sample_do_not_fill_the_examples(model):
+    best = model.sel(sample=model.tmi.topics(4)["example"][0, 0].item())["intensive"].values
+    intensive = np.vstack([model["intensive"].values, np.tile(best, (5, 1))])
+    copied = model.drop_dims("sample").assign(intensive=(("sample", "component"), intensive))
+    examples = copied.tmi.topics(4)["example"].values.ravel()
+    assert len(np.unique(intensive[examples], axis=0)) == 40
+
+
+def test_with_the_fitted_table_a_listed_word_is_in_the_topics_samples():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.03, (120, 150)) + np.eye(120, 150, dtype=int)
+    table = tmi_xr.from_table(counts)
+    model = table.tmi.fit(2, baseline=True, dispersion=0, ridge=3, tol=1e-3)
+
+    def absent(found):
+        main = found["share"].values.argmax(axis=1)
+        listed = enumerate(found["state"].values)
+        return sum(
+            (counts[main == topic][:, words].sum(axis=0) == 0).sum() for topic, words in listed
+        )
+
+    assert absent(model.tmi.topics(8, n_states=15)) > 0  # the model alone cannot tell
+    assert absent(model.tmi.topics(8, n_states=15, data=table)) == 0
+
+
+def test_topics_keep_their_numbers_and_names_through_update(tmp_path):
+    table, shares = planted(500, n_topics=5)
+    true, first = shares.argmax(axis=1), np.arange(500) < 300
+    old = table.isel(sample=first & (shares[:, 4] < 0.02))
+    model = old.tmi.fit(5, baseline=True, tol=1e-3)
+    model.tmi.topics(4, names=list("abcd")).tmi.save(tmp_path / "topics.zarr")
+    before = tmi_xr.read(tmp_path / "topics.zarr")
+    # The rarest topic grows to be the commonest, and then a fifth turns up.
+    more = table.isel(sample=~first & (true == owners(before)[3]))
+    more = more.isel(sample=np.tile(np.arange(more.sizes["sample"]), 4)).drop_vars("sample")
+    larger = model.tmi.update(more.assign_coords(sample=more["sample"].astype(str)), tol=1e-3)
+    assert owners(larger.tmi.topics(4)) != owners(before)
+    after = larger.tmi.topics(like=before, names={1: "B"})
+    assert owners(after) == owners(before)
+    assert after["name"].values.tolist() == ["a", "B", "c", "d"]
+    larger = larger.tmi.update(table.isel(sample=true == 4), tol=1e-3)
+    last = larger.tmi.topics(5, like=after)
+    assert owners(last) == [*owners(before), 4]
+    assert last.tmi.transform(old)["name"].values.tolist() == ["a", "B", "c", "d", ""]
+    titles = [panel.opts.get().kwargs["title"] for panel in last.tmi.plot.topics(topics=[1, 4])]
+    assert [title.split(":")[0] for title in titles] == ["B", "Topic 4"]
+
+
 def test_types_along_one_line_are_told_apart():
     line = np.repeat([-3.0, 0.0, 3.0], 20)[:, None] + np.linspace(0, 0.1, 60)[:, None]
     found = tmi_xr.make_model(line, [[-1.0, 0.0, 1.0]]).tmi.topics(3)
@@ -140,6 +205,7 @@ def test_coords_come_along_and_are_stored(model, tmp_path):
 
 def test_coords_with_the_results_own_names_get_a_prefix(model):
     own = {"share": ("state", np.arange(50)), "prevalence": ("state", np.arange(50))}
+    assert "name" not in model.assign_coords(name=TABLE["topic"]).tmi.topics(2).coords
     found = model.assign_coords(own).tmi.topics(2).isel(sample=0).tmi.transform(TABLE)
     assert found["state_share"].dims == found["state_prevalence"].dims == found["state"].dims
     assert found["share"].shape == (300, 2)
@@ -153,6 +219,11 @@ def test_bad_input_is_named(model):
         (lambda: model.isel(sample=[0, 1]).tmi.topics(3), "only 2 different"),
         (lambda: tmi_xr.make_model(np.ones((9, 1)), [[0, 1]]).tmi.topics(2), "only 1 different"),
         (lambda: model.tmi.topics(3, data=TABLE.drop_vars("state")), "share no state"),
+        (lambda: model.tmi.topics(3, names=["a"]), "1 names for 3"),
+        (lambda: model.tmi.topics(3, names={3: "a"}), "no topic 3"),
+        (lambda: model.tmi.topics(2, like=model.tmi.topics(3)), "drop_sel"),
+        (lambda: model.tmi.topics(like=model), "Find them again"),
+        (lambda: model.drop_vars("state").tmi.topics(like=model.tmi.topics(3)), "lack most"),
         (lambda: model.tmi.plot.topics(), "result of topics"),
         (lambda: model.tmi.topics(3).tmi.plot.topics(topics=[3]), "topics must be"),
     ]:

@@ -1,6 +1,6 @@
 """Reading a model: its components, its topics and its samples' neighbours."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -38,10 +38,12 @@ class InterpretingMethods(Methods):
 
     def topics(
         self,
-        n_topics: int,
+        n_topics: int | None = None,
         *,
         n_states: int = 10,
         data: TableOrTexts | None = None,
+        like: xr.Dataset | None = None,
+        names: Sequence[str] | Mapping[int, str] | None = None,
         rng: int | np.random.Generator | None = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
@@ -54,12 +56,18 @@ class InterpretingMethods(Methods):
         Parameters
         ----------
         n_topics
-            How many to find, from 2 to 1,000.
+            How many to find, from 2 to 1,000. By default as many as stand apart, up to 30.
         n_states
-            How many states to list for each.
+            How many states, and how many typical samples, to list for each.
         data
             A table or texts, whose `share` and `coherence` the result then has. The topics are
-            those of the model's samples in any case.
+            those of the model's samples in any case. If it is the table that was fitted, a topic
+            lists only states that its samples have.
+        like
+            Topics of this model, or of the one that it was updated from. They keep their numbers
+            and names, and a larger `n_topics` adds others to them.
+        names
+            A name for each topic, or a dict of some by number. They become the coord `name`.
         rng
             Seeds the draw of samples from a large model.
         progress
@@ -69,9 +77,10 @@ class InterpretingMethods(Methods):
         -------
         xarray.Dataset
             With the commonest topic first. Over `topic` and `rank`: the label in `state`, its
-            `mean` q in the topic's samples, and the `score` that ranks it. `share(sample, topic)`
-            sums to 1 in each sample, and `prevalence(topic)` is its mean. `coherence(topic)` is
-            the NPMI of the listed states, from −1 to 1. The model's coords come along.
+            `mean` q in the topic's samples, the `score` that ranks it, and in `example` the labels
+            of the most typical samples. `share(sample, topic)` sums to 1 in each sample, and
+            `prevalence(topic)` is its mean. `coherence(topic)` is the NPMI of the listed states,
+            from −1 to 1. The model's coords come along, and the examples' as in `example_title`.
 
         Examples
         --------
@@ -83,7 +92,7 @@ class InterpretingMethods(Methods):
         """
         from tmi_xr._interpret.topics import topics
 
-        return topics(self._obj, n_topics, n_states, data, rng, progress)
+        return topics(self._obj, n_topics, n_states, data, rng, progress, like, names)
 
     def nearest(
         self,

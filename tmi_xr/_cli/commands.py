@@ -155,9 +155,11 @@ def topics(args: Namespace) -> None:
     model = read_model(args.model, args)
     with step(args, f"Finding topics in {size(model)}"):
         data = None if args.data is None else paths.read_plain(args.data, args)
-        found = call(model.tmi.topics, args, data=data)
+        like = None if args.like is None else paths.read_store(args.like, args)
+        names = args.names and dict(args.names)
+        found = call(model.tmi.topics, args, data=data, like=like, names=names)
     save(found, args)
-    table = pd.DataFrame({n: found[n].values for n in ("topic", "coherence") if n in found})
+    table = pd.DataFrame({n: found[n].values for n in ("topic", "coherence", "name") if n in found})
     table.insert(1, "prevalence", [f"{share:.1%}" for share in found["prevalence"].values])
     show_table(table.assign(states=[", ".join(map(str, row)) for row in found["state"].values]))
 

@@ -1,10 +1,14 @@
 """Clusters of directions, each sample's shares of them, and the coherence of their states."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.optimize import nnls
+from scipy.optimize import linear_sum_assignment, nnls
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.reading import Reading
@@ -12,36 +16,80 @@ from tmi_xr._errors import InputError
 
 _LOCALITY = 0.2  # what a centre at a right angle costs, against a miss of its own length
 _LEAST_GAIN = 1e-4  # of the sum of squares, for which centres are moved: above Lloyd's tolerance
+_MOST_CHOSEN = 30  # topics, if no number is given: about as many as a reader takes in
+_FEWEST_MEMBERS = 4  # of a topic on average, if no number is given
+_MOST_PAIRED = 2000  # samples, which give a mean silhouette to about 0.005
+_AS_WIDE = 0.02  # silhouettes this close tie. They are level for long where topics blend
 
 
-def clustered(vectors: Array, n_topics: int) -> Array:
+def clustered(vectors: Array, n_topics: int | None) -> Array:
     """Return each vector's topic, by k-means on directions, weighted by length.
 
     Random starts end in local minima that one row more or less can change. So clusters are split
     until there are enough, and then some are split and others merged for as long as that helps.
     """
-    if (distinct := len(np.unique(vectors.round(6), axis=0))) < n_topics:
+    if (distinct := len(np.unique(vectors.round(6), axis=0))) < (n_topics or 2):
         raise InputError(
-            f"The model has only {distinct:,} different sample(s), which cannot make {n_topics:,} "
-            "topics. Lower n_topics."
+            f"The model has only {distinct:,} different sample(s), which cannot make "
+            f"{n_topics or 2:,} topics. Lower n_topics, or fit more samples."
         )
     weights = np.linalg.norm(vectors, axis=1)
     points = vectors / weights[:, None]
 
-    def lloyd(centres: Array) -> KMeans:
-        return KMeans(len(centres), init=centres, tol=1e-6).fit(points, sample_weight=weights)
+    def split(found: KMeans, count: int) -> KMeans:
+        return _lloyd(_split(found, points, weights, count), points, weights)
 
-    found = lloyd(points[:1])
-    while lacking := n_topics - found.n_clusters:
-        found = lloyd(_split(found, points, weights, min(lacking, max(1, found.n_clusters // 2))))
-    moved = min(max(2, n_topics // 3), distinct - n_topics)
-    while moved:
-        trial = lloyd(_merged(lloyd(_split(found, points, weights, moved)), weights, n_topics))
-        if trial.inertia_ < (1 - _LEAST_GAIN) * found.inertia_:
-            found = trial
-        else:
-            moved //= 2
+    with threadpool_limits(1, "openmp"):  # each step is too short to share out
+        n_topics = n_topics or _number_of_topics(points[:_MOST_PAIRED], weights[:_MOST_PAIRED])
+        found = _lloyd(points[:1], points, weights)
+        while lacking := n_topics - found.n_clusters:
+            found = split(found, min(lacking, max(1, found.n_clusters // 2)))
+        moved = min(max(2, n_topics // 3), distinct - n_topics)
+        while moved:
+            trial = _lloyd(_merged(split(found, moved), weights, n_topics), points, weights)
+            if trial.inertia_ < (1 - _LEAST_GAIN) * found.inertia_:
+                found = trial
+            else:
+                moved //= 2
     return found.labels_
+
+
+def _lloyd(centres: Array, points: Array, weights: Array) -> KMeans:
+    return KMeans(len(centres), init=centres, tol=1e-6).fit(points, sample_weight=weights)
+
+
+def _number_of_topics(points: Array, weights: Array) -> int:
+    """Return the most clusters whose mean silhouette (Rousseeuw 1987) is about the best."""
+    distinct = len(np.unique(points.round(6), axis=0))
+    # The points have K + 1 coordinates. Past a topic at each end of each axis, more only subdivide.
+    most = min(_MOST_CHOSEN, 2 * points.shape[1] - 1, distinct // _FEWEST_MEMBERS)
+    found, between, widths = _lloyd(points[:1], points, weights), cdist(points, points), {}
+    for count in range(2, most + 1):
+        found = _lloyd(_split(found, points, weights, 1), points, weights)
+        widths[count] = silhouette_score(between, found.labels_, metric="precomputed")
+    return max((n for n in widths if widths[n] >= max(widths.values()) - _AS_WIDE), default=2)
+
+
+def assigned(vectors: Array, centres: Array) -> Array:
+    """Return the centre that points most like each vector. Every centre gets one at least."""
+    cosines = normalize(vectors) @ normalize(centres).T
+    labels, (rows, own) = cosines.argmax(axis=1), linear_sum_assignment(cosines, maximize=True)
+    labels[rows] = own
+    return labels
+
+
+def extended(vectors: Array, labels: Array, n_topics: int) -> Array:
+    """Return labels of `n_topics` clusters. The given ones keep their numbers and their centres."""
+    centres = means_of(vectors, labels)
+    if n_topics > len(centres):
+        fresh = means_of(vectors, clustered(vectors, n_topics))
+        _, alike = linear_sum_assignment(normalize(centres) @ normalize(fresh).T, maximize=True)
+        centres = np.vstack([centres, np.delete(fresh, alike, axis=0)])
+    return assigned(vectors, centres)
+
+
+def means_of(rows: Array, labels: Array) -> Array:
+    return np.array([rows[labels == each].mean(axis=0) for each in range(labels.max() + 1)])
 
 
 def _split(found: KMeans, points: Array, weights: Array, count: int) -> Array:
@@ -82,6 +130,28 @@ def shares(vectors: Array, centres: Array) -> Array:
         basis[-1] = row
         row[:] = nnls(basis, target, maxiter=100 * len(centres))[0]
     return mix / mix.sum(axis=1, keepdims=True)
+
+
+def typical(vectors: Array, centres: Array, main: Array, labels: Array, n: int) -> Array:
+    """Return the `n` rows that point most like each centre, or the last again if there are fewer.
+
+    A topic's own rows, by `main`, come first. Of rows that are the same, all but one come last.
+    """
+    order = np.argsort(labels.astype(str), kind="stable")  # so that the rows' order breaks no tie
+    units, main = normalize(vectors[order]), main[order]
+    repeated = pd.DataFrame(units.round(6)).duplicated().to_numpy()
+    found = []
+    for topic, centre in enumerate(normalize(centres)):
+        # Cosines span less than 4, so each term outranks those after it.
+        rank = 8 * (main != topic) + 4 * repeated - (units @ centre).round(9)
+        found.append(order[pd.Series(rank).nsmallest(n).index])
+    return np.pad(found, [(0, 0), (0, max(0, n - len(order)))], "edge")
+
+
+def occurrence(rows: Rows, reading: Reading, topic: Array, n_topics: int) -> Array:
+    """Count the rows of each topic that have each state."""
+    members = sparse.csr_array(topic == np.arange(n_topics)[:, None], dtype=np.int64)
+    return (members @ sparse.csr_array(rows > 0)).toarray()
 
 
 def cooccurrence(rows: Rows, reading: Reading, columns: Array) -> Array:

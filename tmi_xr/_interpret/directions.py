@@ -3,12 +3,12 @@
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._model import Manifold
 from tmi_xr._schema.model import Model
 
 _MOST_CELLS = 2**27  # over which q is averaged: about a second's work
 _FEWEST_AVERAGED = 300  # samples, which give a mean to about 6% of their spread
+_DEEPEST = 1000  # past which states of a few in a million would outweigh the common ones
 
 
 def shuffled(model: Model, intensive: Array, seed: int = 0) -> Array:
@@ -25,17 +25,25 @@ def shuffled(model: Model, intensive: Array, seed: int = 0) -> Array:
     return rows[np.argsort(1e4 * distinct % 1)]
 
 
-def mean_profiles(manifold: Manifold, groups: list[Array]) -> Array:
-    """Return the mean q of each group of λ, which are in random order."""
-    most = max(_FEWEST_AVERAGED, _MOST_CELLS // (len(groups) * len(manifold.offset)))
-    held = shared(manifold)
-    sums = np.array(compute(task(Manifold.summed, held, each[:most]) for each in groups))
-    return sums / sums.sum(axis=1, keepdims=True)
+def usual_depth(model: Model) -> float:
+    """Return the depth at which ln(1 + count) is taken, to say which states a sample has."""
+    if model.depths is None or not model.holds_counts:
+        return _DEEPEST
+    return min(float(np.median(model.depths)), _DEEPEST)
 
 
-def whitening(model: Model, drawn: Array) -> tuple[Array, Array]:
+def averaged(points: Array, manifold: Manifold, n_groups: int = 1) -> Array:
+    """Return as many of some λ, which are in random order, as a mean over q is taken on."""
+    return points[: max(_FEWEST_AVERAGED, _MOST_CELLS // (n_groups * len(manifold.offset)))]
+
+
+def mean_profile(model: Model, drawn: Array) -> Array:
+    total = model.manifold.summed(averaged(drawn[: 4 * _FEWEST_AVERAGED], model.manifold))
+    return total / total.sum()
+
+
+def whitening(model: Model, profile: Array) -> tuple[Array, Array]:
     """Return the matrices that whiten λ and ⟨Y⟩ by the Fisher metric at the mean profile."""
-    [profile] = mean_profiles(model.manifold, [drawn[: 4 * _FEWEST_AVERAGED]])
     spread = model.family.centred(model.extensive.values, profile) * np.sqrt(profile)
     axes, scales, _ = np.linalg.svd(spread, full_matrices=False)
     kept = scales > 1e-10 * scales[0]  # the others are rounding

@@ -14,7 +14,7 @@ from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
-from tmi_xr._interpret.directions import shuffled, standardising, vectors, whitening
+from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, vectors, whitening
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
 from tmi_xr._model import GIBBS
 from tmi_xr._samples.matching import check_same_manifold
@@ -86,7 +86,8 @@ def _cosine_factors(
     """Return rows whose products are the cosines of the whitened ⟨Y⟩, of shares in any family."""
     model = replace(model, family=GIBBS)
     means = [np.hsplit(model_features(model, each, progress), 2)[1] for each in (asked, points)]
-    affine = standardising(means[1], whitening(model, points[shuffled(model, points)])[1])
+    profile = mean_profile(model, points[shuffled(model, points)])
+    affine = standardising(means[1], whitening(model, profile)[1])
     found = (vectors(each, affine) for each in means)
     return [each / np.linalg.norm(each, axis=1, keepdims=True) for each in found]
 

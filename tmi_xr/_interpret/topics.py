@@ -1,5 +1,6 @@
 """Topics: the directions in λ that many samples share, and the states that mark them."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,18 @@ from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.transform import transform
 from tmi_xr._interpret import clusters
-from tmi_xr._interpret.directions import mean_profiles, shuffled, standardising, vectors, whitening
+from tmi_xr._interpret.directions import (
+    averaged,
+    mean_profile,
+    shuffled,
+    standardising,
+    usual_depth,
+    vectors,
+    whitening,
+)
+from tmi_xr._interpret.identity import Names, earlier_centres, named, numbered
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._model import GIBBS
+from tmi_xr._model import GIBBS, Manifold
 from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of, whole_number
@@ -25,42 +35,73 @@ from tmi_xr._schema.names import coords_over
 _MOST_TOPICS = 1_000  # since a sample's shares cost their square
 _MOST_CLUSTERED, _SAMPLES_A_TOPIC = 20_000, 50  # k-means sees the larger number, in seconds
 _SHARES_A_TASK = 2**14  # about a second's work
-_DIMS, _ADDED_LATER = ("topic", "rank"), ("share", "prevalence", "coherence")
+_MOVED = 0.5  # mean squared distance over variance: about 0 for the same samples, and 2 for others
+_DIMS = ("topic", "rank")
+_OWN = (*_DIMS, "state", "score", "mean", "example", "share", "prevalence", "coherence", "name")
 
 
 def topics(
     obj: xr.Dataset | xr.DataArray,
-    n_topics: int,
+    n_topics: int | None = None,
     n_states: int = 10,
     data: TableOrTexts | None = None,
     rng: int | np.random.Generator | None = 0,
     progress: bool | None = False,
+    like: xr.Dataset | None = None,
+    names: Names | None = None,
 ) -> xr.Dataset:
-    n_topics, n_states = whole_number("n_topics", n_topics, 2), whole_number("n_states", n_states)
-    if n_topics > _MOST_TOPICS:
+    if n_topics is not None and whole_number("n_topics", n_topics, 2) > _MOST_TOPICS:
         raise InputError(f"n_topics can be {_MOST_TOPICS:,} at most, not {n_topics:,}.")
     # A topic is a matter of shares, whatever the family says of totals.
     model = replace(as_model(obj), family=GIBBS)
     table = None if data is None else new_table(model, data)
     points = model.listed_points()
-    most = max(_MOST_CLUSTERED, _SAMPLES_A_TOPIC * n_topics)
-    drawn = points.values[shuffled(model, points.values, seed_of(rng))[:most]]
-    # Clusters are found in ⟨Y⟩, where a blend of two topics lies between them. In λ, the states
-    # that a sample lacks count for too much. But λ is at hand for every sample, so it gives shares.
-    of_intensive, of_means = whitening(model, drawn)
-    means = np.hsplit(model_features(model, drawn, progress), 2)[1]
-    topic = clusters.clustered(vectors(means, standardising(means, of_means)), n_topics)
-    members = [drawn[topic == each] for each in range(n_topics)]
+    n_states = min(whole_number("n_states", n_states), len(model.states))
+    most = max(_MOST_CLUSTERED, _SAMPLES_A_TOPIC * (n_topics or 0))
+    drawn = points.values[rows := shuffled(model, points.values, seed_of(rng))[:most]]
+    cluster, affine = _clustered(model, drawn, n_topics, like, progress)
+    found = _placing(model, clusters.means_of(drawn, cluster), affine)
+    found = _with_shares(found, points, n_states, progress)
 
-    centres = np.array([each.mean(axis=0) for each in members])
-    placing = _placing(model, centres, standardising(drawn, of_intensive))
-    found = _with_shares(_listed(model, members, n_states).merge(placing), points, progress)
-    found = found.sortby(-found["prevalence"]).assign_coords(topic=np.arange(n_topics))
-    if table is None:
-        return found
-    found = _with_shares(found, transform(obj, table, None)["intensive"], progress)
-    coherence = _coherence(check_table(table), found["state"].values)
-    return found.assign(coherence=("topic", coherence, {"long_name": "NPMI of the listed states"}))
+    # A topic that leads in no sample is described by its cluster.
+    main, numbers = found["share"].values.argmax(axis=1)[rows], range(found.sizes["topic"])
+    members = [drawn[(main if topic in main else cluster) == topic] for topic in numbers]
+    sizes, absent = found["prevalence"].values, None
+    if table is not None:
+        placed, samples = transform(obj, table, None)["intensive"], check_table(table)
+        found = _with_shares(found, placed, n_states, progress)
+        if _are_among(points, placed, affine):
+            absent = _absent(samples.filled(quiet=True), model, found["share"])
+    found = _with_states(found, model, members, n_states, absent)
+    if table is not None:
+        coherence = _coherence(samples, found["state"].values)
+        found["coherence"] = ("topic", coherence, {"long_name": "NPMI of the listed states"})
+    return named(numbered(found, sizes, like), names)
+
+
+def _clustered(
+    model: Model, drawn: Array, n_topics: int | None, like: xr.Dataset | None, progress: bool | None
+) -> tuple[Array, Array]:
+    """Return the topic of each of some λ, and the affine map after which λ gives shares.
+
+    Clusters are found in ⟨Y⟩, where a blend of two topics lies between them. In λ, the states that
+    a sample lacks count for too much. But λ is at hand for every sample, so it gives the shares.
+    """
+    profile = mean_profile(model, drawn)
+    of_intensive, of_means = whitening(model, profile)
+    means = np.hsplit(model_features(model, drawn, progress), 2)[1]
+    means = vectors(means, standardising(means, of_means))
+    affine = standardising(drawn, of_intensive)
+    if like is None:
+        return clusters.clustered(means, n_topics), affine
+    earlier = vectors(earlier_centres(as_model(_centres(like)), model, profile), affine)
+    if not len(earlier) <= (n_topics := n_topics or len(earlier)) <= len(drawn):
+        raise InputError(
+            f"n_topics must lie between the {len(earlier):,} of like= and the model's "
+            f"{len(drawn):,} different samples. To drop some, pass like=topics.drop_sel(...)."
+        )
+    nearest = clusters.assigned(vectors(drawn, affine), earlier)
+    return clusters.extended(means, nearest, n_topics), affine
 
 
 def transform_topics(
@@ -70,35 +111,69 @@ def transform_topics(
     missing: xr.DataArray | str | None,
 ) -> xr.Dataset:
     """Return the topics with the shares of other samples."""
-    if "tmi_extensive" not in found or "topic" not in found.dims:
+    model = _centres(found)
+    placed = transform(model, new_table(as_model(model), data), weights, missing)
+    scalars = [name for name, coord in found.coords.items() if not coord.ndim]
+    found = found.drop_vars(["coherence", *scalars], errors="ignore")
+    return _with_shares(found, placed["intensive"], found.sizes.get("rank", 1), False)
+
+
+def _centres(found: xr.Dataset) -> xr.Dataset:
+    """Return the model that `_placing` put among the topics, with a sample for each."""
+    if "tmi_extensive" not in getattr(found, "data_vars", ()) or "topic" not in found.dims:
         raise InputError(
             "These topics lack the model that places new samples: they are a part of a result, or "
             "from release 0.1. Find them again with model.tmi.topics(n_topics)."
         )
-    found = found.drop_vars([name for name, coord in found.coords.items() if not coord.ndim])
     own = found[[name for name in found if str(name).startswith("tmi_")]]
+    own = own.drop_vars([n for n, c in own.coords.items() if n == "name" or not c.ndim])
     names = {name: str(name).removeprefix("tmi_") for name in {*own.variables, *own.dims}}
-    model = own.rename(names | {"topic": "sample"})
-    placed = transform(model, new_table(as_model(model), data), weights, missing)
-    return _with_shares(found.drop_vars("coherence", errors="ignore"), placed["intensive"], False)
+    return own.rename(names | {"topic": "sample"})
 
 
-def _listed(model: Model, members: list[Array], n_states: int) -> xr.Dataset:
-    """Return the states that mark each topic, from its members' λ."""
-    profiles = mean_profiles(model.manifold, members)
-    overall = np.average(profiles, axis=0, weights=list(map(len, members)))
-    score = np.sqrt(profiles) * np.log(profiles / overall)
+def _are_among(points: xr.DataArray, placed: xr.DataArray, affine: Array) -> bool:
+    """Whether the model's samples were placed again. Labels may be mere positions, so λ decides."""
+    rows = placed.indexes["sample"].get_indexer(points.get_index(points.dims[0]))
+    own, again = (vectors(each, affine) for each in (points.values, placed.values[rows]))
+    return bool(rows.min() >= 0 and np.mean((own - again) ** 2) < _MOVED * own.var(axis=0).mean())
+
+
+def _absent(own: Samples, model: Model, share: xr.DataArray) -> Array:
+    """Return whether each of the model's states is in none of the samples of each topic."""
+    topic, n_topics = share.sel(sample=own.labels).values.argmax(axis=1), share.sizes["topic"]
+    parts = [own.tasks([b], clusters.occurrence, topic[b.rows], n_topics)[0] for b in own.blocks()]
+    columns = own.states.get_indexer(model.states)
+    return (compute([tree(added, parts)])[0][:, columns] == 0) | (columns < 0)
+
+
+def _with_states(
+    found: xr.Dataset, model: Model, members: list[Array], n_states: int, absent: Array | None
+) -> xr.Dataset:
+    """Add the states that mark each topic, from its members' λ.
+
+    The log of the counts keeps a state that is rife in a few samples from outranking one in many.
+    """
+    held, depth = shared(model.manifold), usual_depth(model)
+    some = (averaged(each, model.manifold, len(members)) for each in members)
+    profiles, logs = np.stack(compute(task(_profiles, held, each, depth) for each in some), axis=1)
+    score = np.sqrt(logs) * np.log(logs / np.average(logs, 0, list(map(len, members))))
+    if absent is not None:
+        score[absent] = -np.inf
     top = np.argsort(-score, kind="stable")[:, :n_states]
     score, mean = (np.take_along_axis(each, top, 1) for each in (score, profiles))
-    variables = {
-        "state": (_DIMS, model.extensive["state"].values[top]),
-        "score": (_DIMS, score, {"long_name": "√mean × ln(mean/overall mean)"}),
-        "mean": (_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
-    }
-    listed = xr.Dataset(variables, {"topic": np.arange(len(top)), "rank": ranks(top.shape[1])})
-    return with_coords(
-        listed, coords_at(model.extensive, "state", _DIMS, top), "state", *_ADDED_LATER
+    found = found.assign(
+        state=(_DIMS, model.extensive["state"].values[top]),
+        score=(_DIMS, score, {"long_name": "how strongly the state marks the topic"}),
+        mean=(_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
     )
+    return with_coords(found, coords_at(model.extensive, "state", _DIMS, top), "state", *_OWN)
+
+
+def _profiles(manifold: Manifold, points: Array, depth: float) -> Array:
+    """Return the means of q and of ln(1 + depth·q)."""
+    tiles = (tile.factor[:, None] * tile.cells for tile in manifold.tiles(points))
+    sums = sum(np.array([q.sum(axis=0), np.log1p(depth * q).sum(axis=0)]) for q in tiles)
+    return np.asarray(sums) / len(points)
 
 
 def _placing(model: Model, centres: Array, affine: Array) -> xr.Dataset:
@@ -109,21 +184,31 @@ def _placing(model: Model, centres: Array, affine: Array) -> xr.Dataset:
     return own.rename({name: f"tmi_{name}" for name in {*own.variables, *own.dims} - {"topic"}})
 
 
-def _with_shares(found: xr.Dataset, points: xr.DataArray, progress: bool | None) -> xr.Dataset:
-    """Return the topics with the shares and coords of these λ, in place of any others."""
+def _with_shares(
+    found: xr.Dataset, points: xr.DataArray, n_examples: int, progress: bool | None
+) -> xr.Dataset:
+    """Return the topics with the shares, examples and coords of these λ, in place of any others."""
     affine, dim = found["tmi_affine"].values, str(points.dims[0])
-    centres = shared(vectors(found["tmi_intensive"].values, affine))
-    blocks = np.array_split(vectors(points.values, affine), 1 + len(points) // _SHARES_A_TASK)
-    parts = [task(clusters.shares, block, centres) for block in blocks]
+    centres, own = vectors(found["tmi_intensive"].values, affine), vectors(points.values, affine)
+    blocks, held = np.array_split(own, 1 + len(own) // _SHARES_A_TASK), shared(centres)
+    parts = [task(clusters.shares, block, held) for block in blocks]
     share = np.concatenate(compute_stepwise(parts, progress, "topics"))
     if "share" in found:
         found = found.drop_dims(set(found["share"].dims) - {"topic"})
+        found = found.drop_vars([n for n, v in found.variables.items() if "tmi_example" in v.attrs])
     metadata = coords_over(points, dim)
-    found = found.assign_coords({dim: metadata.pop(dim)}).assign(
+    places = clusters.typical(own, centres, share.argmax(axis=1), points[dim].values, n_examples)
+    rank = found.indexes.get("rank", ranks(n_examples))
+    found = found.assign_coords({dim: metadata.pop(dim), "rank": rank}).assign(
         share=((dim, "topic"), share, {"long_name": "share of the topic"}),
         prevalence=("topic", share.mean(axis=0), {"long_name": "mean share"}),
+        example=(_DIMS, points[dim].values[places], {"long_name": "most typical samples"}),
     )
-    return with_coords(found, metadata, dim, *_ADDED_LATER)
+    theirs: dict[Hashable, xr.Variable] = {
+        f"example_{name}": xr.Variable(_DIMS, coord.values, {"tmi_example": 1})
+        for name, coord in coords_at(points, dim, _DIMS, places).items()
+    }
+    return with_coords(with_coords(found, metadata, dim, *_OWN), theirs, "example")
 
 
 def _coherence(data: Samples, labels: Array) -> Array:

@@ -13,6 +13,12 @@ from tmi_xr._schema.arguments import whole_number
 _MOST_PANELS = 24  # by default: six rows of four
 
 
+def topic_title(one: xr.Dataset) -> str:
+    """Return the user's name for one topic, or else its number."""
+    named = "name" in one.coords and not one["name"].ndim and one["name"].item()
+    return str(named) if named else f"Topic {one['topic'].item()}"
+
+
 def topic_bars(
     obj: xr.Dataset | xr.DataArray, n: int, topics: Labels, label: str | None
 ) -> hv.Layout:
@@ -28,8 +34,8 @@ def topic_bars(
     for topic in wanted:
         one = found.sel(topic=topic).isel(rank=slice(n))
         one = one.isel(rank=one["score"].values > 0)
-        title = f"Topic {topic}: {float(one['prevalence']):.1%}"
+        title = f"{topic_title(one)}: {float(one['prevalence']):.1%}"
         score = one["score"].assign_coords(state=one["state"]).swap_dims(rank="state")
         names = names_of(score, label)
-        panels.append(bars(names, score.values, "√mean × log ratio", title, style.BLUE))
+        panels.append(bars(names, score.values, "score", title, style.BLUE))
     return bar_layout(panels, 4)
