@@ -37,6 +37,10 @@ def number_or_auto(text: str) -> float | str:
     return text if text == "auto" else float(text)
 
 
+def number_or_text(text: str) -> float | str:
+    return text if text.isalpha() else float(text)
+
+
 def count_or_share(text: str) -> int | float:
     return int(text) if text.isdecimal() else float(text)
 

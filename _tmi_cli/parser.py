@@ -260,12 +260,30 @@ def _analysing(command: _Command) -> None:
     query("--text WORDS ...", "texts in quotes")
     query("--query TABLE", "a store of a table or a model, or a file without flags")
     add("-n N", "how many for each (default: 10)")
+    add("--data TABLE", "the store that was fitted, to put the query's own words first")
     add(
         "--metric cosine|skl",
         "compare directions from the mean, or distributions (default: cosine)",
     )
     _output(add)
     _running(add)
+
+    summary, example = "list the words, or taxa, that go with others", "model.zarr --state moon"
+    add = command("similar MODEL --state NAME", summary, example)
+    add("model MODEL", "a store that `tmi fit` wrote")
+    add("--state NAME ...", "states of the model", required=True)
+    add("-n N", "how many for each (default: 10)")
+    _output(add)
+    _running(add, cluster=False, bars=False)
+
+    example = "topics.zarr --by date --period Y --plot trends.pdf"
+    add = command("prevalence TOPICS --by NAME", "average topics over time or by group", example)
+    add("topics STORE", "what `tmi topics` wrote")
+    add("--by NAME", "a metadata column of categories, numbers or dates", required=True)
+    add("--period PERIOD", "Y, Q, M, W or D for dates, or a width", flags.number_or_text)
+    add("--plot FILE", "draw it, in a .pdf, .svg, .png or .html file", OutputFile)
+    _output(add)
+    _running(add, cluster=False, bars=False)
 
 
 def _presenting(command: _Command) -> None:

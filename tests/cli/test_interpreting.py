@@ -36,6 +36,18 @@ def test_topics_are_named_and_kept(tmi, model):
     assert [line.split()[2] for line in out.splitlines()[:3]] == ["name", "sun", "moon"]
 
 
+def test_similar_and_prevalence_print_what_the_methods_give(tmi, model):
+    status, out, _ = tmi("similar model.zarr --state 1_0 -n 2")
+    expected = model.tmi.similar_states("1_0", 2)["neighbor"].values[0].tolist()
+    assert (status, [line.split()[2] for line in out.splitlines()[1:]]) == (0, expected)
+    found = model.assign_coords(year=("sample", 2000 + np.arange(40))).tmi.topics(2)
+    found.tmi.save("topics.zarr")
+    status, out, _ = tmi("prevalence topics.zarr --by year --period 20 --plot p.html")
+    assert status == 0
+    assert out.splitlines()[1].split()[1] == f"{found['share'][:20, 0].mean().item():.1%}"
+    assert Path("p.html").exists()
+
+
 def test_nearest_takes_labels_texts_and_tables(tmi, model):
     for flags, query in [
         ("--label 7 3", [7, 3]),

@@ -3,8 +3,9 @@ import pytest
 import xarray as xr
 
 import tmi_xr
-from tests.interpret.corpus import planted
+from tests.interpret.corpus import planted, planted_texts
 from tmi_xr import InputError
+from tmi_xr._model import Manifold
 
 TABLE, SHARES = planted()
 
@@ -52,14 +53,12 @@ def test_tables_and_models_are_queries_whatever_their_labels(model, tmp_path):
         assert model.tmi.nearest(one, 1)["neighbor"].item() == "text9"
 
 
-def test_cosine_is_that_of_the_whitened_means_in_any_gauge():
+def test_cosine_is_that_of_the_log_counts_in_any_gauge():
     rng = np.random.default_rng(0)
     intensive, extensive = rng.normal(size=(1000, 3)), rng.normal(size=(3, 8))
     model = tmi_xr.make_model(intensive, extensive)
-    q = model.tmi.reconstruct().values
-    fisher = np.cov(extensive, aweights=q.mean(axis=0), ddof=0)
-    offsets = (q - q.mean(axis=0)) @ extensive.T
-    products = offsets @ np.linalg.solve(fisher, offsets.T)
+    logs = np.log1p(1000 * model.tmi.reconstruct().values)
+    products = (logs - logs.mean(axis=0)) @ (logs - logs.mean(axis=0)).T
     products += (np.sqrt(products.diagonal()).mean() / 2) ** 2
     cosines = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
     np.fill_diagonal(cosines, -np.inf)
@@ -97,6 +96,52 @@ def test_a_query_without_a_known_word_is_told_so(model, own_words):
     with pytest.raises(InputError, match=r"known word|no word") as error:
         model.tmi.nearest(query)
     assert "transposed" not in str(error.value)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "skl"])
+def test_a_second_search_visits_only_the_query_and_sees_a_change(metric, monkeypatch):
+    rng, visited, tile = np.random.default_rng(0), [], Manifold.tile
+    model = tmi_xr.make_model(rng.normal(size=(200, 3)), rng.normal(size=(3, 8)))
+    first = model.tmi.nearest(0, 2, metric=metric)
+    monkeypatch.setattr(Manifold, "tile", lambda m, p, *a: visited.append(len(p)) or tile(m, p, *a))
+    xr.testing.assert_identical(model.tmi.nearest(0, 2, metric=metric), first)
+    assert 0 < sum(visited) < 10
+    model["intensive"].values[77] = model["intensive"].values[0]
+    assert model.tmi.nearest(0, 1, metric=metric)["neighbor"].item() == 77
+
+
+def test_with_the_table_a_rare_word_finds_every_text_that_has_it():
+    texts, holders = planted_texts(120), [3, 20, 41, 77, 110]
+    texts[3] *= 30  # however long it is
+    texts = [text + " segfault" * (at in holders) for at, text in enumerate(texts)]
+    table = tmi_xr.from_texts(texts)
+    model = table.tmi.fit(3, baseline=True, tol=1e-3)
+    queries = {"one": "Segfault", "more": "segfault common0"}
+    found = model.tmi.nearest(text=queries, n=6, data=table.isel(sample=slice(None, None, -1)))
+    assert np.sort(found["neighbor"][:, :5]).tolist() == [holders, holders]
+    assert 1 > found["match"][0, 0] > found["match"][0, 4] > found["match"][0, 5] == 0
+    assert not set(model.tmi.nearest(text="segfault", n=5)["neighbor"].values[0]) >= set(holders)
+    assert model.tmi.nearest(20, 4, data=table)["neighbor"].isin(holders).all()
+    for other, message in (
+        (table.drop_sel(sample=7), "lacks"),
+        (table.tmi.rarefy(9), "fewer counts"),
+    ):
+        with pytest.raises(InputError, match=message):
+            model.tmi.nearest(text="segfault", data=other)
+
+
+def test_similar_states_are_those_whose_counts_go_together(model):
+    model = model.assign_coords(genus=("state", [f"G{i}" for i in range(50)]))
+    found = model.tmi.similar_states(["2_3", "0_0"], 9)
+    assert sorted(found["neighbor"].values[0]) == [f"2_{i}" for i in range(10) if i != 3]
+    assert {word[0] for word in found["neighbor"].values[1]} == {"0"}
+    assert found["neighbor_genus"][0, 0] == model["genus"].sel(state=found["neighbor"][0, 0].item())
+    observed = (
+        np.log1p(TABLE["observed"].to_pandas()).corr().loc["2_3", found["neighbor"][0].values]
+    )
+    np.testing.assert_allclose(found["similarity"][0], observed, atol=0.15)
+    with pytest.raises(InputError, match="no state 'moon'"):
+        model.tmi.similar_states("moon")
 
 
 def test_bad_input_is_named(model):

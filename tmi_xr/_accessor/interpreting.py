@@ -1,6 +1,7 @@
 """Reading a model: its components, its topics and its samples' neighbours."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ from tmi_xr._words.texts import Texts
 
 if TYPE_CHECKING:
     import holoviews as hv
+
+    from tmi_xr._interpret.index import SearchIndex
 
 
 class InterpretingMethods(Methods):
@@ -101,17 +104,21 @@ class InterpretingMethods(Methods):
         *,
         text: Texts | None = None,
         metric: Literal["cosine", "skl"] = "cosine",
+        data: xr.Dataset | xr.DataArray | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Find the `n` samples of this model that are nearest to each of some others.
 
-        The search is exact. Most of its time goes into one visit to the model's q, so ask many
-        queries in one call. Covariates are held at their mean.
+        Every sample is compared. The first call indexes them, and later calls on the same Dataset
+        are fast. Covariates are held at their mean.
 
         `query` is a table, which `transform` places; a model with the same Y; or labels of this
         model's samples, which are not their own neighbours. `text` takes texts in its place.
         `"cosine"` compares the directions in which samples differ from the average, and `"skl"`
         their distributions, by the symmetrised KL divergence. `progress` is as in `fit`.
+
+        To search for a name or a term, pass the table that was fitted as `data`. Samples that have
+        the query's own words then come first, and `match` says from 0 to 1 how many, and how rare.
 
         The result lies over the query's `sample` and `rank`, nearest first. It has the label in
         `neighbor`, its symmetrised KL in `divergence` and, for `"cosine"`, its `similarity`. The
@@ -126,7 +133,57 @@ class InterpretingMethods(Methods):
         """
         from tmi_xr._interpret.nearest import nearest
 
-        return nearest(self._obj, query, text, n, metric, progress)
+        return nearest(self._obj, query, text, n, metric, data, self._search_indexes, progress)
+
+    @cached_property
+    def _search_indexes(self) -> "list[SearchIndex]":
+        """xarray keeps an accessor for as long as its Dataset."""
+        return []
+
+    def similar_states(self, state: Hashable | Iterable[Hashable], n: int = 10) -> xr.Dataset:
+        """List the words, or taxa, that go with one or several others in this model.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over `state` and `rank`: the label in `neighbor`, and its `similarity`. That is the
+            correlation of ln(1 + count) that the model predicts between the two, over its samples.
+            Coords such as taxonomy come along, as in `neighbor_genus`.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> model = tmi_xr.make_model([[-1.0], [1.0]], [[-1.0, -1.0, 1.0]])
+        >>> model = model.assign_coords(state=["cat", "dog", "tax"])
+        >>> model.tmi.similar_states("cat", 1)["neighbor"].item()
+        'dog'
+        """
+        from tmi_xr._interpret.similar_states import similar_states
+
+        return similar_states(self._obj, state, n)
+
+    def prevalence(
+        self, by: str | xr.DataArray, *, period: str | float | None = None
+    ) -> xr.Dataset:
+        """Average the shares in the result of `topics`, for each group of samples or each period.
+
+        Parameters
+        ----------
+        by
+            A sample coord, or a DataArray, of categories, numbers or dates. Gaps are left out.
+        period
+            For dates, "Y", "Q", "M", "W", "D", "h", "min" or "s". For numbers, the width of a bin.
+            By default there are up to 30 periods, and fewer if the samples are few.
+
+        Returns
+        -------
+        xarray.Dataset
+            `prevalence` and its `standard_error` over `by` and `topic`, and `n_samples`. A period
+            is labelled by its start.
+        """
+        from tmi_xr._interpret.prevalence import prevalence
+
+        return prevalence(self._obj, by, period)
 
 
 class InterpretingPlots(Methods):
@@ -152,6 +209,26 @@ class InterpretingPlots(Methods):
         from tmi_xr._plot.topics import topic_bars
 
         return topic_bars(self._obj, n, topics, label)
+
+    def prevalence(
+        self,
+        by: str | xr.DataArray,
+        *,
+        period: str | float | None = None,
+        topics: Sequence[int] | None = None,
+    ) -> "hv.Layout":
+        """Draw each topic's mean share: over time with a 95% band, or as a bar for each group.
+
+        Parameters
+        ----------
+        by, period
+            As in `.tmi.prevalence`. Of more than 30 groups, the largest are drawn.
+        topics
+            Which to draw; by default the first 24.
+        """
+        from tmi_xr._plot.topics import prevalence_panels
+
+        return prevalence_panels(self._obj, by, period, topics)
 
     def biplot(
         self,

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 import xarray as xr
@@ -174,9 +175,33 @@ def nearest(args: Namespace) -> None:
             query = paths.read_plain(args.query, args)
         else:
             query = _as_labels(args.label, model[model["intensive"].dims[0]])
-        found = call(model.tmi.nearest, args, query=query)
-    found = save(found, args).reset_coords(drop=True)
-    show_table(found.to_dataframe(found["neighbor"].dims).reset_index())
+        data = None if args.data is None else paths.read_plain(args.data, args)
+        found = call(model.tmi.nearest, args, query=query, data=data)
+    _show_neighbors(save(found, args))
+
+
+def similar(args: Namespace) -> None:
+    model = read_model(args.model, args)
+    found = call(model.tmi.similar_states, args, state=_as_labels(args.state, model["state"]))
+    _show_neighbors(save(found, args))
+
+
+def _show_neighbors(found: xr.Dataset) -> None:
+    titled = found.reset_coords([name for name in found.coords if name == "neighbor_title"])
+    show_table(titled.reset_coords(drop=True).to_dataframe(found["neighbor"].dims).reset_index())
+
+
+def prevalence(args: Namespace) -> None:
+    found = paths.read_store(args.topics, args)
+    table = save(call(found.tmi.prevalence, args), args)
+    shares = table["prevalence"].to_pandas().map("{:.1%}".format).rename(columns=str)
+    show_table(shares.assign(samples=table["n_samples"].values).reset_index())
+    if args.plot is not None:
+        from tmi_xr._plot.saving import save_plot
+
+        draw = partial(found.tmi.plot.prevalence, args.by, period=args.period)
+        save_plot(draw, paths.place(args.plot, args), args.overwrite)
+        note(args, f"Wrote {args.plot}")
 
 
 def _as_labels(typed: list[str], coord: xr.DataArray) -> list[object]:

@@ -1,33 +1,35 @@
 """The samples of a model that are nearest to some others."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.utils import gen_batches
 
-from tmi_xr._arrays import Array, row_dots
+from tmi_xr._arrays import Array, Rows, row_dots
 from tmi_xr._blocks.scheduler import shared, task
 from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
-from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, vectors, whitening
+from tmi_xr._interpret.index import SearchIndex
+from tmi_xr._interpret.keywords import LEAST_MATCH, match_factors
 from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
-from tmi_xr._model import GIBBS
 from tmi_xr._samples.matching import check_same_manifold
-from tmi_xr._samples.new import TableOrTexts, new_table
+from tmi_xr._samples.new import new_table
 from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.arguments import one_of, whole_number
+from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over, kind_of
 from tmi_xr._words.texts import Texts
 
 _QUERIES_A_TASK = 256  # enough for a matrix product to run at full speed
 _TILE_CELLS = 2**20  # of the table of scores, which so stays near the cache
+_MATCH_WEIGHT = 2 / LEAST_MATCH  # so that having all of a query's words outweighs any cosine
 
+Factors = tuple[Rows, Rows]
 Query = xr.Dataset | xr.DataArray | Iterable[Hashable] | Hashable
 
 
@@ -37,15 +39,19 @@ def nearest(
     text: Texts | None,
     n: int,
     metric: str,
+    data: xr.Dataset | xr.DataArray | None,
+    kept: list[SearchIndex],
     progress: bool | None,
 ) -> xr.Dataset:
+    """`kept` holds the index of the last search of this object, if there was one."""
     n, metric = whole_number("n", n), one_of("metric", metric, ("cosine", "skl"))
     if (query is None) == (text is None):
         raise InputError("Pass either a query, such as a table or some sample labels, or text=.")
     points = (model := as_model(obj)).listed_points()
-    dim = str(points.dims[0])
+    dim, counts = str(points.dims[0]), None
     if text is not None or _is_table(query):
-        query = _placed(model, query if text is None else text)  # type: ignore[arg-type]
+        counts = new_table(model, query if text is None else text)  # type: ignore[arg-type]
+        query = _placed(model, counts)
     if isinstance(query, xr.Dataset):
         check_same_manifold(as_model(query), model, "model")
         asked = as_model(query).listed_points()
@@ -54,13 +60,19 @@ def nearest(
         asked = points[own := _positions(points.indexes[dim], query)]
     if not (n := min(n, len(points) - int(own[0] >= 0))):
         raise InputError("The model has only this sample, so it has no neighbour.")
+    words = None
+    if data is not None:
+        if metric != "cosine" or (counts is None and own[0] < 0):
+            raise InputError("data= serves the cosine of texts, a table or labels. Leave it out.")
+        data, labels = as_data(data), asked.get_index(asked.dims[0])
+        counts = data if counts is None else counts
+        counts = counts.isel(sample=counts.indexes["sample"].get_indexer(labels))
+        words = match_factors(model, points.indexes[dim], data, counts)
 
-    factors = _cosine_factors if metric == "cosine" else _skl_factors
-    left, right = factors(model, asked.values, points.values, progress)
-    held, slices = shared(right), gen_batches(len(own), _QUERIES_A_TASK)
-    parts = [task(_largest_products, left[rows], held, n, own[rows]) for rows in slices]
-    found = compute_stepwise(parts, progress, "nearest")
-    places, scores = (np.concatenate(each) for each in zip(*found, strict=True))
+    if not kept or not kept[0].is_of(model, points.values):
+        kept[:] = [SearchIndex(model, points.values, progress)]
+    left, right = (kept[0].cosine if metric == "cosine" else kept[0].skl)(asked.values)
+    places, scores = _searched(left, right, words, n, own, progress)
 
     dims = (str(asked.dims[0]), "rank")
     metadata = coords_over(asked, dims[0])
@@ -69,7 +81,11 @@ def nearest(
         {dims[0]: metadata.pop(dims[0]), "rank": ranks(n)},
     )
     if metric == "cosine":
-        result["similarity"] = (dims, scores, {"long_name": "cosine"})
+        cosine = np.column_stack([row_dots(left, right[column]) for column in places.T])
+        result["similarity"] = (dims, cosine, {"long_name": "cosine"})
+    if words:
+        match = np.round((scores - cosine) / _MATCH_WEIGHT, 9) + 0  # no −0
+        result["match"] = (dims, match, {"long_name": "BM25 of the query's words, from 0 to 1"})
     divergence = _divergences(model, asked.values, points.values, places)
     result["divergence"] = (dims, divergence, {"long_name": "symmetrised KL in nats"})
     if isinstance(query, xr.Dataset) and "unexplained" in query.data_vars:
@@ -80,32 +96,29 @@ def nearest(
     return with_coords(with_coords(result, theirs, "neighbor"), metadata, dims[0])
 
 
-def _cosine_factors(
-    model: Model, asked: Array, points: Array, progress: bool | None
-) -> list[Array]:
-    """Return rows whose products are the cosines of the whitened ⟨Y⟩, of shares in any family."""
-    model = replace(model, family=GIBBS)
-    means = [np.hsplit(model_features(model, each, progress), 2)[1] for each in (asked, points)]
-    profile = mean_profile(model, points[shuffled(model, points)])
-    affine = standardising(means[1], whitening(model, profile)[1])
-    found = (vectors(each, affine) for each in means)
-    return [each / np.linalg.norm(each, axis=1, keepdims=True) for each in found]
+def _searched(
+    left: Array, right: Array, words: Factors | None, n: int, own: Array, progress: bool | None
+) -> Iterator[Array]:
+    held, held_words = shared(right), words and shared(words[1])
+    parts = [
+        task(
+            _largest_products, left[rows], held, words and words[0][rows], held_words, n, own[rows]
+        )
+        for rows in gen_batches(len(own), _QUERIES_A_TASK)
+    ]
+    return map(np.concatenate, zip(*compute_stepwise(parts, progress, "nearest"), strict=True))
 
 
-def _skl_factors(model: Model, asked: Array, points: Array, progress: bool | None) -> list[Array]:
-    """Return rows whose products are −sKL = Δλ·Δ⟨Y⟩, less a term that is the query's alone."""
-    left, right = (model_features(model, each, progress) for each in (asked, points))
-    own_term = row_dots(*np.hsplit(right, 2))
-    left = np.roll(left, asked.shape[1], axis=1)
-    return [np.column_stack([left, np.ones(len(left))]), np.column_stack([right, -own_term])]
-
-
-def _largest_products(queries: Array, points: Array, n: int, own: Array) -> tuple[Array, Array]:
+def _largest_products(
+    queries: Array, points: Array, words: Rows | None, holders: Rows | None, n: int, own: Array
+) -> tuple[Array, Array]:
     """Return the rows of each query's `n` largest products, but for row `own`, and the products."""
     height = max(n, _TILE_CELLS // len(queries))
     best, places = np.full((len(queries), n), -np.inf), np.zeros((len(queries), n), np.intp)
     for start in range(0, len(points), height):
         products = queries @ points[start : start + height].T
+        if words is not None and holders is not None:
+            products += _MATCH_WEIGHT * (words @ holders[start : start + height].T).toarray()
         inside = np.flatnonzero((own >= start) & (own < start + height))
         products[inside, own[inside] - start] = -np.inf
         columns = np.flatnonzero((products > best.min(axis=1, keepdims=True)).any(axis=0))
@@ -131,12 +144,11 @@ def _is_table(query: Query) -> bool:
     return isinstance(query, xr.Dataset) and kind_of(query) != "model"
 
 
-def _placed(model: Model, data: TableOrTexts) -> xr.Dataset:
+def _placed(model: Model, table: xr.DataArray) -> xr.Dataset:
     """Place queries, with short ones repeated up to the model's median depth.
 
     The prior would otherwise hold a few words near the mean, among the blandest samples.
     """
-    table = new_table(model, data)
     known = table.isel(state=np.flatnonzero(table.indexes["state"].isin(model.states)))
     if known.size:  # or else transform says what is wrong
         totals = check_table(known).survey.totals

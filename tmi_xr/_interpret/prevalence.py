@@ -1,0 +1,76 @@
+"""The mean shares of topics in groups of samples, or in periods of time."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from tmi_xr._errors import InputError
+from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.design import as_term, levels_of
+
+_PERIODS = ("s", "min", "h", "D", "W", "M", "Q", "Y")
+_MOST_PERIODS = 30  # by default, which a small plot shows apart
+_FEWEST_A_PERIOD = 20  # samples on average, by default, which give a share to about 0.05
+_LONG_NAMES = {
+    "prevalence": "mean share",
+    "standard_error": "standard error of the mean share",
+    "n_samples": "number of samples",
+}
+
+
+def as_topics(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    """Check that `obj` is the result of `topics`, and undo the selection of one topic."""
+    if not isinstance(obj, xr.Dataset) or not {"topic", "prevalence", "share"} <= {*obj.variables}:
+        raise InputError("This needs the result of topics: topics = model.tmi.topics().")
+    if "topic" in obj.dims:
+        return obj
+    names = {"name": ("topic", [obj["name"].item()])} if "name" in obj.coords else {}
+    return obj.expand_dims("topic").assign_coords(names)
+
+
+def prevalence(
+    obj: xr.Dataset | xr.DataArray, by: str | xr.DataArray, period: str | float | None
+) -> xr.Dataset:
+    found = as_topics(obj)
+    if (share := found["share"].transpose(..., "topic")).ndim != 2:
+        raise InputError("These topics have only one sample. Check the selection before this.")
+    coord = values_along(found, by, str(share.dims[0]), "by")
+    dim = "by" if coord.name in (None, "topic", "name", *_LONG_NAMES) else coord.name
+    if (keys := _keys(coord, period)).isna().all():
+        raise InputError(f"No sample has a value for {dim!r}. Check the metadata's labels.")
+    groups = pd.DataFrame(share.values).groupby(keys, observed=True)
+    tables = zip(_LONG_NAMES.items(), (groups.mean(), groups.sem(), groups.size()), strict=True)
+    variables = {
+        name: ((dim, "topic")[: table.ndim], table.to_numpy(), {"long_name": text})
+        for (name, text), table in tables
+    }
+    marks: dict[str, list[str]] = {"categories": []} if keys.dtype == "category" else {}
+    coords = {dim: (dim, np.asarray(groups.size().index), marks)}
+    return xr.Dataset(variables, coords).assign_coords(found["topic"].coords)
+
+
+def _keys(coord: xr.DataArray, period: str | float | None) -> pd.Series:
+    """Return each sample's category, or the start of its period."""
+    term = as_term(coord)
+    if len(levels_of(term)) or term.isna().all():
+        if period is not None:
+            raise InputError(f"{coord.name!r} holds categories, so leave period= out.")
+        return term
+    most = int(np.clip(term.count() // _FEWEST_A_PERIOD, 4, _MOST_PERIODS))
+    if coord.dtype.kind == "M":
+        return _dated(pd.Series(coord.values), period, most)
+    if period is None and term.nunique() <= _MOST_PERIODS:
+        return term if coord.dtype.kind not in "iu" else term.astype(coord.dtype)
+    if period is None:
+        widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(np.ptp(term.dropna()) / most))
+        period = float(widths[widths * most >= np.ptp(term.dropna())][0])
+    if not isinstance(period, int | float | np.number) or not 0 < period < np.inf:
+        raise InputError(f"{coord.name!r} holds numbers, so period= is a width, not {period!r}.")
+    return np.floor((term / period).round(9)) * period
+
+
+def _dated(dates: pd.Series, period: str | float | None, most: int) -> pd.Series:
+    if period is None:
+        period = next((p for p in _PERIODS if dates.dt.to_period(p).nunique() <= most), "Y")
+    return dates.dt.to_period(one_of("period", period, _PERIODS)).dt.start_time
