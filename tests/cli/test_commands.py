@@ -143,7 +143,9 @@ def test_labels_cannot_steer_the_terminal(tmi, table):
 def test_every_option_of_read_and_fit_has_a_flag(tmi):
     shown = tmi("fit --help")[1]
     for function in (tmi_xr.read, tmi_xr.DatasetAccessor.fit):
-        for name in set(inspect.signature(function).parameters) - {"self", "path"}:
+        # The commands that take a model pass it as `like`, and `lowercase` is --keep-case.
+        names = set(inspect.signature(function).parameters)
+        for name in names - {"self", "path", "like", "lowercase"}:
             assert f"--{name.replace('_', '-')}" in shown
     assert tmi("--version")[:2] == (0, f"tmi {tmi_xr.__version__}\n")
 
