@@ -3,7 +3,6 @@
 python -m tests.benchmarks.topics newsgroups   20 topics each: coherence, distinct words and time
 python -m tests.benchmarks.topics nips         the same, on a corpus that nothing was tuned to
 python -m tests.benchmarks.topics gcide        and on another: every fifth entry of a dictionary
-python -m tests.benchmarks.topics neighbours   how many of ten neighbours have the query's class
 python -m tests.benchmarks.topics million      a stored model of 1,000,000 samples
 """
 
@@ -39,7 +38,7 @@ def npmi(counts, words):
 
 
 def ours(counts):
-    model = tmi_xr.from_table(counts).tmi.fit(N_TOPICS, baseline=True, progress=False)
+    model = tmi_xr.from_table(counts).tmi.fit(progress=False)
     return model.tmi.topics(N_TOPICS, n_states=N_WORDS, progress=False)["state"].values
 
 
@@ -64,22 +63,6 @@ def compare(name):
         print(f"{method:14} NPMI {coherence:.3f}, {distinct} words, {seconds:.1f} s", flush=True)
 
 
-def neighbours(n_queries=400, n_words=3):
-    """Ask with held-out documents, whole and cut to a few of their words."""
-    for path in DATA / "labelled" / "agnews.npz", DATA / "corpora" / "newsgroups.npz":
-        rng, counts = np.random.default_rng(0), sparse.csr_array(sparse.load_npz(path))
-        rows = rng.permutation(np.flatnonzero(counts.sum(axis=1) >= n_words))
-        table = tmi_xr.from_table(counts[rows])
-        table = table.assign_coords(label=("sample", np.load(path)["label"][rows]))
-        whole, rest = (table.isel(sample=s) for s in (slice(n_queries), slice(n_queries, None)))
-        model = rest.tmi.fit(N_TOPICS, baseline=True, progress=False)
-        for name, query in ("whole", whole), ("short", whole.tmi.rarefy(n_words)):
-            for metric in "cosine", "skl":
-                found = model.tmi.nearest(query, metric=metric, progress=False)
-                share = (found["neighbor_label"] == found["label"]).mean().item()
-                print(f"{path.stem}, {name}, {metric}: {share:.3f}", flush=True)
-
-
 def million(n_samples=1_000_000, n_states=1_000, n_components=10):
     rng = np.random.default_rng(0)
     shares = rng.dirichlet(np.full(N_TOPICS, 0.1), n_samples)
@@ -99,7 +82,7 @@ def million(n_samples=1_000_000, n_states=1_000, n_components=10):
 
 if __name__ == "__main__":
     runs = {name: partial(compare, name) for name in CORPORA}
-    runs |= {"neighbours": neighbours, "million": million}
+    runs |= {"million": million}
     if len(sys.argv) < 2 or not {*sys.argv[1:]} <= {*runs}:
         sys.exit(__doc__)
     print(machine())
