@@ -20,10 +20,9 @@ _TITLE_LETTERS = 30  # which fit above a panel
 _SHARE = "mean share (%)"
 
 
-def topic_title(one: xr.Dataset) -> str:
-    """Return the user's name for one topic, or else its number."""
-    named = "name" in one.coords and not one["name"].ndim and one["name"].item()
-    return str(named) if named else f"Topic {one['topic'].item()}"
+def _name(one: xr.Dataset) -> str:
+    """Return the user's name for one topic, which is empty if there is none."""
+    return str(one["name"].item()) if "name" in one.coords and not one["name"].ndim else ""
 
 
 def topic_bars(
@@ -33,7 +32,8 @@ def topic_bars(
     for one in _each_topic(as_topics(obj), topics):
         one = one.isel(rank=slice(n))
         one = one.isel(rank=one["score"].values > 0)
-        title = f"{topic_title(one)}: {float(one['prevalence']):.1%}"
+        name = _name(one) or f"Topic {one['topic'].item()}"
+        title = f"{name}: {float(one['prevalence']):.1%}"
         score = one["score"].assign_coords(state=one["state"]).swap_dims(rank="state")
         names = names_of(score, label)
         panels.append(bars(names, score.values, "score", title, style.BLUE))
@@ -52,9 +52,8 @@ def prevalence_panels(
     if of_groups := "categories" in table[dim].attrs:
         table = table.isel({dim: np.sort(np.argsort(-table["n_samples"].values)[:_MOST_GROUPS])})
     for one in _each_topic(found, topics):
-        own, title = table.sel(topic=one["topic"].item()), topic_title(one)
-        if title.startswith("Topic"):
-            title = f"{one['topic'].item()}: {', '.join(map(str, one['state'].values[:3]))}"
+        own = table.sel(topic=(number := one["topic"].item()))
+        title = _name(one) or f"{number}: {', '.join(map(str, one['state'].values[:3]))}"
         title = textwrap.shorten(title, _TITLE_LETTERS, placeholder="…").replace(",…", "")
         share, error = 100 * own["prevalence"].values, 100 * own["standard_error"].values
         if of_groups:
@@ -63,7 +62,7 @@ def prevalence_panels(
             panels.append(_trend(own[dim], share, 1.96 * np.nan_to_num(error), title))
     if of_groups:
         return bar_layout(panels, 4)
-    layout = style.layout(panels, min(4, len(panels)), fig_inches=3, hspace=0.35, vspace=0.55)
+    layout = style.layout(panels, min(4, len(panels)), fig_inches=3, hspace=0.45, vspace=0.55)
     return style.styled_for("bokeh", layout, shared_axes=False)
 
 
@@ -75,7 +74,18 @@ def _trend(times: xr.DataArray, share: Array, margin: Array, title: str) -> styl
     )
     line = style.styled(hv.Curve((times.values, share), x, y), color=style.BLUE, tools=["hover"])
     look = {"frame_width": 220, "frame_height": 140, "ylim": (0, 1.05 * edges[2].max() or 1)}
-    return style.overlay([band, line], title=text.title(title), xticks=3, axiswise=True, **look)
+    panel = style.overlay([band, line], title=text.title(title), xticks=3, axiswise=True, **look)
+    is_dated = times.dtype.kind == "M"
+    return style.styled_for("matplotlib", panel, hooks=[_short_dates] * is_dated)
+
+
+def _short_dates(plot: style.Drawn, element: style.Plot) -> None:
+    """Matplotlib would write each date in full, at even steps."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    axis, ticks = plot.handles["axis"].xaxis, AutoDateLocator(minticks=2, maxticks=5)
+    axis.set_major_locator(ticks)
+    axis.set_major_formatter(ConciseDateFormatter(ticks))
 
 
 def _each_topic(found: xr.Dataset, topics: Labels) -> list[xr.Dataset]:
