@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from tests.interpret.corpus import planted
+from tests.interpret.corpus import planted, planted_texts
 from tmi_xr import TMI, InputError
 
 TABLE = planted(90)[0]
@@ -79,6 +80,30 @@ def test_a_pipeline_keeps_names_and_survives_a_pickle():
     assert placed.columns.tolist() == ["tmi0", "tmi1", "tmi2", "tmi3"]
     assert placed.index.equals(frame.index[60:])
     assert pipeline[0].model_["state"].values.tolist() == frame.columns.tolist()
+
+
+def test_batches_learn_what_the_first_lacked():
+    true = TABLE["topic"].values
+    first, later = COUNTS[true < 2], np.vstack([0 * COUNTS[:1], COUNTS[true >= 2]])
+    estimator, rows = TMI(3).partial_fit(first), COUNTS[true >= 2]
+    before = estimator.score(rows)
+    estimator.partial_fit(later).partial_fit(later[:1])
+    whole = TMI(3).fit(COUNTS).score(rows)
+    assert whole - estimator.score(rows) < 0.3 * (whole - before)
+    assert estimator.n_samples_seen_ == 92
+    assert estimator.model_["sample"].values.tolist() == [
+        *range(len(first)),
+        *range(len(first) + 1, 91),
+    ]
+
+
+def test_the_model_of_a_pipeline_has_the_vectorizers_words():
+    steps = CountVectorizer(stop_words="english"), TMI(3), LogisticRegression()
+    pipeline = make_pipeline(*steps).fit(planted_texts(90), TABLE["topic"].values)
+    words = TMI.model_of(pipeline).tmi.topics(4, n_states=5)["state"].values
+    assert sorted("".join({word[0] for word in row}) for row in words) == list("0123")
+    with pytest.raises(InputError, match="Pipeline with a TMI"):
+        TMI.model_of(pipeline[:1])
 
 
 def test_scikit_learn_is_loaded_only_on_use():

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -51,6 +52,8 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The baseline's logits, so that q = softmax(λ·components_ + intercept_).
     n_iter_ : int
         How many passes the fit took.
+    n_samples_seen_ : int
+        How many rows were given, in all batches.
     """
 
     __module__ = "tmi_xr"  # so that a pickle does not name a private module
@@ -75,8 +78,46 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: ArrayLike | sparse.sparray, y: object = None) -> Array:
         """Fit the model, and return the λ that the fit gave each row."""
-        n_rows = self._fit(X)
-        return self._coordinates(self.model_, n_rows)
+        self._fit(X)
+        return self._coordinates(self.model_, self.n_samples_seen_)
+
+    def partial_fit(self, X: ArrayLike | sparse.sparray, y: object = None) -> Self:
+        """Add rows to the model by `.tmi.update`, without the earlier ones. `y` is ignored.
+
+        The first batch is fitted, and settles the number of components and the dispersion.
+        """
+        if not hasattr(self, "model_"):
+            return self.fit(X)
+        rows = self._checked(X, reset=False)
+        if table := self._table(rows):
+            table = table.assign_coords(sample=table["sample"] + self.n_samples_seen_)
+            solver = {name: getattr(self, name) for name in ("method", "tol", "max_iter")}
+            model = self.model_.tmi.update(table, rng=self._seed(), progress=False, **solver)
+            self._keep(model, self._n_features_out)
+        self.n_samples_seen_ += rows.shape[0]
+        return self
+
+    @staticmethod
+    def model_of(pipeline: Pipeline) -> xr.Dataset:
+        """Return the model in a fitted pipeline, with states named by the steps before it.
+
+        A `CountVectorizer` hands on bare numbers, so `model_` has no words to show. This has.
+
+        Examples
+        --------
+        >>> from sklearn.feature_extraction.text import CountVectorizer
+        >>> from sklearn.pipeline import make_pipeline
+        >>> pipeline = make_pipeline(CountVectorizer(), TMI(1)).fit(["cat cat", "dog dog"])
+        >>> TMI.model_of(pipeline)["state"].values.tolist()
+        ['cat', 'dog']
+        """
+        steps = [step for _, step in getattr(pipeline, "steps", ())]
+        if not (places := [at for at, step in enumerate(steps) if isinstance(step, TMI)]):
+            raise InputError("Pass a Pipeline with a TMI step, such as a search's best_estimator_.")
+        check_is_fitted(own := steps[places[0]])
+        if not places[0]:
+            return own.model_
+        return own.model_.assign_coords(state=pipeline[: places[0]].get_feature_names_out())
 
     def transform(self, X: ArrayLike | sparse.sparray) -> Array:
         """Return λ for each row, with Y held fixed."""
@@ -117,7 +158,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         found = self._placed(placing).tmi.score(scored, refit=False)
         return -float(np.log(found["perplexity"]))
 
-    def _fit(self, X: ArrayLike | sparse.sparray) -> int:
+    def _fit(self, X: ArrayLike | sparse.sparray) -> None:
         options = self.get_params()
         if (wanted := options.pop("n_components")) != "auto":
             wanted = whole_number("n_components, if not 'auto',", wanted)
@@ -128,13 +169,15 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise InputError("Every row of X is empty, so there is nothing to fit.")
         most = min(table.sizes["sample"], table.sizes["state"] - family.normalised)
         size = wanted if wanted == "auto" else min(wanted, most)
-        self.model_ = table.tmi.fit(size, rng=self._seed(), progress=False, **options)
-        extensive = self.model_["extensive"].values
-        lacking = 0 if wanted == "auto" else wanted - size
-        self.components_ = np.pad(-extensive, [(0, lacking), (0, 0)])
-        self.intercept_ = -as_model(self.model_).offset
-        self.n_iter_ = self.model_.attrs["n_iter"]
-        return rows.shape[0]
+        model = table.tmi.fit(size, rng=self._seed(), progress=False, **options)
+        self._keep(model, model.sizes["component"] if wanted == "auto" else wanted)
+        self.n_samples_seen_ = rows.shape[0]
+
+    def _keep(self, model: xr.Dataset, width: int) -> None:
+        self.model_, extensive = model, model["extensive"].values
+        self.components_ = np.pad(-extensive, [(0, width - len(extensive)), (0, 0)])
+        self.intercept_ = -as_model(model).offset
+        self.n_iter_ = model.attrs["n_iter"]
 
     def _checked(self, X: ArrayLike | sparse.sparray, **options: int) -> Rows:
         return validate_data(self, X, accept_sparse="csr", ensure_non_negative=True, **options)
