@@ -121,7 +121,11 @@ def test_with_the_table_a_rare_word_finds_every_text_that_has_it():
     assert np.sort(found["neighbor"][:, :5]).tolist() == [holders, holders]
     assert 1 > found["match"][0, 0] > found["match"][0, 4] > found["match"][0, 5] == 0
     assert not set(model.tmi.nearest(text="segfault", n=5)["neighbor"].values[0]) >= set(holders)
-    assert model.tmi.nearest(20, 4, data=table)["neighbor"].isin(holders).all()
+    by_label, by_text = (
+        model.tmi.nearest(20, 1, data=table),
+        model.tmi.nearest(text=texts[20], n=2, data=table),
+    )
+    assert by_text["neighbor"].values.tolist() == [[20, by_label["neighbor"].item()]]
     for other, message in (
         (table.drop_sel(sample=7), "lacks"),
         (table.tmi.rarefy(9), "fewer counts"),

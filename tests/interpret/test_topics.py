@@ -101,7 +101,8 @@ def test_gauge_and_blocks_do_not_matter(model):
     with dask.config.set({"tmi.block-cells": 2**18}):
         found = other.tmi.topics(4, data=TABLE, progress=True)
     expected, names = model.tmi.topics(4, data=TABLE), ["state", "score", "mean", "coherence"]
-    xr.testing.assert_allclose(found[names], expected[names], atol=1e-8)
+    listed = (each[names].reset_coords(drop=True) for each in (found, expected))
+    xr.testing.assert_allclose(*listed, atol=1e-8)
     shares = (each.tmi.topics(4)["share"] for each in (other, model))
     xr.testing.assert_allclose(*shares, atol=1e-8)
 

@@ -143,7 +143,7 @@ def _absent(own: Samples, model: Model, share: xr.DataArray) -> Array:
     topic, n_topics = share.sel(sample=own.labels).values.argmax(axis=1), share.sizes["topic"]
     parts = [own.tasks([b], clusters.occurrence, topic[b.rows], n_topics)[0] for b in own.blocks()]
     columns = own.states.get_indexer(model.states)
-    return (compute([tree(added, parts)])[0][:, columns] == 0) | (columns < 0)
+    return (compute([tree(added, parts)])[0][:, columns] == 0) & (columns >= 0)
 
 
 def _with_states(
