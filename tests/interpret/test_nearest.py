@@ -80,7 +80,9 @@ def test_a_search_of_many_tiles_finds_each_points_twin():
 
 
 @pytest.mark.parametrize("metric", ["cosine", "skl"])
-def test_a_short_query_finds_the_texts_that_are_most_about_it(model, metric):
+@pytest.mark.parametrize("dispersion", [0, 0.05])
+def test_a_short_query_finds_the_texts_that_are_most_about_it(metric, dispersion):
+    model = TABLE.tmi.fit(3, dispersion=dispersion)
     for topic in range(4):
         table = tmi_xr.from_texts([f"{topic}_0 {topic}_1"])
         found = model.tmi.nearest(table, metric=metric)["neighbor"][0]

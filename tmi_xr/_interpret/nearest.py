@@ -147,8 +147,11 @@ def _is_table(query: Query) -> bool:
 def _placed(model: Model, table: xr.DataArray) -> xr.Dataset:
     """Place queries, with short ones repeated up to the model's median depth.
 
-    The prior would otherwise hold a few words near the mean, among the blandest samples.
+    The prior would otherwise hold a few words near the mean, among the blandest samples. A
+    dispersion would take repeats for a burst and discount them, so there a query is weighted up.
     """
+    by_total = model.extensive.attrs.get("tmi_weights", "total") == "total"
+    weighs = by_total and model.family.normalised and model.likelihood.dispersion
     known = table.isel(state=np.flatnonzero(table.indexes["state"].isin(model.states)))
     if known.size:  # or else transform says what is wrong
         totals = check_table(known).survey.totals
@@ -159,6 +162,11 @@ def _placed(model: Model, table: xr.DataArray) -> xr.Dataset:
             )
         depth = 0 if model.depths is None else np.median(model.depths)
         if (times := np.maximum(1, depth // np.where(totals, totals, np.inf))).max() > 1:
+            if weighs:
+                weights = xr.DataArray(times * np.maximum(totals, 1), dims="sample")
+                return transform(
+                    model.dataset, table, weights.assign_coords(sample=table["sample"])
+                )
             table = table.copy(data=(table.variable * xr.Variable("sample", times)).data)
     return transform(model.dataset, table, None)
 
