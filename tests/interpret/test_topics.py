@@ -223,6 +223,7 @@ def test_bad_input_is_named(model):
         (lambda: model.tmi.topics(3, names=["a"]), "1 names for 3"),
         (lambda: model.tmi.topics(3, names={3: "a"}), "no topic 3"),
         (lambda: model.tmi.topics(2, like=model.tmi.topics(3)), "drop_sel"),
+        (lambda: model.tmi.topics(3).tmi.update(TABLE), "like=topics"),
         (lambda: model.tmi.topics(like=model), "Find them again"),
         (lambda: model.drop_vars("state").tmi.topics(like=model.tmi.topics(3)), "lack most"),
         (lambda: model.tmi.plot.topics(), "result of topics"),

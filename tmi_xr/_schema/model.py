@@ -209,6 +209,11 @@ class Model:
 
 def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
     """Check that `obj` is a model, and return its parts."""
+    if "tmi_extensive" in getattr(obj, "data_vars", ()):
+        raise InputError(
+            "This needs the model, and not its topics. To keep topics through an update, call "
+            "model.tmi.update(data).tmi.topics(like=topics)."
+        )
     if not isinstance(obj, xr.Dataset) or kind_of(obj) != "model":
         raise InputError(
             "This needs a model, with the variables 'intensive' and 'extensive'. "
