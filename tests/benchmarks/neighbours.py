@@ -4,6 +4,8 @@ python -m tests.benchmarks.neighbours newsgroups hmp agnews pbmc   the tables th
 python -m tests.benchmarks.neighbours mixology gevers digits       others
 python -m tests.benchmarks.neighbours agnews5 newsgroups5          five words of each text
 python -m tests.benchmarks.neighbours speed                        a first and a second search
+
+A number before the names, as in `3000 hmp`, draws at most so many samples of each table.
 """
 
 import sys
@@ -55,10 +57,12 @@ TABLES = {
 }
 
 
-def prepared(name):
+def prepared(name, most):
     """Return the counts without empty rows or columns, the classes, and the queries' rows."""
     counts, classes = TABLES[name]()
     counts = sparse.csr_array(counts, dtype=float)
+    drawn = np.sort(np.random.default_rng(0).permutation(len(classes))[:most])
+    counts, classes = counts[drawn], classes[drawn]
     filled = counts.sum(axis=1) > 0
     queries = np.random.default_rng(0).permutation(filled.sum())[:N_QUERIES]
     return counts[filled][:, counts.sum(axis=0) > 0], classes[filled], queries
@@ -87,8 +91,8 @@ def peers(counts, classes, queries):
     }
 
 
-def compare(name):
-    counts, classes, queries = prepared(name)
+def compare(name, most):
+    counts, classes, queries = prepared(name, most)
     model, shares = tmi_xr.from_table(counts).tmi.fit(progress=False), {}
     for metric in "cosine", "skl":
         found = model.tmi.nearest(queries, N_NEIGHBOURS, metric=metric, progress=False)["neighbor"]
@@ -106,7 +110,8 @@ def speed(n_samples=70_000, n_states=60_000, n_components=20):
 
 
 if __name__ == "__main__":
-    runs = {name: partial(compare, name) for name in TABLES} | {"speed": speed}
+    most = int(sys.argv.pop(1)) if "".join(sys.argv[1:2]).isdecimal() else None
+    runs = {name: partial(compare, name, most) for name in TABLES} | {"speed": speed}
     if len(sys.argv) < 2 or not {*sys.argv[1:]} <= {*runs}:
         sys.exit(__doc__)
     print(machine())

@@ -65,7 +65,7 @@ def nearest(
         if metric != "cosine" or (counts is None and own[0] < 0):
             raise InputError("data= serves the cosine of texts, a table or labels. Leave it out.")
         data, labels = as_data(data), asked.get_index(asked.dims[0])
-        counts = data if counts is None else counts
+        counts = (data if counts is None else counts).reset_coords(drop=True)
         counts = counts.isel(sample=counts.indexes["sample"].get_indexer(labels))
         words = match_factors(model, points.indexes[dim], data, counts)
 
