@@ -21,6 +21,10 @@ a study from start to finish:
 _Command = Callable[[str, str, str], Flags]  # takes the usage, a summary and an example
 _MISSING = "a table that is 1 where a cell is missing, or nan for the cells that are NaN"
 _GROUPS = "a column, such as the subject, of repeated measures"
+_DIVERGENCES = (
+    "bray_curtis, jaccard, aitchison, unifrac, weighted_unifrac, bhattacharyya, hellinger, skl or "
+    "euclidean"
+)
 
 
 def plain(text: object) -> str:
@@ -71,6 +75,7 @@ def _filters(add: Flags) -> None:
     add("--min-depth X", "drop samples with a smaller total")
     add("--min-count X", "drop states with a smaller total")
     add("--min-prevalence X", "drop states found in fewer samples; below 1, a share of them")
+    add("--collapse NAME", "then add up the states of each genus, or of another rank or column")
 
 
 def _output(add: Flags, what: str = "also save the result", required: bool = False) -> None:
@@ -132,10 +137,16 @@ def _new_samples(add: Flags, what: str) -> None:
     _input(add)
 
 
-def _design(add: Flags) -> None:
-    add("--by NAME", "the metadata column to test", required=True)
+def _distances(add: Flags, usual: str) -> None:
+    add("--divergence KIND", f"{_DIVERGENCES} (default: {usual})")
+    add("--tree FILE", "a Newick tree, for UniFrac")
+
+
+def _design(add: Flags, covariates: bool = True) -> None:
+    add("--by NAME", "the metadata column to test, or a formula: 'diet * time'", required=True)
     add("--categories", "its numbers name classes, and are no trend")
-    add("--covariates NAME ...", "columns whose effects are removed first")
+    if covariates:
+        add("--covariates NAME ...", "columns whose effects are removed first")
     add("--groups NAME", _GROUPS)
     add("--rng SEED", "seeds any thinning and permutations (default: 0)")
     _output(add, "also save the result, for `tmi export`")
@@ -203,10 +214,11 @@ def _reading_and_fitting(command: _Command) -> None:
 
 def _analysing(command: _Command) -> None:
     example = "model.zarr -n 5 -o embedding.zarr --ordination pcoa.txt"
-    add = command("embed INPUT -o STORE", "embed a model or a table by InPCA, isKL or PCA", example)
+    add = command("embed INPUT -o STORE", "embed a model or a table by InPCA, PCoA or PCA", example)
     _output(add, "where the embedding goes")
     add("--ordination FILE", "write the file that Emperor and scikit-bio read", OutputFile)
-    add("--method inpca|iskl|pca", "(default: inpca)", default="inpca")
+    add("--method inpca|iskl|pca|mds", "(default: inpca, or mds with --divergence)")
+    _distances(add, "euclidean")
     add("-n --n-modes N", "(default: 3; for iskl, all)")
     add("--pseudocount X", "added to every cell of a table")
     add("--replicas X", "0 is InPCA, and 1 is Hellinger (default: 0)")
@@ -220,21 +232,30 @@ def _analysing(command: _Command) -> None:
     _filters(add)
     _running(add, bars=False)
 
-    summary = "test whether the samples of a table, a model or an embedding differ by group"
-    example = "table.biom --metadata samples.tsv --by diet --covariates age --groups subject"
-    add = command("permanova INPUT --by NAME", summary, example)
-    _design(add)
-    add("--divergence model|bhattacharyya|hellinger|skl|euclidean", "(default: model)")
-    add("--pseudocount X", "added to every cell of a table, for another divergence")
-    add("--permutations N", "(default: 999)", int)
-    _input(add, "a table, or the store of a model or an embedding")
+    summary = "print each sample's richness, Shannon and Simpson, at one depth"
+    add = command("diversity INPUT", summary, "table.biom --depth 1000")
+    add("--depth N", "counts to draw from each sample (default: the least of the usable ones)")
+    add("--rng SEED", "seeds the draw (default: 0)")
+    _output(add, "also save the result, for `tmi export`")
+    _input(add)
     _filters(add)
-    _running(add)
+    _running(add, bars=False)
+
+    example = "table.biom --metadata samples.tsv --by diet --groups subject --divergence jaccard"
+    for name, what in {"permanova": "lie apart", "permdisp": "differ in spread"}.items():
+        add = command(f"{name} INPUT --by NAME", f"test whether groups of samples {what}", example)
+        _design(add, covariates=name == "permanova")
+        _distances(add, "model")
+        add("--pseudocount X", "added to every cell of a table, for another divergence")
+        add("--permutations N", "(default: 999)", int)
+        _input(add, "a table, or the store of a model or an embedding")
+        _filters(add)
+        _running(add)
 
     example = "table.biom --metadata samples.tsv --by diet --groups subject -o changes.zarr"
     add = command("differential INPUT --by NAME", "test which states differ by group", example)
     _design(add)
-    add("--reference VALUE", "what the others are compared with (default: a control, or the first)")
+    add("--reference VALUE", "what each value is compared with, or rest (default: a control)")
     _input(add)
     _filters(add)
     _running(add)
@@ -296,10 +317,10 @@ def _presenting(command: _Command) -> None:
     add("--overwrite", "replace files of the same names")
     _running(add, cluster=False)
 
-    summary = "draw an embedding, a model's λ, or the volcano of `tmi differential`"
+    summary = "draw an embedding, a model's λ, a test's changes, or a table's states by group"
     example = "embedding.zarr --color diet --marker sex --ellipses -o figure.pdf"
     add = command("plot STORE -o FILE", summary, example)
-    add("input STORE", "what `tmi embed`, `tmi fit` or `tmi differential` wrote")
+    add("input STORE", "what `tmi embed`, `tmi fit`, `tmi differential` or `tmi ingest` wrote")
     add("-o --output FILE", "a .pdf, .svg, .png or .html file", OutputFile, required=True)
     add("--overwrite", "replace the file")
     add("--color NAME", "a metadata column")
@@ -308,8 +329,13 @@ def _presenting(command: _Command) -> None:
     add("--modes N ...", "two or three (default: 0 1)", int)
     add("--trajectory NAME", "join the points that share a value of this column")
     add("--new STORE", "more points on the same axes, as from `tmi transform`")
-    add("--level VALUE", "of a volcano, the value to draw (default: each)")
-    add("--label NAME", "of a volcano, a state coord that names the states")
+    add("--effects", "of a test, draw changes with their intervals, and no volcano")
+    add("-n N", "of a test, how many states to name")
+    add("--level VALUE", "of a test, the value or term to draw (default: each)")
+    add("--states NAME ...", "of a table, the states whose shares to draw")
+    add("--by NAME", "of a table, the metadata column that groups them")
+    add("--collapse NAME", "of a table, a rank such as genus, whose names --states then takes")
+    add("--label NAME", "a state coord that names the states")
     _running(add, cluster=False, bars=False)
 
     example = "model.zarr --color body_site -o report.html"

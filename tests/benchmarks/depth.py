@@ -3,13 +3,15 @@
 python -m tests.benchmarks.depth level [RUNS [FOLD [DESIGN [TEST ...]]]]
 python -m tests.benchmarks.depth power [RUNS]
 
-Each study draws 60 samples of one table, and thins half of them FOLD times. An alarm is p ≤ 0.05,
-or for `differential` any q < 0.05. DESIGN is "groups", "trend", "shares", "paired", or "mixed", in
-which each subject has three samples and a few samples switch groups.
+Each study draws 60 samples of one table and keeps its 150 commonest states. It thins half of the
+samples FOLD times. An alarm is p ≤ 0.05, or for `differential` any q < 0.05. DESIGN is "groups",
+"unequal" (a fifth are thinned), "trend", "shares", "paired", or "mixed", in which each subject has
+three samples and a few samples switch groups.
 """
 
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,33 +19,31 @@ from scipy import sparse
 from scipy.special import softmax
 
 import tmi_xr
-from tests.benchmarks.common import DATA
-from tests.benchmarks.differential import site_tables
+from tests.benchmarks.differential import real_tables
 
-N_SAMPLES = 60
+N_SAMPLES, N_STATES = 60, 150
 REPEATED = ("paired", "mixed")
 
 
 def planted(noise, rng, n=400, d=300):
     logits = 1.5 * rng.normal(size=d) + rng.normal(size=(n, 3)) @ rng.normal(0, 0.4, (3, d))
     q = softmax(logits + (noise == "log-normal") * rng.normal(size=(n, d)), axis=1)
-    q = rng.gamma(200 * q) if noise == "Dirichlet" else q
     depths = rng.lognormal(np.log(5000), 0.5, n).astype(int)
-    return rng.multinomial(depths, q / q.sum(axis=1, keepdims=True))
+    return rng.multinomial(depths, q)
 
 
 def tables():
-    yield from ((f"HMP {site}", counts) for site, counts in site_tables(("Stool", "Tongue_dorsum")))
-    path = DATA / "labelled/gevers.npz"
-    yield "Gevers' controls", sparse.load_npz(path).toarray()[np.load(path)["label"] == "control"]
-    for noise in ("multinomial", "Dirichlet", "log-normal"):
+    yield from real_tables(["Stool"])
+    for noise in ("multinomial", "log-normal"):
         yield f"planted, {noise}", planted(noise, np.random.default_rng(0))
 
 
 def null_study(counts, rng, fold=10, design="groups"):
     counts, each = rng.permutation(counts)[:N_SAMPLES].astype(int), np.arange(N_SAMPLES)
     by, subject = each % 2, each // (3 if design == "mixed" else 2)
-    if design == "trend":
+    if design == "unequal":
+        by = (each % 5 == 0).astype(int)
+    elif design == "trend":
         by = rng.random(N_SAMPLES)
     elif design == "paired":  # the two samples of a subject are halves of one
         half = rng.binomial(counts[::2], 0.5)
@@ -51,6 +51,7 @@ def null_study(counts, rng, fold=10, design="groups"):
     elif design == "mixed":  # a subject's samples share three quarters of their source
         by = subject % 2 ^ (rng.random(N_SAMPLES) < 0.08)
         counts = rng.binomial(counts[subject], 0.3) + rng.binomial(rng.permutation(counts), 0.1)
+    counts = counts[:, np.argsort(-(counts > 0).sum(axis=0))[:N_STATES]]
     counts = rng.binomial(counts, float(fold) ** -by[:, None])
     counts = counts[:, (counts > 0).sum(axis=0) >= 5]
     values = counts / counts.sum(axis=1, keepdims=True) if design == "shares" else counts
@@ -59,8 +60,8 @@ def null_study(counts, rng, fold=10, design="groups"):
     return table.assign_coords(by=("sample", by), subject=("sample", subject))
 
 
-def p_value(source, **options):
-    return source.tmi.permanova("by", permutations=199, **options)["p_value"].item()
+def p_value(source, test="permanova", **options):
+    return getattr(source.tmi, test)("by", permutations=199, **options)["p_value"].item()
 
 
 def of_model(dispersion):
@@ -73,7 +74,8 @@ def of_model(dispersion):
 TESTS = {
     "differential": lambda table, **design: table.tmi.differential("by", **design)["q_value"].min(),
     "table": p_value,
-    "hellinger": lambda table, **design: p_value(table, divergence="hellinger", **design),
+    **{kind: partial(p_value, divergence=kind) for kind in ("bray_curtis", "jaccard", "aitchison")},
+    "permdisp": partial(p_value, test="permdisp", divergence="bray_curtis"),
     "model": of_model(0),
     "dispersed": of_model("auto"),
 }

@@ -1,30 +1,43 @@
-"""False and true discoveries of `differential` on HMP, beside the methods that it was chosen over.
+"""False and true discoveries of `differential` on real tables, beside Wilcoxon's tests.
 
 python -m tests.benchmarks.differential [RUNS [SCENARIO ...]]
 
-Each run deals the samples of one body site into two random groups, so that nothing differs, and
-then plants what the scenario says. A discovery is q < 0.05.
+Each run deals up to 100 samples of one table into two random groups, so that nothing differs, and
+then plants what the scenario says. It keeps the taxa of a tenth of the samples or more. A
+discovery is q < 0.05.
 """
 
 import sys
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
+from scipy.spatial.distance import pdist, squareform
 
 import tmi_xr
 from tests.benchmarks.common import DATA
 
-SITES = ("Stool", "Tongue_dorsum", "Saliva", "Supragingival_plaque", "Anterior_nares", "Mid_vagina")
+SITES = ("Stool", "Tongue_dorsum", "Saliva", "Anterior_nares")
 SCENARIOS = {
     "null": "nothing",
     "unequal": "nothing, and one group has a tenth of the samples",
     "small": "nothing, in 8 samples against 8",
-    "shallow": "nothing, and one group has a quarter of the depth",
     "repeated": "nothing, and each sample is split into three repeats",
-    "thinned": "a tenth of the taxa are thinned fourfold in one group",
+    "additive": "no interaction, though two factors each thin a third of the taxa",
+    "thinned": "a tenth of the taxa are thinned fourfold, each in one of the groups",
+    "paired": "the same, in pairs of the samples that are most alike",
+    "related": "the tenth of the taxa that go most with one are thinned fourfold in one group",
     "dominant": "the three commonest taxa are thinned fourfold in one group",
+    "interaction": "as additive, and a tenth of the taxa are thinned fourfold in one cell",
 }
+
+
+class Study(NamedTuple):
+    counts: np.ndarray
+    coords: dict[str, np.ndarray]  # `second`, and perhaps `subject` or `other`
+    changed: np.ndarray
+    truth: np.ndarray
 
 
 def site_tables(sites=SITES):
@@ -35,89 +48,97 @@ def site_tables(sites=SITES):
         yield site, own["observed"].values.astype(int)
 
 
+def real_tables(sites=SITES):
+    yield from ((f"HMP {site}", counts) for site, counts in site_tables(sites))
+    path = DATA / "labelled/gevers.npz"
+    yield "Gevers' controls", sparse.load_npz(path).toarray()[np.load(path)["label"] == "control"]
+
+
+def closest_pairs(counts):
+    distances = squareform(pdist(np.sqrt(counts / counts.sum(axis=1, keepdims=True))))
+    np.fill_diagonal(distances, np.inf)
+    for _ in range(len(counts) // 2):
+        yield (pair := list(np.unravel_index(distances.argmin(), distances.shape)))
+        distances[pair] = distances[:, pair] = np.inf
+
+
 def draw(counts, scenario, rng):
-    """Return counts, who is in the second group, each sample's subject, and the changed taxa."""
-    counts = rng.permutation(counts)[: 16 if scenario == "small" else None]
-    subject = np.arange(len(counts))
-    second = subject < len(counts) // (10 if scenario == "unequal" else 2)
-    changed = rng.random(counts.shape[1]) < 0.1 * (scenario == "thinned")
-    if scenario == "dominant":
-        changed[np.argsort(counts.sum(axis=0))[-3:]] = True
-    cells = np.ix_(second, changed | (scenario == "shallow"))
-    counts[cells] = rng.binomial(counts[cells], 0.25)
-    if scenario == "repeated":
+    rows = rng.permutation(len(counts))
+    if scenario == "paired":
+        rows = rng.permuted(rng.permutation(list(closest_pairs(counts))), axis=1).ravel()
+    counts = counts[rows[: 16 if scenario == "small" else 100]].astype(int)
+    counts = counts[:, (counts > 0).mean(axis=0) >= 0.1]
+    each, n_taxa = np.arange(len(counts)), counts.shape[1]
+    coords = {"second": each % (10 if scenario == "unequal" else 2) == 1}
+    hit, truth = coords["second"], np.zeros(n_taxa)
+    if scenario in ("thinned", "paired", "interaction"):
+        truth = rng.choice([-1, 0, 1], n_taxa, p=[0.05, 0.9, 0.05])
+    elif scenario == "related":
+        likeness = stats.spearmanr(counts / counts.sum(axis=1, keepdims=True)).statistic
+        truth[np.argsort(-rng.choice(likeness))[: n_taxa // 10]] = -1
+    elif scenario == "dominant":
+        truth[np.argsort(counts.sum(axis=0))[-3:]] = -1
+    if scenario in ("additive", "interaction"):
+        coords["other"] = each % 4 > 1
+        for factor in coords.values():
+            counts = rng.binomial(counts, 0.4 ** np.outer(factor, rng.random(n_taxa) < 1 / 3))
+        hit = coords["second"] & coords["other"]
+    counts = rng.binomial(counts, 0.25 ** np.where(hit[:, None], truth < 0, truth > 0))
+    if scenario == "paired":
+        coords["subject"] = each // 2
+    elif scenario == "repeated":
         counts = np.vstack(np.moveaxis(rng.multinomial(counts, [1 / 3] * 3), -1, 0))
-        return counts, np.tile(second, 3), np.tile(subject, 3), changed
-    return counts, second, None, changed
+        coords = {"second": np.tile(hit, 3), "subject": np.tile(each, 3)}
+    return Study(counts, coords, truth != 0, truth * np.log(4))
 
 
-def ours(counts, second, subject):
-    table = tmi_xr.from_table(sparse.csr_array(counts)).assign_coords(second=("sample", second))
-    if subject is None:
-        return table.tmi.differential("second")
-    table = table.assign_coords(subject=("sample", subject))
-    return table.tmi.differential("second", groups="subject")
+def ours(study):
+    coords = {name: ("sample", values) for name, values in study.coords.items()}
+    table = tmi_xr.from_table(sparse.csr_array(study.counts)).assign_coords(coords)
+    if "other" in coords:
+        return table.tmi.differential("second:other").isel(term=0)
+    return table.tmi.differential("second", groups="subject" if "subject" in coords else None)
 
 
-def wilcoxon(counts, second):
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return stats.mannwhitneyu(shares[second], shares[~second], method="asymptotic").pvalue
+def wilcoxon(study, paired):
+    shares, second = study.counts / study.counts.sum(axis=1, keepdims=True), study.coords["second"]
+    test = stats.wilcoxon if paired else stats.mannwhitneyu
+    with np.errstate(invalid="ignore"):
+        p_values = test(shares[second], shares[~second], method="asymptotic").pvalue
+    return stats.false_discovery_control(np.nan_to_num(p_values, nan=1))
 
 
-def log_counts(counts, second):
-    """A t-test of ln(x + ½) on the group and the log depth, about the median change."""
-    design = np.column_stack([second, np.ones(len(counts)), np.log(counts.sum(axis=1))])
-    logs, inverse, freedom = np.log(counts + 0.5), np.linalg.pinv(design), len(counts) - 3
-    beta = inverse @ logs
-    variance = np.sum((logs - design @ beta) ** 2, axis=0) / freedom * (inverse[0] @ inverse[0])
-    return 2 * stats.t.sf(np.abs(beta[0] - np.median(beta[0])) / np.sqrt(variance), freedom)
-
-
-def robust_score(counts, second):
-    """The Poisson score test, with the depth as its offset and a sandwich for its variance."""
-    depth = counts.sum(axis=1)
-    residuals = counts - np.outer(depth, counts.sum(axis=0) / depth.sum())
-    scores = (second - depth @ second / depth.sum())[:, None] * residuals
-    return 2 * stats.norm.sf(np.abs(scores.sum(axis=0)) / np.linalg.norm(scores, axis=0))
-
-
-PEERS = {"Wilcoxon": wilcoxon, "t of ln(x + ½)": log_counts, "robust score": robust_score}
-
-
-def one_run(counts, second, subject, changed):
-    seen = counts.any(axis=0)
-    counts, changed = counts[:, seen], changed[seen]
-    result = ours(counts, second, subject)
-    q_values = {"differential": result["q_value"].values}
-    for name, test in PEERS.items():
-        q_values[name] = stats.false_discovery_control(test(counts, second))
+def one_run(counts, scenario, rng):
+    result = ours(study := draw(counts, scenario, rng))
+    q_values, changed = {"differential": result["q_value"].values}, study.changed
+    if "other" not in study.coords:
+        q_values["Wilcoxon"] = wilcoxon(study, scenario == "paired")
     for method, q in q_values.items():
         true, false = np.sum((q < 0.05) & changed), np.sum((q < 0.05) & ~changed)
         found = {"method": method, "true": true, "any false": false > 0}
         found["false share"] = false / max(true + false, 1)
         if method == "differential" and changed.any():
-            tested = result.isel(state=changed).dropna("state", subset=["p_value"])
-            change, error = tested["log_fold_change"].values, tested["standard_error"].values
-            found["change"] = np.median(change) if change.size else np.nan
-            found["covered"] = pd.Series(np.abs(change + np.log(4)) < 1.96 * error).mean()
+            change, error = (result[n].to_series() for n in ("log_fold_change", "standard_error"))
+            found["size"] = (change * np.sign(study.truth))[changed].median()
+            found["covered"] = (((change - study.truth) / error)[changed].dropna().abs() < 2).mean()
         yield found
 
 
-def main(runs="100", *scenarios):
-    tables = dict(site_tables())
+def main(runs="20", *scenarios):
+    tables = dict(real_tables())
     for scenario in scenarios or SCENARIOS:
         rng = np.random.default_rng(list(SCENARIOS).index(scenario))
         found = pd.DataFrame(
-            {"site": site, **row}
-            for site, counts in tables.items()
+            {"table": name, **row}
+            for name, counts in tables.items()
             for _ in range(int(runs))
-            for row in one_run(*draw(counts, scenario, rng))
+            for row in one_run(counts, scenario, rng)
         )
-        print(f"\n{scenario}: {SCENARIOS[scenario]}; {runs} runs a site", flush=True)
-        planted = "change" in found
-        for measure in ("true", "false share", "change", "covered") if planted else ("any false",):
-            table = found.pivot_table(measure, "site", "method", margins=True, sort=False)
-            print(f"{measure}\n{table.drop(columns='All').round(3).to_string()}", flush=True)
+        print(f"\n{scenario}: {SCENARIOS[scenario]}; {runs} runs a table")
+        measures = ["true", "false share", "size", "covered"] if "size" in found else ["any false"]
+        table = found.groupby(["table", "method"], sort=False)[measures].mean().unstack()
+        table.loc["all"] = table.mean()
+        print(table.dropna(axis=1, how="all").round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":

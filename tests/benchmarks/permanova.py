@@ -1,17 +1,21 @@
-"""`permanova` beside scikit-bio's, and its false alarms with repeated measures.
+"""`permanova` beside scikit-bio's, and the false alarms of it and of `permdisp` in hard designs.
 
 python -m tests.benchmarks.permanova speed [N_SAMPLES [N_STATES [K]]]
-python -m tests.benchmarks.permanova level [RUNS]
+python -m tests.benchmarks.permanova level|spread|series [RUNS]
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.special import softmax
 
 import tmi_xr
-from tests.benchmarks.common import DATA, machine, timed
+from tests.benchmarks.common import machine, timed
+from tests.benchmarks.differential import site_tables
+from tests.compare.test_permanova import points
 
 
 def speed(n=10_000, d=1000, k=10):
@@ -38,34 +42,78 @@ def speed(n=10_000, d=1000, k=10):
     print(f"{times[1] / times[0]:.0f} times faster")
 
 
-def level(runs=400):
-    """Subjects are HMP's stool samples. A visit moves one towards another, and age moves all."""
-    hmp = tmi_xr.read(DATA / "corpora/hmp.biom", metadata=DATA / "corpora/hmp_metadata.tsv")
-    stool = hmp.sel(sample=hmp["bodysite"] == "Stool").tmi.filter(min_depth=1000, min_prevalence=10)
-    fitted = stool.tmi.fit(5, baseline=True)
-    lam, rng, alarms = fitted["intensive"].values, np.random.default_rng(0), []
-    y = np.vstack([fitted["extensive"], fitted["known_extensive"]])
-    for _ in range(runs):
-        subject = np.repeat(np.arange(20), rng.integers(2, 9, 20))
-        n, risk = len(subject), rng.uniform(0.1, 0.9, 20)
-        own = 0.7 * rng.choice(lam, 20, replace=False)[subject] + 0.3 * rng.choice(lam, n)
-        for name, by in [("between", subject < 8), ("inside", rng.random(n) < risk[subject])]:
-            age = by + rng.normal(size=20)[subject] + 0.5 * rng.normal(size=n)
-            for known in (None, "age"):
-                moved = own + np.outer(age, lam.std(axis=0) / 2) * bool(known)
-                model = tmi_xr.make_model(np.column_stack([moved, np.ones(n)]), y).assign_coords(
-                    by=("sample", by), age=("sample", age), subject=("sample", subject)
-                )
-                modes = model.tmi.iskl()
-                for groups in ("subject", None):
-                    test = modes.tmi.permanova(
-                        "by", covariates=known, groups=groups, permutations=99
-                    )
-                    alarms.append((name, str(known), str(groups), test["p_value"].item() <= 0.05))
-    found = pd.DataFrame(alarms, columns=["by varies", "covariates", "groups", "alarm"])
-    print(f"The share of {runs} null studies with p ≤ 0.05")
-    print(found.pivot_table("alarm", ["by varies", "covariates"], "groups").round(3))
+def stool_points():
+    """Hellinger coordinates of HMP's stool samples, about their centre."""
+    [(_, counts)] = site_tables(["Stool"])
+    return tmi_xr.from_table(counts).tmi.mds(30, divergence="hellinger")["embedding"].values
+
+
+def outcome(test, *by, **options):
+    try:
+        return "alarm" if test(*by, permutations=99, **options)["p_value"] <= 0.05 else "quiet"
+    except tmi_xr.InputError as error:
+        if "drift alone" not in str(error):
+            raise
+        return "refused"
+
+
+def report(study, runs):
+    real, rng = stool_points(), np.random.default_rng(0)
+    found = pd.DataFrame(dict(study(real, rng)) for _ in range(runs))
+    print(f"Of {runs} null studies, the share with p ≤ 0.05, and the share refused")
+    print(pd.DataFrame({kind: (found == kind).mean() for kind in ("alarm", "refused")}).round(3))
+
+
+def level(real, rng):
+    """20 subjects have 2 to 8 visits, and age moves all."""
+    subject = np.repeat(np.arange(20), rng.integers(2, 9, 20))
+    n, risk = len(subject), rng.uniform(0.1, 0.9, 20)
+    own = 0.7 * rng.choice(real, 20, replace=False)[subject] + 0.3 * rng.choice(real, n)
+    for name, by in [("between", subject < 6), ("inside", rng.random(n) < risk[subject])]:
+        age = by + rng.normal(size=20)[subject] + 0.5 * rng.normal(size=n)
+        plain = points(own, by=by, subject=subject).tmi
+        aged = points(own + np.outer(age, real.std(axis=0) / 2), by=by, age=age, subject=subject)
+        yield f"{name}, no groups", outcome(plain.permanova, "by")
+        yield name, outcome(plain.permanova, "by", groups="subject")
+        test = aged.tmi.permanova
+        yield f"{name}, covariate", outcome(test, "by", groups="subject", covariates="age")
+        yield f"{name}, permdisp", outcome(plain.permdisp, "by", groups="subject")
+
+
+def spread(real, rng):
+    """10 samples against 50 differ in spread but not in centre, or the other way round."""
+    values, small = rng.choice(real, 60), np.arange(60) < 10
+    for fold in (0.5, 1, 2):
+        scaled = points(values * fold ** small[:, None], by=small)
+        yield f"permanova, {fold} times the spread", outcome(scaled.tmi.permanova, "by")
+    for size in (4, 10, 30):
+        by = np.arange(60) < size
+        shifted = points(values + np.outer(by, real.std(axis=0)), by=by)
+        yield f"permdisp, {size} shifted", outcome(shifted.tmi.permdisp, "by")
+    other = np.arange(60) % 2 == 0
+    added = values * 2 ** small[:, None] + np.outer(small + 1.0 * other, real.std(axis=0))
+    test = points(added, by=small, other=other).tmi.permanova
+    yield "interaction, 2 times the spread", outcome(test, "by:other")
+
+
+def series(real, rng):
+    """Each subject drifts, with an autocorrelation of 0.8, and `by` is the later half."""
+    for n_subjects, length in [(1, 60), (3, 20), (4, 6), (6, 10), (12, 10)]:
+        steps = rng.choice(real, (n_subjects, length + 10))
+        values = lfilter([1], [1, -0.8], steps, axis=1)[:, 10:].reshape(n_subjects * length, -1)
+        subject, day = np.divmod(np.arange(len(values)), length)
+        study = points(values, late=day >= length / 2, day=day, subject=subject, arm=subject % 2)
+        test = partial(outcome, study.tmi.permanova, groups="subject" if n_subjects > 1 else None)
+        yield f"{n_subjects} × {length} visits", test("late")
+        for days in (5, 10) * (n_subjects == 1):
+            yield f"the same, in groups of {days} days", test("late", groups=study["day"] // days)
+    yield "12 × 10 visits, arm:day", test("arm:day")
+    yield "12 × 10 visits, permdisp", outcome(study.tmi.permdisp, "late", groups="subject")
 
 
 if __name__ == "__main__":
-    {"speed": speed, "level": level}[sys.argv[1]](*map(int, sys.argv[2:]))
+    if sys.argv[1] == "speed":
+        speed(*map(int, sys.argv[2:]))
+    else:
+        study = {"level": level, "spread": spread, "series": series}[sys.argv[1]]
+        report(study, int((*sys.argv, 200)[2]))

@@ -20,11 +20,11 @@ def study(seed=0, **options):
 @pytest.mark.parametrize("design", ["groups", "trend", "paired", "mixed", "shares"])
 def test_depth_alone_is_no_finding(design):
     groups = "subject" if design in REPEATED else None
-    studies = [study(seed, design=design, fold=20) for seed in range(6)]
+    studies = [study(seed, design=design, fold=20) for seed in range(3)]
     q_values = [ds.tmi.differential("by", groups=groups)["q_value"].min() for ds in studies]
     p_values = [p_value(ds, divergence="hellinger", groups=groups) for ds in studies]
-    assert np.sum(np.array(q_values) <= 0.05) <= 1
-    assert np.sum(np.array(p_values) <= 0.05) <= 2
+    assert np.sum(np.array(q_values) <= 0.05) == 0
+    assert np.sum(np.array(p_values) <= 0.05) <= 1
 
 
 def test_what_has_no_counts_to_thin_refuses_and_names_the_table():

@@ -4,13 +4,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import sparse, stats
-from scipy.special import digamma, softmax
+from scipy.special import softmax
 
 import tmi_xr
 from tests.assess.planted import labelled
 from tests.benchmarks import differential as simulation
 from tmi_xr import InputError
-from tmi_xr._compare.effects import Moments, damped_logs
+from tmi_xr._compare.effects import Moments, damped_shares
 from tmi_xr._compare.least_squares import summing
 
 N, D = 120, 80
@@ -140,9 +140,10 @@ def test_the_sums_equal_literal_residuals():
 
 def test_the_slope_is_the_derivative_of_the_mean_level():
     x = np.arange(200.0)
-    logs = damped_logs(sparse.csr_array(x[:, None]), np.full(200, 100), np.array([0.03]))
-    level, slope = (part.toarray()[:, 0] for part in logs)
-    np.testing.assert_allclose(level, digamma(x + 3) - digamma(3))
+    rows, first = np.column_stack([x, 1000 - x]), np.array([0])
+    damped = damped_shares(rows, np.full(200, 1000), first, np.array([0.003]))
+    level, slope = (part.toarray()[:, 0] for part in damped)
+    np.testing.assert_allclose(level, x / (x + 3))
     low, middle, high = (stats.poisson.pmf(x, 5 * np.exp(step)) for step in (-1e-4, 0, 1e-4))
     assert (high - low) @ level / 2e-4 == pytest.approx(middle @ slope)
 
@@ -171,16 +172,10 @@ def test_a_model_is_sent_to_its_table():
         tmi_xr.make_model([[0.0]], [[-1.0, 1.0]]).tmi.differential("arm")
 
 
-def test_on_hmp_it_finds_more_than_wilcoxon_and_little_that_is_false(shared_data):
-    rng, sites = np.random.default_rng(0), simulation.site_tables()
-    tables = [next(sites)[1] for _ in range(3)]
-
-    def means(scenario):
-        draws = (simulation.draw(counts, scenario, rng) for counts in tables * 3)
-        runs = pd.DataFrame(row for drawn in draws for row in simulation.one_run(*drawn))
-        return runs.groupby("method").mean()
-
-    thinned, shallow = means("thinned"), means("shallow")
-    assert thinned["true"]["differential"] > thinned["true"]["Wilcoxon"] > 3
-    assert thinned["false share"]["differential"] < 0.1
-    assert shallow["any false"]["differential"] < 0.25 < shallow["any false"]["Wilcoxon"]
+@pytest.mark.parametrize("scenario", ["thinned", "paired"])
+def test_on_real_tables_it_finds_more_than_wilcoxon_and_little_that_is_false(shared_data, scenario):
+    rng, (_, counts) = np.random.default_rng(0), next(simulation.real_tables(()))
+    runs = pd.DataFrame(row for _ in range(4) for row in simulation.one_run(counts, scenario, rng))
+    means = runs.groupby("method").mean()
+    assert means["true"]["differential"] > 1.25 * means["true"]["Wilcoxon"] > 3
+    assert means["false share"]["differential"] < 0.1

@@ -1,8 +1,10 @@
 import holoviews as hv
 import numpy as np
 import pytest
-from bokeh.models import Scatter, Text
+from bokeh.models import MultiLine, Scatter, Text
+from scipy import stats
 
+import tmi_xr
 from tests.assess.planted import with_batches
 from tests.plot.test_embeddings import drawn, legend_of, render
 from tmi_xr import InputError
@@ -34,3 +36,38 @@ def test_levels_get_panels_and_mistakes_get_advice(changes):
         changes.tmi.plot.differential(level="a")
     with pytest.raises(InputError, match=r"tmi\.differential\(by\)"):
         with_batches()[0].tmi.plot.differential()
+
+
+@pytest.mark.parametrize("column", ["gene_symbols", "feature_name"])
+def test_genes_are_named_by_their_symbols(changes, column):
+    figure = render(changes.rename(genus=column).tmi.plot.differential(1, level="c"))
+    [name] = (text for data in drawn(figure, Text) for text in data["text"])
+    assert name.startswith(
+        changes["genus"][changes["p_value"].sel(level="c").argmin("state")].item()
+    )
+
+
+def test_effects_are_the_surest_changes_with_students_intervals():
+    changes = with_batches()[0].tmi.differential("batch + age")
+    assert len(changes.tmi.plot.effects().traverse(specs=[hv.Points])) == 3
+    figure = render(changes.tmi.plot.effects(4, level="batch[c]"))
+    one = changes.sel(term="batch[c]").to_dataframe().nsmallest(4, "p_value")
+    one = one.sort_values("log_fold_change")
+    ends = stats.t.interval(0.95, one.degrees_of_freedom, one.log_fold_change, one.standard_error)
+    [lines] = drawn(figure, MultiLine)
+    np.testing.assert_allclose(lines["xs"][:4], np.transpose(ends))
+    assert list(figure.yaxis[0].major_label_overrides.values()) == list(one.index)
+    assert figure.title.text == "batch: c against a"
+
+
+def test_abundance_shows_each_share_in_its_group_and_zeros_apart():
+    table = tmi_xr.from_table([[1, 9], [0, 5], [1, 99], [5, 5]], state=["rare", "common"])
+    table = table.assign_coords(arm=("sample", ["CD", "control", "control", "NA"]))
+    figure = render(table.tmi.plot.abundance("rare", "arm")[0])
+    [points] = [data for data in drawn(figure, Scatter) if "share" in data]
+    groups, shares = (axis[0].major_label_overrides for axis in (figure.xaxis, figure.yaxis))
+    assert [groups[round(x)] for x in points["group"]] == ["CD", "control", "control"]
+    assert [shares[y] for y in points["share"]] == ["10%", "0", "1%"]
+    assert groups[0] == "control"
+    with pytest.raises(InputError, match=r"unlike 'Blautia'.*collapse"):
+        table.tmi.plot.abundance(["rare", "Blautia"], "arm")

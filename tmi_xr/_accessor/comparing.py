@@ -1,5 +1,6 @@
 """Comparing groups of samples."""
 
+import os
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
 class ComparingMethods(Methods):
     def permanova(
         self,
-        by: str | xr.DataArray,
+        by: str | xr.DataArray | Sequence[str | xr.DataArray],
         *,
         divergence: str = "model",
         pseudocount: float = 0,
+        tree: str | os.PathLike[str] | None = None,
         covariates: str | Sequence[str | xr.DataArray] | None = None,
         groups: str | xr.DataArray | None = None,
         permutations: int = 999,
@@ -34,15 +36,17 @@ class ComparingMethods(Methods):
         ----------
         by
             A sample coord, or a DataArray. Text, booleans and pandas categories are categories.
-            Numbers and dates are tested for a trend.
-        divergence, pseudocount
+            Numbers and dates are tested for a trend. A list, or a formula such as "diet * time",
+            gives a result over `term`.
+        divergence, pseudocount, tree
             "model" is the symmetrised KL between fitted distributions, and fits a table first. Its
-            cost is linear in the samples. The kinds of `divergence` take up to 10,000 samples.
+            cost is linear in the samples. The kinds of `divergence`, such as "bray_curtis" or
+            "unifrac", take up to 10,000 samples.
         covariates
             Coords whose effects are removed first.
         groups
-            A coord, such as the subject, that marks repeated measures. Samples are permuted inside
-            groups and groups as wholes, as far as `by` varies in each way. It changes only p.
+            A coord, such as the subject, that marks repeated measures. Samples are compared inside
+            groups and groups with each other, as far as `by` varies in each way. It changes only p.
         permutations
             The smallest possible p-value is 1/(permutations + 1). With 0 it is NaN.
         rng
@@ -65,14 +69,73 @@ class ComparingMethods(Methods):
         >>> coins.tmi.permanova("mint")["r_squared"].item() > 0.99
         True
         """
-        from tmi_xr._compare.permanova import permanova
+        from tmi_xr._compare.permanova import Question, Settings, permanova
 
-        design = by, covariates, groups
-        return permanova(self._obj, *design, divergence, pseudocount, permutations, rng, progress)
+        settings = Settings(divergence, pseudocount, tree, permutations, rng, progress)
+        return permanova(self._obj, Question(by, covariates, groups), settings)
+
+    def permdisp(
+        self,
+        by: str | xr.DataArray,
+        *,
+        divergence: str = "model",
+        pseudocount: float = 0,
+        tree: str | os.PathLike[str] | None = None,
+        groups: str | xr.DataArray | None = None,
+        permutations: int = 999,
+        rng: int | np.random.Generator | None = 0,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Test whether the samples of some categories are spread more widely than those of others.
+
+        It takes the same inputs and arguments as `permanova`, and treats depth in the same way.
+        `by` holds categories, or is the cells of several coords, as in "diet:time".
+
+        Returns
+        -------
+        xarray.Dataset
+            `statistic`, the F of each sample's distance to its category's centroid; `p_value`; and
+            `spread` over `level`, their root mean square, corrected for the category's size.
+        """
+        from tmi_xr._compare.permanova import Question, Settings, permdisp
+
+        settings = Settings(divergence, pseudocount, tree, permutations, rng, progress)
+        return permdisp(self._obj, Question(by, groups=groups), settings)
+
+    def diversity(
+        self, depth: int | None = None, *, rng: int | np.random.Generator | None = 0
+    ) -> xr.Dataset:
+        """Measure the diversity inside each sample of a table of counts, at one depth.
+
+        Parameters
+        ----------
+        depth
+            How many counts are drawn from each sample, as by `rarefy`. Shallower samples are left
+            out, with a warning. By default it is the lowest depth that is at least a tenth of the
+            median.
+        rng
+            A seed or a NumPy Generator.
+
+        Returns
+        -------
+        xarray.Dataset
+            Over `sample`, the `richness`, `shannon` in nats, and `simpson`, which is 1 − Σp². The
+            attr `depth` is the depth that was used.
+
+        Examples
+        --------
+        >>> import tmi_xr
+        >>> found = tmi_xr.from_table([[5, 5], [20, 0]]).tmi.diversity()
+        >>> found["richness"].values, found["simpson"].values, found.attrs["depth"]
+        (array([2, 1]), array([0.5, 0. ]), 10)
+        """
+        from tmi_xr._compare.ecology import diversity
+
+        return diversity(self._obj, depth, rng)
 
     def differential(
         self,
-        by: str | xr.DataArray,
+        by: str | xr.DataArray | Sequence[str | xr.DataArray],
         *,
         covariates: str | Sequence[str | xr.DataArray] | None = None,
         groups: str | xr.DataArray | None = None,
@@ -92,22 +155,24 @@ class ComparingMethods(Methods):
         reference
             The value of `by` that the others are compared with. By default it is a pandas
             category's first, or one called "control" or the like, or the first in sorted order.
-            Giving it makes categories of numbers.
+            Giving it makes categories of numbers. "rest" compares each value with all the others,
+            which finds its markers. In a formula, it applies to the first coord.
         rng
             Seeds the thinning that makes depths alike, where they go with `by`.
 
         Returns
         -------
         xarray.Dataset
-            `log_fold_change`, `standard_error`, `p_value` and `q_value` (Benjamini-Hochberg) over
-            `state`, and over `level` too if `by` has more than two. They are NaN for a state that
-            is too rare to test. A change is a natural log, relative to that of the typical state;
-            for a number it is for each unit, and for a date each day. `mean_share`, `prevalence`
-            and the states' coords come along.
+            `log_fold_change`, `standard_error`, its `degrees_of_freedom`, `p_value` and `q_value`
+            (Benjamini-Hochberg) over `state`, and over `level` too if there are several, or over
+            `term` for a list or a formula. They are NaN for a state that is too rare to test. A
+            change is a natural log, relative to that of the typical state; for a number it is for
+            each unit, and for a date each day. `mean_share`, `prevalence` and the states' coords
+            come along.
         """
-        from tmi_xr._compare.differential import differential
+        from tmi_xr._compare.differential import Question, differential
 
-        return differential(self._obj, by, covariates, groups, reference, rng, progress)
+        return differential(self._obj, Question(by, covariates, groups, reference), rng, progress)
 
 
 class ComparingPlots(Methods):
@@ -122,8 +187,48 @@ class ComparingPlots(Methods):
         """Draw the result of `differential` as a volcano: each state's change against its p-value.
 
         States with a smaller `q_value` are coloured, and the surest `n` are named, by `label` as in
-        `top_states`. `level` is the value of `by` to draw; by default each gets a panel, up to 12.
+        `top_states`. `level` is the value or term to draw; by default each gets a panel, up to 12.
         """
         from tmi_xr._plot.volcano import volcano
 
         return volcano(self._obj, n, level, q_value, label)
+
+    def effects(
+        self,
+        n: int = 20,
+        *,
+        level: Hashable = None,
+        q_value: float = 0.05,
+        label: str | None = None,
+    ) -> "Dimensioned":
+        """Draw the n surest changes that `differential` found, each with its 95% interval.
+
+        The other arguments are those of the volcano, `plot.differential`.
+        """
+        from tmi_xr._plot.groups import effects
+
+        return effects(self._obj, n, level, q_value, label)
+
+    def abundance(
+        self,
+        states: Hashable | Sequence[Hashable] | xr.DataArray,
+        by: str | xr.DataArray,
+        *,
+        label: str | None = None,
+    ) -> "Dimensioned":
+        """Draw some states' shares of each sample of this table, by group, on a log scale.
+
+        A box shows each group's median and quartiles. Zeros lie on a line of their own.
+
+        Parameters
+        ----------
+        states
+            Up to 12 labels, each of which gets a panel. For genera, `collapse("genus")` first.
+        by
+            A sample coord, or a DataArray, with up to 30 values. Samples with a gap are left out.
+        label
+            As in `top_states`.
+        """
+        from tmi_xr._plot.groups import abundance
+
+        return abundance(self._obj, states, by, label)

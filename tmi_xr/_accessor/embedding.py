@@ -6,7 +6,8 @@ from collections.abc import Hashable, Sequence
 import xarray as xr
 
 from tmi_xr._accessor.base import Methods
-from tmi_xr._embed import distances, methods, ordination, project
+from tmi_xr._compare import ecology
+from tmi_xr._embed import methods, ordination, project
 from tmi_xr._embed.options import Options
 from tmi_xr._store import StorageOptions, location_of
 
@@ -108,6 +109,7 @@ class EmbeddingMethods(Methods):
         *,
         divergence: str | None = None,
         pseudocount: float = 0,
+        tree: str | os.PathLike[str] | None = None,
         sample: str | Sequence[str] | None = None,
         state: str | None = None,
         independent: str | None = None,
@@ -122,8 +124,8 @@ class EmbeddingMethods(Methods):
         ----------
         n_modes
             How many modes to keep. It is capped at N − 1.
-        divergence
-            For data or a model: "euclidean" (the default), "bhattacharyya", "hellinger" or "skl".
+        divergence, tree
+            For data or a model: "euclidean" (the default), or another kind of `divergence`.
         pseudocount, sample, state, independent, log
             As in `inpca`.
 
@@ -136,13 +138,14 @@ class EmbeddingMethods(Methods):
         array([-2., -1.,  3.])
         """
         options = Options.of(pseudocount, sample, state, independent, log)
-        return distances.mds(self._obj, n_modes, divergence, options)
+        return ecology.mds(self._obj, n_modes, divergence, options, tree)
 
     def divergence(
         self,
         kind: str,
         *,
         pseudocount: float = 0,
+        tree: str | os.PathLike[str] | None = None,
         sample: str | Sequence[str] | None = None,
         state: str | None = None,
         independent: str | None = None,
@@ -156,12 +159,16 @@ class EmbeddingMethods(Methods):
         ----------
         kind
             "bhattacharyya" is −2 ln BC and "hellinger" is 2 − 2·BC, where BC = Σ√(pq). "skl" is
-            Σ(p − q) ln(p/q). "euclidean" is Σ(x − y)² of the values as they are.
+            Σ(p − q) ln(p/q). "euclidean" is Σ(x − y)² of the values as they are. A table of up to
+            10,000 samples also takes "bray_curtis", "jaccard", "aitchison", "unifrac" and
+            "weighted_unifrac", whose squares are computed at once.
+        tree
+            For UniFrac: a Newick file, a QIIME 2 artifact, or Newick text.
         pseudocount, sample, state, independent, log
             As in `inpca`.
         """
         options = Options.of(pseudocount, sample, state, independent, log)
-        return distances.divergence(self._obj, kind, options)
+        return ecology.divergence(self._obj, kind, options, tree)
 
     def project(
         self, new: xr.Dataset | xr.DataArray, reference: xr.Dataset | xr.DataArray | None = None

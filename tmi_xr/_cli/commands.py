@@ -17,7 +17,7 @@ from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
 from tmi_xr._samples.new import without_rare_states
 from tmi_xr._schema.model import as_model
-from tmi_xr._schema.names import RANKS
+from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 
 _LISTED = 20  # findings, which fit on one screen
 
@@ -99,9 +99,10 @@ def update(args: Namespace) -> None:
 
 
 def _refuse_flags_of_others(
-    args: Namespace, chosen: Callable[..., object], others: Callable[..., object], what: str
+    args: Namespace, chosen: Callable[..., object], others: list[Callable[..., object]], what: str
 ) -> None:
-    if foreign := flags_for(others, args).keys() - flags_for(chosen, args).keys() - {"progress"}:
+    typed = {name for other in others for name in flags_for(other, args)}
+    if foreign := typed - flags_for(chosen, args).keys() - {"progress"}:
         raise InputError(f"{what} takes no --{min(foreign)}. Leave it out.")
 
 
@@ -109,8 +110,10 @@ def embed(args: Namespace) -> None:
     if args.output is None and args.ordination is None:
         raise InputError("Say where the embedding goes, with -o STORE or --ordination FILE.")
     methods = tmi_xr.DatasetAccessor
-    method = getattr(methods, args.method)
-    _refuse_flags_of_others(args, method, methods.inpca, f"--method {args.method}")
+    method = getattr(methods, args.method or ("mds" if args.divergence else "inpca"))
+    _refuse_flags_of_others(
+        args, method, [methods.inpca, methods.mds], f"--method {method.__name__}"
+    )
     ds = read_input(args)
     if args.ordination is not None:
         for dim in {*(args.sample or ("sample", "step"))} & {*ds.coords}:
@@ -139,12 +142,24 @@ def permanova(args: Namespace) -> None:
     _test(args, read_input(args))
 
 
+permdisp = permanova
+
+
+def diversity(args: Namespace) -> None:
+    ds = read_table(args)
+    with step(args, f"Drawing from {size(ds)}"):
+        result = save(call(ds.tmi.diversity, args), args)
+    note(args, f"The depth is {result.attrs['depth']:,}.")
+    show_table(result.reset_coords(drop=True).to_dataframe().reset_index())
+
+
 def differential(args: Namespace) -> None:
     result = _test(args, read_table(args))
     table = result.drop_vars([n for n, v in result.coords.items() if not v.ndim]).to_dataframe()
     table = table[table["q_value"] < 0.05].nsmallest(_LISTED, "p_value").reset_index()
     if len(table):
-        columns = [n for n in ("state", "level", "log_fold_change", "q_value") if n in table]
+        listed = "state", *GENE_SYMBOLS, "term", "level", "log_fold_change", "q_value"
+        columns = [name for name in listed if name in table]
         if ranks := [rank for rank in RANKS[:-2] if rank in table]:
             table["taxon"] = table[ranks].where(table[ranks] != "").ffill(axis=1)[ranks[-1]]
             columns.append("taxon")
@@ -224,9 +239,16 @@ def plot(args: Namespace) -> None:
     from tmi_xr._plot.saving import save_plot
 
     ds = paths.read_store(args.input, args)
-    kinds = ds.tmi.plot.embedding, ds.tmi.plot.differential
-    draw, other = reversed(kinds) if "q_value" in ds else kinds
-    _refuse_flags_of_others(args, draw, other, f"A plot of {args.input}")
+    if any(given := (args.states, args.by, args.collapse)) and not all(given[:2]):
+        raise InputError("A plot of a table needs both --states and --by.")
+    ds = paths.collapsed(ds, args)
+    plots = ds.tmi.plot
+    usual = plots.differential if "q_value" in ds else plots.embedding
+    draw = plots.effects if args.effects else plots.abundance if args.states else usual
+    kinds = [plots.embedding, plots.differential, plots.abundance]
+    _refuse_flags_of_others(args, draw, kinds, f"A plot of {args.input}")
+    if args.states is not None:
+        args.states = _as_labels(args.states, ds.get("state", xr.DataArray([])))
     if args.new is not None:
         args.new = paths.read_store(args.new, args)
     if args.level is not None and "level" in ds.coords:

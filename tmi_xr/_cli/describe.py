@@ -7,6 +7,7 @@ import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._report.settings import number, settings
+from tmi_xr._schema.names import TESTS
 
 
 def describe(ds: xr.Dataset) -> dict[str, object]:
@@ -14,7 +15,7 @@ def describe(ds: xr.Dataset) -> dict[str, object]:
         facts = _model(ds)
     elif "embedding" in ds:
         facts = _embedding(ds)
-    elif ds.attrs.get("test") in ("permanova", "differential"):
+    elif ds.attrs.get("test") in TESTS:
         return _test(ds)
     elif "n_components" in ds.dims:
         facts = {"kind": "selection", "tried": _some(ds["n_components"].values), **ds.attrs}
@@ -81,15 +82,20 @@ def _embedding(ds: xr.Dataset) -> dict[str, object]:
 
 def _test(ds: xr.Dataset) -> dict[str, object]:
     attrs = ds.attrs
-    read_as = f"{attrs['n_levels']:,} categories" if attrs["n_levels"] else "a number"
-    facts = {"kind": attrs["test"], "by": f"{attrs['by']} ({read_as})"}
+    facts = {"kind": attrs["test"], "by": attrs["by"]}
+    if (n_levels := attrs.get("n_levels")) is not None:
+        facts["by"] += f" ({n_levels:,} categories)" if n_levels else " (a number)"
     facts["samples"] = f"{attrs['n_samples']:,}"
     named = ("reference", "covariates", "groups", "compared", "permutations", "variation")
     facts |= {name: attrs[name] for name in named if name in attrs}
     if attrs.get("counts_kept", 1) < 1:
         facts["counts kept"] = f"{attrs['counts_kept']:.1%}, to make the depths alike"
     if "q_value" not in ds:
-        return facts | {str(name): f"{float(value):.4g}" for name, value in ds.items()}
+        for name, values in ds.items():
+            labels = [f" of {label}" for dim in values.dims for label in ds[dim].values] or [""]
+            pairs = zip(labels, values.values.ravel(), strict=True)
+            facts |= {f"{name}{label}": f"{value:.4g}" for label, value in pairs}
+        return facts
     q_values = ds["q_value"].transpose("state", ...).values.reshape(ds.sizes["state"], -1)
     facts["states tested"] = f"{np.isfinite(q_values).any(axis=1).sum():,} of {len(q_values):,}"
     return facts | {"with q < 0.05": f"{(q_values < 0.05).any(axis=1).sum():,}"}

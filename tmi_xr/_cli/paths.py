@@ -64,7 +64,11 @@ def inputs(args: Namespace) -> str | list[str]:
 def read_input(args: Namespace) -> xr.Dataset:
     ds = call(tmi_xr.read, args, inputs(args))
     limits = flags_for(tmi_xr.DatasetAccessor.filter, args)
-    return ds.tmi.filter(**limits) if limits else ds
+    return collapsed(ds.tmi.filter(**limits) if limits else ds, args)
+
+
+def collapsed(ds: xr.Dataset, args: Namespace) -> xr.Dataset:
+    return ds.tmi.collapse(args.collapse) if vars(args).get("collapse") else ds
 
 
 def read_table(args: Namespace) -> xr.Dataset:

@@ -1,8 +1,11 @@
 """What `by`, `covariates` and `groups` mean to a test, and the comparisons that cannot be made."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
@@ -16,19 +19,36 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.along import values_along
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.design import as_term, levels_of
+from tmi_xr._schema.design import REST, as_term, formula_terms, levels_of
 
 Coord: TypeAlias = str | xr.DataArray
+Coords: TypeAlias = Coord | Sequence[Coord]
+Term: TypeAlias = tuple[pd.Series, ...]  # a coord, or those of an interaction
 _MOST_COLUMNS = 2000  # the design's products are dense, and are decomposed in a second or so
+_TIME = re.compile(
+    r"(\w+[ _-])?(time|timepoint|date|hour|day|week|month|year|visit)s?([ _-]\w+)?|t", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Terms are as `as_term` gives them, indexed by the positions of the samples in use."""
+    """The test of one term.
 
-    by: pd.Series
-    covariates: list[pd.Series]
+    Coords are as `as_term` gives them, indexed by the positions of the samples in use.
+    """
+
+    factors: Term
+    covariates: list[Term]
     groups: pd.Series | None
+    times: tuple[pd.Series, ...] = ()  # coords that may put the samples in time order
+
+    @cached_property
+    def by(self) -> pd.Series:
+        """The tested coord. For an interaction it is its cells, with numbers cut at the median."""
+        if len(self.factors) == 1:
+            return self.factors[0]
+        sides = [(f if len(levels_of(f)) else f > f.median()).astype(str) for f in self.factors]
+        return sides[0].str.cat(sides[1:], ":").astype("category").rename(_name(self.factors))
 
     @property
     def rows(self) -> Array:
@@ -39,21 +59,21 @@ class Comparison:
         return np.arange(len(self.by)) if self.groups is None else pd.factorize(self.groups)[0]
 
     @property
-    def attrs(self) -> dict[str, object]:
-        attrs = {"by": self.by.name, "n_samples": len(self.by), "n_levels": len(levels_of(self.by))}
-        if self.covariates:
-            attrs["covariates"] = ", ".join(str(term.name) for term in self.covariates)
-        if self.groups is not None:
-            compared = " and ".join(part.compares for part in self.parts())
-            attrs |= {"groups": self.groups.name, "compared": compared.replace("groups and", "and")}
-        return attrs
+    def compared(self) -> str:
+        return " and ".join(part.compares for part in self.parts()).replace("groups and", "and")
 
     def take(self, mask: pd.Series) -> "Comparison":
         def cut(term: pd.Series) -> pd.Series:
             return term[mask].cat.remove_unused_categories() if len(levels_of(term)) else term[mask]
 
         groups = None if self.groups is None else cut(self.groups)
-        return Comparison(cut(self.by), [cut(term) for term in self.covariates], groups)
+        factors, *known = (tuple(map(cut, term)) for term in (self.factors, *self.covariates))
+        return Comparison(factors, known, groups, tuple(map(cut, self.times)))
+
+    def of_coord(self, by: pd.Series) -> "Comparison":
+        """Test this in the term's place, without the covariates that are parts of the term."""
+        known = [term for term in self.covariates if not _within(term, self.factors)]
+        return replace(self, factors=(by,), covariates=known)
 
     def of_level(self, level: object) -> "Comparison":
         """Compare one level with the reference.
@@ -65,11 +85,12 @@ class Comparison:
         if (pair := self.take(in_pair)).parts():
             return pair
         by, others = (self.by.where(own, reference) for own in (in_pair, ~in_pair))
-        return Comparison(by, [*self.covariates, others], self.groups).take(by.notna())
+        linked = replace(self, factors=(by,), covariates=[*self.covariates, (others,)])
+        return linked.take(by.notna())
 
     def of_samples(self, weights: Array | None = None) -> Design:
         """Return the design that ignores the groups."""
-        n, parts = len(self.by), [_columns(term) for term in (*self.covariates, self.by)]
+        n, parts = len(self.by), [_columns(term) for term in (*self.covariates, self.factors)]
         weights = np.ones(n) if weights is None else weights
         columns, each = sparse.hstack(parts, format="csr"), sparse.eye_array(n, format="csr")
         return Design(columns, parts[-1].shape[1], np.zeros(n, int), weights, each, "samples")
@@ -112,7 +133,8 @@ class Comparison:
     @property
     def others(self) -> str:
         """Name what is allowed for."""
-        return name_some([t.name for t in (*self.covariates, self.groups) if t is not None], 20)
+        groups = [] if self.groups is None else [self.groups.name]
+        return name_some([*map(_name, self.covariates), *groups], 20)
 
     @property
     def unit(self) -> str:
@@ -127,51 +149,151 @@ class Comparison:
         return levels_of(by).intersection(by.drop_duplicates(keep=False))
 
 
-def _columns(term: pd.Series) -> Rows:
+def attrs_of(comparisons: list[Comparison]) -> dict[str, object]:
+    """Describe the tests of one call."""
+    first, names = comparisons[0], [str(each.by.name) for each in comparisons]
+    attrs: dict[str, object] = {"by": " + ".join(names), "n_samples": len(first.by)}
+    if len(comparisons) == len(first.factors) == 1:
+        attrs["n_levels"] = len(levels_of(first.by))
+    if known := [name for name in map(_name, first.covariates) if name not in names]:
+        attrs["covariates"] = ", ".join(known)
+    if first.groups is not None:
+        each = [f"{c.by.name} " * (len(names) > 1) + c.compared for c in comparisons]
+        attrs |= {"groups": first.groups.name, "compared": "; ".join(each)}
+    return attrs
+
+
+def _name(term: Term) -> str:
+    return ":".join(str(factor.name) for factor in term)
+
+
+def _within(term: Term, other: Term) -> bool:
+    return len(term) < len(other) and {f.name for f in term} <= {f.name for f in other}
+
+
+def _columns(term: Term) -> Rows:
+    """Return the products of the factors' columns."""
+
+    def products(a: Rows, b: Rows) -> Rows:
+        return sparse.hstack([a * b[:, [j]] for j in range(b.shape[1])] or [b], format="csr")
+
+    return reduce(products, map(_factor_columns, term))
+
+
+def _factor_columns(factor: pd.Series) -> Rows:
     """Return an indicator of each level but the first, or a number in standard units."""
-    if len(levels_of(term)):
-        return sparse.csr_array(summing(term.cat.codes.to_numpy(), np.ones(len(term))).T)[:, 1:]
-    centred = (term.to_numpy() - term.mean()) * (term.nunique() > 1)
+    if len(levels_of(factor)):
+        indicators = summing(factor.cat.codes.to_numpy(), np.ones(len(factor)))
+        return sparse.csr_array(indicators.T)[:, 1:]
+    centred = (factor.to_numpy() - factor.mean()) * (factor.nunique() > 1)
     return sparse.csr_array(centred[:, None] / (centred.std() or 1))
 
 
-def as_comparison(
-    holder: xr.Dataset,
-    dim: str,
-    by: Coord,
-    covariates: Coord | Sequence[Coord] | None,
-    groups: Coord | None,
-    reference: object = None,
-) -> Comparison:
-    """Read the arguments, which name coords of `holder` or are DataArrays along `dim`."""
+@dataclass(frozen=True)
+class Question:
+    """A test's arguments, which name coords or are DataArrays."""
 
-    def term(argument: str, what: object, reference: object = None) -> pd.Series:
-        coord = values_along(holder, what, dim, argument)
-        return as_term(coord.rename(argument) if coord.name is None else coord, reference)
+    by: Coords
+    covariates: Coords | None = None
+    groups: Coord | None = None
+    reference: object = None  # of the first coord in `by`
 
-    if not isinstance(covariates, list | tuple):
-        covariates = [] if covariates is None else [covariates]  # type: ignore[list-item]
-    known, tested = [term("covariates", each) for each in covariates], term("by", by, reference)
-    whole = Comparison(tested, known, None if groups is None else term("groups", groups))
-    terms = [each for each in (tested, *known, whole.groups) if each is not None]
-    gaps = pd.concat(terms, axis=1).isna().any(axis=1)
-    if names := name_some([each.name for each in terms if each.hasnans]):
+    def has_terms(self, comparisons: list[Comparison]) -> bool:
+        """Tell whether `by` was a list or a formula, so that results lie over `term`."""
+        lone = len(comparisons) == len(comparisons[0].factors) == 1
+        return isinstance(self.by, list | tuple) or not lone
+
+    def of_table(self, obj: xr.Dataset | xr.DataArray) -> tuple[Samples, list[Comparison]]:
+        """Return a table's samples that are not empty, and their comparisons."""
+        data = as_data(obj)
+        metadata = xr.Dataset(coords=data["sample"].coords)
+        if isinstance(obj, xr.Dataset):
+            metadata.update({n: v.variable for n, v in obj.items() if v.dims == ("sample",)})
+        samples = check_table(data).filled()
+        return samples, self.comparisons(metadata.isel(sample=samples.rows), "sample")
+
+    def comparisons(self, holder: xr.Dataset, dim: str) -> list[Comparison]:
+        """Return a test of each term, given the others but for the interactions that hold it."""
+        tested = _terms(holder, dim, "by", self.by, self.reference)
+        known = _terms(holder, dim, "covariates", self.covariates)
+        groups = None if self.groups is None else _coord(holder, dim, "groups", self.groups)
+        names = [_name(term) for term in tested]
+        if not names or len(set(names)) < len(names):
+            raise InputError(
+                f"by= must name one or more different terms, not [{name_some(names)}]. "
+                "Give a DataArray a name of its own with .rename."
+            )
+        used = [factor for term in (*tested, *known) for factor in term]
+        gaps = _gaps(used if groups is None else [*used, groups], holder[dim].values)
+        found, terms, known = [], _with_parts(tested), _with_parts(known)
+        times = _times(holder, dim)
+        for term in tested:
+            others = [t for t in terms if t is not term and not _within(term, t)]
+            _check_width([term, *others, *known], ~gaps)
+            found.append(Comparison(term, [*others, *known], groups, times).take(~gaps))
+        for factor in (factor for each in found for factor in each.factors):
+            if factor.nunique() < 2:
+                raise InputError(
+                    f"{factor.name!r} has only one value, {name_some(factor.unique())}, so there "
+                    "is nothing to compare. Choose another coord, or check the selection before "
+                    "this."
+                )
+        first = tested[0][0]
+        if self.reference not in (None, REST) and not (first[~gaps] == levels_of(first)[0]).any():
+            raise InputError(
+                f"Every sample of the reference {self.reference!r} has a gap. Choose another."
+            )
+        return found
+
+
+def _coord(
+    holder: xr.Dataset, dim: str, argument: str, what: object, reference: object = None
+) -> pd.Series:
+    coord = values_along(holder, what, dim, argument)
+    return as_term(coord.rename(argument) if coord.name is None else coord, reference)
+
+
+def _terms(
+    holder: xr.Dataset, dim: str, argument: str, given: Coords | None, reference: object = None
+) -> list[Term]:
+    """A coord's own name is never read as a formula."""
+    listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    terms: list[Sequence[object]] = []
+    for each in listed:
+        is_formula = isinstance(each, str) and each not in holder and re.search("[+*:`]", each)
+        terms += formula_terms(str(each)) if is_formula else [(each,)]
+    read = [tuple(_coord(holder, dim, argument, what) for what in term) for term in terms]
+    if reference is None or not terms:
+        return read
+    first = _coord(holder, dim, argument, terms[0][0], reference)
+    return [tuple(first if f.name == first.name else f for f in term) for term in read]
+
+
+def _with_parts(terms: list[Term]) -> list[Term]:
+    """Add the lower terms of each interaction, without which it would depend on the references."""
+    parts = (part for t in terms for n in range(1, len(t)) for part in combinations(t, n))
+    by_names = {frozenset(f.name for f in part): part for part in parts}
+    for term in terms:
+        by_names.pop(frozenset(f.name for f in term), None)
+    return [*terms, *by_names.values()]
+
+
+def _gaps(coords: list[pd.Series], labels: Array) -> pd.Series:
+    gaps = pd.concat(coords, axis=1).isna().any(axis=1)
+    if names := name_some(list(dict.fromkeys(each.name for each in coords if each.hasnans))):
         if gaps.all():
             raise InputError(f"No sample has a value for {names}. Check the metadata's labels.")
         warn(
             f"{gaps.sum():,} sample(s) have no value for {names}, and are left out of the test: "
-            f"{name_some(holder[dim].values[gaps])}."
+            f"{name_some(labels[gaps])}."
         )
-    comparison = whole.take(~gaps)
-    if comparison.by.nunique() < 2:
-        raise InputError(
-            f"{tested.name!r} has only one value, {name_some(comparison.by.unique())}, so there is "
-            "nothing to compare. Choose another coord, or check the selection before this."
-        )
-    if reference is not None and levels_of(comparison.by)[0] != levels_of(tested)[0]:
-        raise InputError(f"Every sample of the reference {reference!r} has a gap. Choose another.")
+    return gaps
+
+
+def _check_width(terms: list[Term], used: pd.Series) -> None:
     widths = {
-        t.name: max(1, len(levels_of(t)) - 1) for t in (comparison.by, *comparison.covariates)
+        _name(term): math.prod(max(1, f[used].nunique() - 1) for f in term if len(levels_of(f)))
+        for term in terms
     }
     if sum(widths.values()) > _MOST_COLUMNS:
         raise InputError(
@@ -180,21 +302,10 @@ def as_comparison(
             "subjects as groups=, merge rare levels, or convert numbers that are held as text with "
             ".astype(float)."
         )
-    return comparison
 
 
-def of_table(
-    obj: xr.Dataset | xr.DataArray,
-    by: Coord,
-    covariates: Coord | Sequence[Coord] | None,
-    groups: Coord | None,
-    reference: object = None,
-) -> tuple[Samples, Comparison]:
-    """Return a table's samples that are not empty, and their comparison."""
-    data = as_data(obj)
-    metadata = xr.Dataset(coords=data["sample"].coords)
-    if isinstance(obj, xr.Dataset):
-        metadata = metadata.assign({n: v.variable for n, v in obj.items() if v.dims == ("sample",)})
-    samples = check_table(data).filled()
-    metadata = metadata.isel(sample=samples.rows)
-    return samples, as_comparison(metadata, "sample", by, covariates, groups, reference)
+def _times(holder: xr.Dataset, dim: str) -> tuple[pd.Series, ...]:
+    """Return the coords that hold dates, or numbers under a name such as "day"."""
+    along = (holder[name] for name, v in holder.variables.items() if v.dims == (dim,))
+    named = (c for c in along if c.dtype.kind in "mM" or _TIME.fullmatch(str(c.name)))
+    return tuple(time for time in map(as_term, named) if not len(levels_of(time)))

@@ -51,8 +51,8 @@ class Thinning(NamedTuple):
         return counts
 
 
-def thinning_for(samples: Samples, comparison: Comparison, seed: int) -> Thinning | None:
-    """Return how to thin the comparison's samples, unless their depths are alike already."""
+def thinning_for(samples: Samples, comparisons: list[Comparison], seed: int) -> Thinning | None:
+    """Return how to thin the comparisons' samples, unless their depths are alike already."""
     survey, totals = samples.survey, samples.survey.totals
     low, high = np.quantile(totals, [0.25, 0.75])
     if not survey.whole and high < 1.1 * low:  # shares, of which the smallest is one count
@@ -61,33 +61,36 @@ def thinning_for(samples: Samples, comparison: Comparison, seed: int) -> Thinnin
         unit, has_depth = np.ones(len(totals)), (totals >= survey.n_positive).all()
     unit = np.maximum(unit, totals / _MOST_COUNTS)
     seeds = pd.util.hash_array(samples.labels.astype(str).to_numpy(object)) ^ np.uint64(seed)
-    depths = np.rint(totals / unit)
-    kept = alike_depths(depths, comparison, _THIN_BELOW, seeds) if has_depth else depths
+    kept = depths = np.rint(totals / unit)
+    for comparison in comparisons if has_depth else ():
+        kept = alike_depths(kept, comparison, _THIN_BELOW, seeds)
     return Thinning(unit, kept, seeds) if (kept < depths).any() else None
 
 
-def thinned_table(samples: Samples, comparison: Comparison, seed: int) -> tuple[xr.Dataset, float]:
+def thinned_table(
+    samples: Samples, comparisons: list[Comparison], seed: int
+) -> tuple[xr.Dataset, float]:
     """Return the samples in memory with their depths alike, and the share of counts kept."""
-    thinning, blocks = thinning_for(samples, comparison, seed), samples.blocks()
+    thinning, blocks = thinning_for(samples, comparisons, seed), samples.blocks()
     parts = (task(thinning.take(r).apply if thinning else sparse.csr_array, d) for r, d in blocks)
-    table = from_table(sparse.vstack(compute(parts)), sample=samples.labels)
+    table = from_table(sparse.vstack(compute(parts)), sample=samples.labels, state=samples.states)
     return table, thinning.kept_of(samples) if thinning else 1.0
 
 
-def refuse_uneven_depths(depths: Array, comparison: Comparison) -> None:
+def refuse_uneven_depths(depths: Array, comparison: Comparison, test: str) -> None:
     """What was made from counts that are gone cannot be thinned."""
     kept = alike_depths(depths, comparison, _REFUSE_BELOW, np.arange(len(depths)))
     if np.sqrt(np.mean(np.log(depths / kept) ** 2)) > _HARMLESS:
         raise InputError(
             f"The samples' depths go with {comparison.by.name!r}, and depth alone can set them "
             "apart. Test the table, whose depths are made alike first: "
-            f"data.tmi.permanova({comparison.by.name!r})."
+            f"data.tmi.{test}({comparison.by.name!r})."
         )
 
 
 def alike_depths(depths: Array, comparison: Comparison, p_value: float, ties: Array) -> Array:
     """Return depths that do not go with `by`, and are no lower than that needs."""
-    parts = comparison.parts()
+    parts = comparison.of_coord(comparison.by).parts()
     if not any(_goes_with(depths, part, p_value) for part in parts):
         return depths
     matched = _matched(depths, comparison.by, ties)

@@ -1,15 +1,17 @@
-"""A linear model of each state's damped log share, from sums over the non-zeros.
+"""A linear model of each state's damped share, from sums over the non-zeros.
 
 docs/comparing.md gives the method and its reasons.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import digamma, exprel, stdtr
+from scipy.special import exprel, stdtr
 
 from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._compare.factors import chance_part, with_factors
 from tmi_xr._compare.least_squares import Design, summing
 
 _MEDIAN_EXCESS = np.pi / 2 - 1  # by which a median's variance passes a mean's
@@ -75,21 +77,22 @@ def joined(*parts: Any) -> Any:
     return sum(parts[1:], parts[0])
 
 
-def damped_logs(counts: Rows, depths: Array, scale: Array) -> tuple[Rows, Rows]:
-    """Return y = ψ(x + a) − ψ(a), where a = depth·scale, and its slope in ln(abundance).
+def damped_shares(rows: Rows, depths: Array, states: Array, scale: Array) -> tuple[Rows, Rows]:
+    """Return y = x/(x + a) for counts x, where a = depth·scale, and its slope in ln(abundance).
 
-    y estimates ln(1 + share/scale) with a mean that barely depends on the depth, and is 0 at x = 0.
-    Thinning removes each count at the same rate, so the slope is x·(y(x) − y(x − 1)).
+    Like a rank, y is bounded, so outliers weigh little. Thinning removes each count at the same
+    rate, so the slope is x·(y(x) − y(x − 1)).
     """
+    counts = (sparse.diags_array(depths / rows.sum(axis=1)) @ sparse.csr_array(rows))[:, states]
     x, a = counts.data, np.repeat(depths, np.diff(counts.indptr)) * scale[counts.indices]
     level, slope = counts.copy(), counts.copy()
-    level.data, slope.data = digamma(x + a) - digamma(a), x / (a + np.maximum(x - 1, 0))
+    level.data = x / (x + a)
+    slope.data = level.data * a / (a + np.maximum(x - 1, 0))
     return level, slope
 
 
 def block_sums(rows: Rows, part: Part, states: Array, scale: Array) -> Sums:
-    counts = sparse.diags_array(part.depths / rows.sum(axis=1)) @ sparse.csr_array(rows)
-    level, slope = (part.merge @ v for v in damped_logs(counts[:, states], part.depths, scale))
+    level, slope = (part.merge @ v for v in damped_shares(rows, part.depths, states, scale))
     x, y = part.columns, sparse.hstack([level, sparse.csr_array(level.sum(axis=1)[:, None])], "csr")
     pooled = Moments.of(sparse.diags_array(np.sqrt(part.weights), format="csr"), x, y)
     if part.absorbed:
@@ -104,12 +107,15 @@ def block_sums(rows: Rows, part: Part, states: Array, scale: Array) -> Sums:
 def log_ratio(levels: Array, slopes: Array) -> tuple[Array, Array]:
     """Return the change in ln(abundance) between two mean levels H of y, and ΔH over that change.
 
-    The change is ∫ dH/slope. H/slope is 1 at H = 0 and nearly a line, which gives ln H + rise·H.
+    The change is ∫ dH/slope, where 1/slope is nearly 1/H + rise/(1 − H), as for a logit.
     """
-    rise = np.maximum(np.sum(levels / slopes - 1, axis=0), 0) / levels.sum(axis=0)
-    logarithmic_mean = levels[1] * exprel(np.log(levels[0] / levels[1]))
-    secant = 1 / (1 / logarithmic_mean + rise)
+    rise = np.maximum(np.sum((levels / slopes - 1) * (1 - levels), axis=0), 0) / levels.sum(axis=0)
+    secant = 1 / (1 / _logarithmic_mean(*levels) + rise / _logarithmic_mean(*(1 - levels)))
     return (levels[0] - levels[1]) / secant, secant
+
+
+def _logarithmic_mean(a: Array, b: Array) -> Array:
+    return b * exprel(np.log(a / b))
 
 
 def weighted_median(values: Array, weights: Array) -> float:
@@ -131,16 +137,21 @@ def typical(change: Array, error: Array, vote: Array) -> float:
 class Contrast:
     """The tested coefficient aᵀy of a design with one tested column."""
 
-    def __init__(self, design: Design) -> None:
-        self._design, self._a = design, design.contrast()
-        self._absorbed = design.compares == "inside groups"
+    def __init__(self, design: Design, common: Array) -> None:
+        """`common` holds y of the commonest states, in which factors of the noise are sought."""
+        self._a, self._absorbed = design.contrast(), design.compares == "inside groups"
         self._clusters = design.strata if self._absorbed else np.arange(len(self._a))
-        self._columns, self._inverse = design.with_intercept()
-        leverage = self._a**2 / design.weights * design.precision
-        of_clusters = np.bincount(self._clusters, leverage)[self._clusters]
-        self._sandwiched = self._a / np.sqrt(1 - np.minimum(of_clusters, _MOST_LEVERAGE))
+        leverage = design.leverages
+        of_clusters = np.bincount(self._clusters, leverage)
+        self._sandwiched = (
+            self._a / np.sqrt(1 - np.minimum(of_clusters, _MOST_LEVERAGE))[self._clusters]
+        )
         # Satterthwaite's, so that a small group is not lent the freedom of a large one.
         self._freedom = np.clip(1 / np.sum(leverage**2) - 1, 1, design.residual_freedom)
+        self._design, scores = with_factors(design, design.merge @ common, self._freedom)
+        self._columns, self._inverse = self._design.with_intercept()
+        sandwich = np.sum((summing(self._clusters, self._sandwiched) @ scores) ** 2, axis=0)
+        self._factor_errors = np.sqrt(np.maximum(1 / design.precision, sandwich))
 
     def part(self, samples: Array, depths: Array) -> Part:
         """Return the part for these samples, which must make up whole groups."""
@@ -163,19 +174,26 @@ class Contrast:
         if not enough.any():
             return np.full((3, len(enough)), np.nan)
         floor = half_count * (a @ a) / (2 * side**2)  # in one sample, so that absence is finite
-        change, secant = log_ratio(sums.levels / side + floor, sums.slopes / side + floor)
-        vote = sums.slopes.mean(axis=0) / side
+        levels = (sums.levels / side + floor) / (1 + 2 * floor)
+        change, secant = log_ratio(levels, sums.slopes / side + floor)
+        vote, n_factors = sums.slopes.mean(axis=0) / side, len(self._factor_errors)
+        freedom = self._freedom - n_factors
         # Either variance alone is too small in one tail, where a rare state meets a small group.
         pooled = sums.pooled.relative_variance(beta, secant, vote) / design.residual_freedom
-        sandwich = sums.sandwich.relative_variance(beta, secant, vote)
-        error = np.sqrt(np.maximum(pooled / design.precision, sandwich))
-        error = np.maximum(error, _ROUNDING * side)
-        change = side * (change - typical(change[enough], error[enough] / side, vote[enough]))
-        return np.where(enough, np.broadcast_arrays(change, error, self._freedom), np.nan)
+        sandwich = sums.sandwich.relative_variance(beta, secant, vote) * self._freedom / freedom
+        variance = np.maximum(pooled / design.precision, sandwich).clip((_ROUNDING * side) ** 2)
+        loadings = beta[:n_factors, :-1] / secant - beta[:n_factors, -1:] / vote.sum()
+        loadings, change = (loadings.T * self._factor_errors)[enough], side * change[enough]
+        chance, variance = chance_part(change, variance[enough], loadings, self._freedom)
+        change, error = change - chance, np.sqrt(variance)
+        change -= side * typical(change / side, error / side, vote[enough])
+        found = np.full((3, len(enough)), np.nan)
+        found[:, enough] = np.broadcast_arrays(change, error, freedom)
+        return found
 
 
 def combined(estimates: Array) -> Array:
-    """Return each state's change, error and p-value, from estimates inside and between groups.
+    """Return each state's change, error and freedom, from those inside and between groups.
 
     All states weigh the two alike, lest an error that is small by chance should win.
     """
@@ -187,7 +205,14 @@ def combined(estimates: Array) -> Array:
         squares = (weights * errors) ** 2
         change, variance = np.nansum(weights * changes, axis=0), np.nansum(squares, axis=0)
         freedom = variance**2 / np.nansum(squares**2 / freedom, axis=0)
-        p_value = 2 * stdtr(freedom, -np.abs(change) / np.sqrt(variance))
     # A part that weighs little must not alone speak for a state that the other finds too rare.
     tested = np.isfinite(errors[np.argmin(usual)])
-    return np.where(tested, [change, np.sqrt(variance), p_value], np.nan)
+    return np.where(tested, [change, np.sqrt(variance), freedom], np.nan)
+
+
+def signed_sum(signs: Sequence[int], estimates: Array) -> Array:
+    """Return the change, error, freedom and p-value of a signed sum of independent estimates."""
+    changes, errors, freedom = np.moveaxis(estimates, 1, 0)
+    change, error = np.dot(signs, changes), np.linalg.norm(errors, axis=0)
+    freedom = error**4 / np.sum(errors**4 / freedom, axis=0)
+    return np.stack([change, error, freedom, 2 * stdtr(freedom, -np.abs(change) / error)])

@@ -9,6 +9,7 @@ from scipy import sparse
 from tmi_xr._arrays import Array, Rows
 
 _EXPLAINED = 1e-9  # a direction with less than this share of its square left has none
+_PIECE = 32  # columns that are dense at one time
 
 
 def summing(codes: Array, weights: Array) -> Rows:
@@ -66,11 +67,23 @@ class Design:
         """One over the mean variance of the tested coefficients, at a residual variance of 1."""
         return self.tested_freedom / np.sum(self.bases[1][-self.n_tested :] ** 2)
 
+    @property
+    def leverages(self) -> Array:
+        """Each row's part in the tested sum of squares, which add up to `tested_freedom`."""
+        pieces = np.array_split(self.bases[1], -(-self.tested_freedom // _PIECE), axis=1)
+        squares = (np.sum(self.centred(self.columns @ piece) ** 2, axis=1) for piece in pieces)
+        return self.weights * sum(squares)
+
     def residuals(self, values: Array) -> Array:
         """Return what the strata and the covariates leave unexplained."""
         known, values = self.bases[0], self.centred(values)
         sums = self.columns.T @ (self.weights[:, None] * values)
         return values - self.centred(self.columns @ (known @ (known.T @ sums)))
+
+    def unexplained(self, values: Array) -> Array:
+        """Return what the tested columns too leave unexplained."""
+        fitted = self.columns @ (self.bases[1] @ self.tested_sums(values))
+        return self.residuals(values) - self.centred(fitted)
 
     def tested_sums(self, values: Array) -> Array:
         """Return coordinates whose squares add up to what the tested columns explain."""

@@ -1,92 +1,168 @@
-"""Whether groups of samples lie apart."""
+"""Whether groups of samples lie apart, and whether they are spread alike."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from tmi_xr._blocks.progress import progress_bar
-from tmi_xr._blocks.sweep import map_here
-from tmi_xr._compare.comparison import Comparison, Coord, as_comparison, of_table
+from tmi_xr._arrays import Array
+from tmi_xr._compare import ecology
+from tmi_xr._compare.comparison import Comparison, Question, attrs_of
 from tmi_xr._compare.depth import refuse_uneven_depths, thinned_table
-from tmi_xr._compare.pseudo_f import Permuted, pseudo_f
-from tmi_xr._embed.distances import KINDS, mds, square_dim
+from tmi_xr._compare.least_squares import summing
+from tmi_xr._compare.pseudo_f import Permuted, p_value, pseudo_f
+from tmi_xr._compare.series import FEWEST_SERIES, refuse_series
+from tmi_xr._embed.distances import square_dim
 from tmi_xr._embed.inputs import DEPTH
 from tmi_xr._embed.methods import iskl
 from tmi_xr._embed.modes import is_fitted, with_all_modes
 from tmi_xr._embed.options import Options
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._schema.arguments import one_of, seed_of, whole_number
+from tmi_xr._schema.design import levels_of
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import kind_of
 
-_BATCH_VALUES = 2**18  # fit the cache. A batch has its own seed, so threads make no difference
-_TIE = 1e-9  # permutations that differ by rounding alone
-_MOST_PAIRED = 10_000  # samples, whose N×N distances take minutes to decompose
-_N_COMPONENTS = 10  # of a table's model: the leading ones hold most differences between groups
+_LEADING = 30  # modes, which are enough to show a drift
 
 
-def permanova(
-    obj: xr.Dataset | xr.DataArray,
-    by: Coord,
-    covariates: Coord | Sequence[Coord] | None = None,
-    groups: Coord | None = None,
-    divergence: str = "model",
-    pseudocount: float = 0,
-    permutations: int = 999,
-    rng: int | np.random.Generator | None = 0,
-    progress: bool | None = None,
-) -> xr.Dataset:
-    permutations, seed = whole_number("permutations", permutations, 0), seed_of(rng)
-    one_of("divergence", divergence, ("model", *KINDS))
-    if divergence == "model" and pseudocount:
+@dataclass(frozen=True)
+class Settings:
+    """Which distances are tested, and how they are permuted."""
+
+    divergence: str = "model"
+    pseudocount: float = 0
+    tree: ecology.Tree = None
+    permutations: int = 999
+    rng: int | np.random.Generator | None = 0
+    progress: bool | None = None
+
+
+@dataclass(frozen=True)
+class _Study:
+    """Coordinates whose signed squares add up to the distances, and the tests to make on them."""
+
+    points: Array
+    signs: Array
+    comparisons: list[Comparison]
+    unfitted: float  # the variation that a table's model leaves out
+    attrs: dict[str, object]
+    kind: str  # of the distances
+    settings: Settings
+    seed: int
+
+    def p_value(self, points: Array, signs: Array, comparison: Comparison) -> float:
+        parts, many = [], comparison.group_codes.max() + 1 >= FEWEST_SERIES
+        for design in comparison.parts():
+            if not (flips := many and design.compares == "inside groups"):
+                refuse_series(comparison, design, points[:, :_LEADING])
+            parts.append(Permuted(points, signs, design, flips))
+        return p_value(parts, self.settings.permutations, self.seed, self.settings.progress)
+
+
+def permanova(obj: xr.Dataset | xr.DataArray, question: Question, settings: Settings) -> xr.Dataset:
+    study, found = _study("permanova", obj, question, settings), []
+    for comparison in study.comparisons:
+        statistic, tested, total = pseudo_f(study.points, study.signs, comparison.of_samples())
+        p = study.p_value(study.points, study.signs, comparison)
+        found.append((statistic, tested / (total + study.unfitted), p))
+    whose = "fitted" if study.attrs["variation"] == "fitted" else "data's"
+    texts = {"statistic": "pseudo-F", "r_squared": f"share of the {whose} variation"}
+    columns = zip((texts | {"p_value": "p-value"}).items(), np.transpose(found), strict=True)
+    result = xr.Dataset(
+        {name: ("term", values, {"long_name": text}) for (name, text), values in columns},
+        {"term": [str(comparison.by.name) for comparison in study.comparisons]},
+        study.attrs,
+    )
+    return result if question.has_terms(study.comparisons) else result.squeeze("term", drop=True)
+
+
+def permdisp(obj: xr.Dataset | xr.DataArray, question: Question, settings: Settings) -> xr.Dataset:
+    """Anderson (2006): an analysis of variance of each sample's distance to its level's centre."""
+    study = _study("permdisp", obj, question, settings)
+    comparison, signs, one = study.comparisons[0], study.signs, np.ones(1)
+    if study.kind in ecology.KINDS:  # on PCoA's real axes, as in scikit-bio
+        signs = signs.clip(0)
+    design = comparison.of_samples()
+    left = design.unexplained(study.points)
+    distances = np.sqrt(np.maximum(left**2 @ signs, 0))[:, None]
+    variances, scores = _variances(left, signs, comparison)
+    found = {
+        "statistic": ((), pseudo_f(distances, one, design)[0], "F"),
+        "p_value": ((), study.p_value(scores[:, None], one, comparison), "p-value"),
+        "spread": ("level", np.sqrt(variances.clip(0)), "root mean square distance to the centre"),
+    }
+    variables = {name: (*parts, {"long_name": text}) for name, (*parts, text) in found.items()}
+    return xr.Dataset(variables, {"level": levels_of(comparison.by).to_numpy()}, study.attrs)
+
+
+def _variances(left: Array, signs: Array, comparison: Comparison) -> tuple[Array, Array]:
+    """Return each level's variance, and a score for each sample whose mean in the level is that.
+
+    A centre leans towards its own samples, so their distances to it are too small and too alike.
+    Half the mean squared distance between samples of different groups has no such bias, and the
+    scores scatter as O'Brien's (1979) do.
+    """
+    codes = comparison.by.cat.codes.to_numpy().astype(int)
+    cells, of_samples = np.unique(codes * len(codes) + comparison.group_codes, return_inverse=True)
+    levels, sizes, squares = cells // len(codes), np.bincount(of_samples), left**2 @ signs
+    n, n_groups = np.bincount(codes), np.bincount(levels)
+    if (n_groups < 3).any():
+        raise InputError(
+            f"A spread needs 3 independent samples or groups, and these values of "
+            f"{comparison.by.name!r} have fewer: "
+            f"{name_some(levels_of(comparison.by)[n_groups < 3])}. Leave them out, or merge them."
+        )
+    # Over the pairs of any n points, the squared distances add up to n·Σx² − (Σx)².
+    sums = summing(of_samples, np.ones(len(codes))) @ left
+    inside = np.bincount(levels, sizes * np.bincount(of_samples, squares) - sums**2 @ signs)
+    means = np.bincount(codes, squares) / n
+    variances = (n**2 * means - inside) / (n**2 - np.bincount(levels, sizes**2))
+    scatter = (squares - means[codes]) * (n_groups / (n_groups - 2))[codes]
+    return variances, variances[codes] + scatter
+
+
+def _study(
+    test: str, obj: xr.Dataset | xr.DataArray, question: Question, settings: Settings
+) -> _Study:
+    permutations, seed = (
+        whole_number("permutations", settings.permutations, 0),
+        seed_of(settings.rng),
+    )
+    divergence = one_of("divergence", settings.divergence, ("model", *ecology.ALL_KINDS))
+    ecology.check_tree(divergence, settings.tree)
+    if divergence == "model" and settings.pseudocount:
         raise InputError("A model has no zeros. Leave out pseudocount=, or choose a divergence=.")
     if kind_of(obj) == "data" and not square_dim(obj):
-        samples, comparison = of_table(obj, by, covariates, groups)
-        _check(comparison, samples.points)
-        table, kept = thinned_table(samples.take(comparison.rows), comparison, seed)
-        source = (
-            _model_of(table, samples.survey.whole, progress) if divergence == "model" else table
-        )
-        modes = _modes(source, divergence, pseudocount)
+        samples, comparisons = question.of_table(obj)
+        comparisons = _checked(test, comparisons, samples.points)
+        source, kept = thinned_table(samples.take(comparisons[0].rows), comparisons, seed)
+        if divergence == "model":
+            source = source.tmi.fit(progress=settings.progress)
+        modes = _modes(source, settings)
         unfitted = 2 * float(np.sum(source.get("kl", 0)))  # near zero, sKL is twice KL
         attrs = {"variation": "data", "counts_kept": kept}
     else:
-        modes = _modes(obj, divergence, pseudocount)
+        modes = _modes(obj, settings)
         dim = str(modes["embedding"].dims[0])
         holder = as_model(obj).with_one_sample_dim().dataset if kind_of(obj) == "model" else modes
-        comparison = as_comparison(holder, dim, by, covariates, groups)
-        _check(comparison, holder)
-        modes, unfitted = modes.isel({dim: comparison.rows}), 0.0
-        if DEPTH in modes and modes[DEPTH].notnull().all():
-            refuse_uneven_depths(modes[DEPTH].values, comparison)
+        comparisons = _checked(test, question.comparisons(holder, dim), holder)
+        modes, unfitted = modes.isel({dim: comparisons[0].rows}), 0.0
+        for comparison in comparisons if DEPTH in modes and modes[DEPTH].notnull().all() else ():
+            refuse_uneven_depths(modes[DEPTH].values, comparison, test)
         attrs = {"variation": "fitted" if is_fitted(modes) else "data"}
-
-    points, signs = np.asarray(modes["embedding"], np.float64), modes["signature"].values
-    statistic, tested, total = pseudo_f(points, signs, comparison.of_samples())
-    parts = [Permuted(points, signs, part) for part in comparison.parts()]
-    whose = "fitted" if attrs["variation"] == "fitted" else "data's"
-    found = {
-        "statistic": (statistic, "pseudo-F"),
-        "r_squared": (tested / (total + unfitted), f"share of the {whose} variation"),
-        "p_value": (_p_value(parts, permutations, seed, progress), "p-value"),
-    }
     attrs |= {"permutations": permutations, "divergence": divergence}
-    return xr.Dataset(
-        {name: ((), value, {"long_name": text}) for name, (value, text) in found.items()},
-        attrs={"test": "permanova", **comparison.attrs, **attrs},
+    points, signs = np.asarray(modes["embedding"], np.float64), modes["signature"].values
+    attrs, kind = (
+        {"test": test, **attrs_of(comparisons), **attrs},
+        modes.attrs.get("divergence", ""),
     )
+    return _Study(points, signs, comparisons, unfitted, attrs, kind, settings, seed)
 
 
-def _model_of(table: xr.Dataset, counted: bool, progress: bool | None) -> xr.Dataset:
-    n_components = max(1, min(_N_COMPONENTS, min(table.sizes.values()) // 2))
-    dispersion = "auto" if counted else 0
-    return table.tmi.fit(n_components, baseline=True, dispersion=dispersion, progress=progress)
-
-
-def _modes(obj: xr.Dataset | xr.DataArray, divergence: str, pseudocount: float) -> xr.Dataset:
+def _modes(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
     """Return an embedding that holds the distances whole."""
+    divergence, pseudocount = settings.divergence, settings.pseudocount
     if kind_of(obj) == "embedding" or square_dim(obj):
         if divergence != "model":
             raise InputError("These distances are given. Leave out divergence=, or test the table.")
@@ -94,49 +170,39 @@ def _modes(obj: xr.Dataset | xr.DataArray, divergence: str, pseudocount: float) 
             return with_all_modes(obj)
     elif kind_of(obj) == "model" and divergence in ("model", "skl") and not pseudocount:
         return iskl(obj.reset_coords(drop=True), None)  # its metadata might clash with the modes'
-    n_points = obj.sizes.get(f"{square_dim(obj)}_i") or obj.sizes.get("sample", _MOST_PAIRED)
-    if n_points > _MOST_PAIRED:
-        raise InputError(
-            f"A test of the distances of all pairs takes up to {_MOST_PAIRED:,} samples, and there "
-            f"are {n_points:,}. Select some, or test the table with divergence='model'."
-        )
+    n_points = obj.sizes.get(f"{square_dim(obj)}_i") or obj.sizes.get("sample", ecology.MOST_PAIRED)
+    ecology.check_pairs(n_points)
     options = replace(Options.of(pseudocount), quiet=True)
-    return mds(obj, n_points, None if square_dim(obj) else divergence, options)
+    return ecology.mds(
+        obj, n_points, None if square_dim(obj) else divergence, options, settings.tree
+    )
 
 
-def _check(comparison: Comparison, holder: xr.Dataset) -> None:
-    name = comparison.by.name
-    if "known_covariate" in holder.coords and name in holder["known_covariate"].values:
-        raise InputError(
-            f"{name!r} is a covariate of this model, so its effect was kept out of λ and cannot be "
-            "found there. Fit again without it."
-        )
-    parts = comparison.checked_parts()
-    if len(lone := comparison.lone_levels()):
-        warn(
-            f"These values of {name!r} have only one {comparison.unit} each, which any outlier "
-            f"would set apart: {name_some(lone)}. Consider leaving them out."
-        )
-    if sum(part.tested_freedom for part in parts) < parts[0].n_tested:
-        warn(
-            f"Some differences between the values of {name!r} are fully explained by "
-            f"{comparison.others}. Only the others are tested."
-        )
-
-
-def _p_value(parts: list[Permuted], permutations: int, seed: int, progress: bool | None) -> float:
-    """The parts inside and between groups are permuted apart, and their statistics are added."""
-    if not permutations:
-        return np.nan
-    least = sum(part.weight * (part.observed * (1 - _TIE) - _TIE**2) for part in parts)
-    size = max(1, _BATCH_VALUES // sum(part.cost for part in parts))
-    with progress_bar(progress, total=permutations, desc="permanova", unit=" permutations") as bar:
-
-        def count_as_large(start: int) -> int:
-            length, rng = min(size, permutations - start), np.random.default_rng([seed, start])
-            drawn = sum(part.weight * part.drawn(length, rng) for part in parts)
-            bar.update(length)
-            return int(np.sum(drawn >= least))
-
-        count = sum(map_here(count_as_large, range(0, permutations, size)))
-    return (count + 1) / (permutations + 1)
+def _checked(test: str, comparisons: list[Comparison], holder: xr.Dataset) -> list[Comparison]:
+    known = holder["known_covariate"].values if "known_covariate" in holder.coords else ()
+    for comparison in comparisons:
+        if len(comparison.factors) == 1 and comparison.by.name in known:
+            raise InputError(
+                f"{comparison.by.name!r} is a covariate of this model, so its effect was kept out "
+                "of λ and cannot be found there. Fit again without it."
+            )
+    if test == "permdisp":
+        if len(comparisons) > 1 or any(levels_of(f).empty for f in comparisons[0].factors):
+            raise InputError(
+                "permdisp compares the categories of one coord, or the cells of several as in "
+                "'diet:time'. Make categories of numbers with .astype(str)."
+            )
+        comparisons = [comparisons[0].of_coord(comparisons[0].by)]
+    for comparison in comparisons:
+        name, parts = comparison.by.name, comparison.checked_parts()
+        if test == "permanova" and len(lone := comparison.lone_levels()):
+            warn(
+                f"These values of {name!r} have only one {comparison.unit} each, so no test can "
+                f"tell them from outliers: {name_some(lone)}. Consider leaving them out."
+            )
+        if sum(part.tested_freedom for part in parts) < parts[0].n_tested:
+            warn(
+                f"Some differences between the values of {name!r} are fully explained by "
+                f"{comparison.others}. Only the others are tested."
+            )
+    return comparisons

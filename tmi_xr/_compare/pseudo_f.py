@@ -7,8 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array
+from tmi_xr._blocks.progress import progress_bar
+from tmi_xr._blocks.sweep import map_here
 from tmi_xr._compare.least_squares import Design
 from tmi_xr._errors import InputError
+
+_BATCH_VALUES = 2**18  # fit the cache. A batch has its own seed, so threads make no difference
+_TIE = 1e-9  # permutations that differ by rounding alone
 
 
 def pseudo_f(points: Array, signs: Array, design: Design) -> tuple[float, float, float]:
@@ -29,42 +34,77 @@ def pseudo_f(points: Array, signs: Array, design: Design) -> tuple[float, float,
 
 
 class Permuted:
-    """The points less what the covariates explain, which Freedman and Lane (1983) permute."""
+    """The points less what the covariates explain, which Freedman and Lane (1983) permute.
 
-    def __init__(self, points: Array, signs: Array, design: Design) -> None:
+    With `flips`, the residuals of each stratum keep their order and change sign as a whole, which
+    is valid however they depend on each other.
+    """
+
+    def __init__(self, points: Array, signs: Array, design: Design, flips: bool) -> None:
         # With strata of one size side by side, each size takes one call to shuffle.
         sizes = np.bincount(design.strata)[design.strata]
         order = np.lexsort((design.strata, sizes))
         self._sizes, self._starts = np.unique(sizes[order], return_index=True)
+        self._flipped = design.strata[order] if flips else None
         self._points, self._signs = design.residuals(design.merge @ points)[order], signs
         self._columns, self._bases = sparse.csr_array(design.columns[order].T), design.bases
         self.total = max(float(signed_square(self._points, signs)), 0)
-        self.observed = self._shares(np.arange(len(order))[None]).item()
+        self._spreads = np.maximum(self._points**2 @ signs, 0)
+        self._leverages = design.leverages[order]
+        self.observed = self._shares(np.arange(len(order))[None], np.ones((1, len(order)))).item()
         # The numbers that one permutation holds.
         self.cost = len(order) + self._columns.nnz + self._columns.shape[0] * len(signs)
         # Where parts are added, each share is scaled to a mean of 1, and weighed by its precision.
         freedom = design.tested_freedom + design.residual_freedom
         self.weight = design.precision * freedom**2 / design.tested_freedom / (self.total or np.inf)
 
-    def _shares(self, orders: Array) -> Array:
-        """Return tested/(tested + residual), which rises with F, for each order of the rows."""
+    def _shares(self, orders: Array, flips: Array) -> Array:
+        """Return tested/(tested + residual), which rises with F, for each order of the rows.
+
+        A small group that is spread widely would raise it with no shift of its centre. So it is
+        divided by the spread that the tested columns meet, much as in Anderson et al. (2017).
+        """
         # Renumbering the rows that each column adds up moves no point in memory.
         columns, count = self._columns, len(orders)
         ends = np.cumsum(np.tile(np.diff(columns.indptr), count))
-        moved = np.tile(columns.data, count), orders.take(columns.indices, axis=1).ravel()
-        adding = sparse.csr_array((*moved, np.append(0, ends)), (len(ends), len(self._points)))
+        entries, rows = (values.take(columns.indices, axis=1) for values in (flips, orders))
+        moved = (entries * columns.data).ravel(), rows.ravel(), np.append(0, ends)
+        adding = sparse.csr_array(moved, (len(ends), len(self._points)))
         sums = (adding @ self._points).reshape(count, -1, len(self._signs))
         known, tested = (signed_square(basis.T @ sums, self._signs) for basis in self._bases)
         tested = np.maximum(tested, 0)
-        return tested / np.where(tested, np.maximum(self.total - known, tested), 1)
+        shares = tested / np.where(tested, np.maximum(self.total - known, tested), 1)
+        met = self._spreads[orders] @ self._leverages / self._leverages.sum()
+        return shares * self._spreads.mean() / np.where(met, met, np.inf)
 
     def drawn(self, permutations: int, rng: np.random.Generator) -> Array:
-        """Return the shares of random permutations inside the strata."""
+        """Return the shares of random permutations inside the strata, or of random flips."""
         orders = np.tile(np.arange(len(self._points)), (permutations, 1))
+        if self._flipped is not None:
+            flips = rng.choice([-1.0, 1.0], (permutations, self._flipped.max() + 1))
+            return self._shares(orders, flips[:, self._flipped])
         for size, part in zip(self._sizes, np.hsplit(orders, self._starts[1:]), strict=True):
             strata = part.reshape(permutations, -1, size)
             rng.permuted(strata, axis=2, out=strata)
-        return self._shares(orders)
+        return self._shares(orders, np.ones(orders.shape))
+
+
+def p_value(parts: list[Permuted], permutations: int, seed: int, progress: bool | None) -> float:
+    """The parts inside and between groups are permuted apart, and their statistics are added."""
+    if not permutations:
+        return np.nan
+    least = sum(part.weight * (part.observed * (1 - _TIE) - _TIE**2) for part in parts)
+    size = max(1, _BATCH_VALUES // sum(part.cost for part in parts))
+    with progress_bar(progress, total=permutations, desc="permanova", unit=" permutations") as bar:
+
+        def count_as_large(start: int) -> int:
+            length, rng = min(size, permutations - start), np.random.default_rng([seed, start])
+            drawn = sum(part.weight * part.drawn(length, rng) for part in parts)
+            bar.update(length)
+            return int(np.sum(drawn >= least))
+
+        count = sum(map_here(count_as_large, range(0, permutations, size)))
+    return (count + 1) / (permutations + 1)
 
 
 def signed_square(values: Array, signs: Array) -> Array:

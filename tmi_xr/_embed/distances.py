@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader
@@ -17,6 +18,7 @@ from tmi_xr._embed.modes import as_dataset, capped
 from tmi_xr._embed.options import USUAL, Options
 from tmi_xr._embed.scaling import Bands
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.names import coords_over
@@ -45,13 +47,17 @@ def divergence(obj: xr.Dataset | xr.DataArray, kind: str, options: Options) -> x
     if kind == "skl":
         pairwise.check_zeros(samples, samples)
     tile = partial(_tile, samples.reader, measure, samples.labels)
+    return labelled_square(lazy_square(tile, samples.blocks(pairwise.TILE_ROWS)), samples, kind)
+
+
+def labelled_square(squares: ArrayLike, samples: Samples, kind: str) -> xr.DataArray:
     coords = {
         f"{name}_{side}": (f"{samples.dim}_{side}", coord.values, coord.attrs)
         for side in "ij"
         for name, coord in samples.points.coords.items()
     }
     return xr.DataArray(
-        lazy_square(tile, samples.blocks(pairwise.TILE_ROWS)),
+        squares,
         coords,
         (f"{samples.dim}_i", f"{samples.dim}_j"),
         "divergence",
@@ -136,5 +142,5 @@ def _mds_of_distances(array: xr.DataArray, dim: str, n_modes: int) -> xr.Dataset
                 "directions: distances.copy(data=(distances.values + distances.values.T) / 2)."
             )
         bands.append((band + mirrored) / 2)
-    modes = Bands(bands).modes(n_modes)
-    return as_dataset(modes, points, dim, divergence="given", source="distances")
+    modes, kind = Bands(bands).modes(n_modes), array.attrs.get("divergence", "given")
+    return as_dataset(modes, points, dim, divergence=kind, source="distances")

@@ -15,7 +15,7 @@ from tmi_xr._embed.modes import DISTANCES, as_embedding, is_fitted
 from tmi_xr._embed.ordination import shares
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import storable
-from tmi_xr._schema.names import kind_of
+from tmi_xr._schema.names import TESTS, kind_of
 from tmi_xr._schema.values import values_of
 
 _LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
@@ -37,6 +37,7 @@ _KIND_BY_VARIABLE = {
     "neighbor": "nearest",
     "topic": "topics",
     "end": "top_states",
+    "shannon": "diversity",
     "n_components": "selection",
 }
 _PIECE_ROWS, _PIECE_CELLS = 2**16, 2**22  # tens of MB in memory at once
@@ -78,7 +79,7 @@ def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
 
 
 def _kind(ds: xr.Dataset) -> str:
-    if ds.attrs.get("test") in ("permanova", "differential"):
+    if ds.attrs.get("test") in TESTS:
         return ds.attrs["test"]
     if kind_of(ds) != "data":
         return kind_of(ds)

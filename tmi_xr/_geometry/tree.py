@@ -41,6 +41,12 @@ def tree_edges(source: object, states: pd.Index, count: int) -> tuple[Array, Arr
     return ends[:, kept], distance[kept]
 
 
+def tree_of_states(source: object, states: pd.Index) -> tuple[list[int], Array, Array]:
+    """Return each node's parent and the length of the branch above it, and each state's node."""
+    tree = _parse(_text(source))
+    return tree.parents, tree.lengths, _tips_of(tree, states)
+
+
 def _text(source: object) -> str:
     import fsspec
 

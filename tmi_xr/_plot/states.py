@@ -13,7 +13,7 @@ from tmi_xr._plot.cloud import Axis
 from tmi_xr._plot.text import MISSING, as_text, shortened
 from tmi_xr._schema.along import values_along
 from tmi_xr._schema.model import Model
-from tmi_xr._schema.names import RANKS
+from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 
 Labels: TypeAlias = Sequence[Hashable] | None  # of components, modes or topics
 MOST_PANELS = 12  # by default, which fill a screen
@@ -31,7 +31,7 @@ def names_of(states: xr.DataArray, label: str | None) -> Array:
         names = as_text(values_along(states, label, "state", "label").values)
         return np.where(names == MISSING, own, names)
     found = np.full(len(own), "", dtype=object)
-    for rank in (*RANKS[:-1], "gene_symbol"):
+    for rank in (*RANKS[:-1], *GENE_SYMBOLS):
         if rank in states.coords and states[rank].dims == ("state",):
             names = as_text(states[rank].values)
             if rank == "species":  # often the epithet alone
@@ -40,7 +40,10 @@ def names_of(states: xr.DataArray, label: str | None) -> Array:
                 names = np.where(names == MISSING, names, np.array(whole, dtype=object))
             found = np.where(names == MISSING, found, names)
     pairs = zip(found, own, strict=True)
-    return np.array([f"{a} · {shortened(b, 12)}" if a and a != b else b for a, b in pairs], object)
+    named = [
+        b if a in ("", b, b.partition(" ")[2]) else f"{a} · {shortened(b, 12)}" for a, b in pairs
+    ]
+    return np.array(named, object)
 
 
 def component_places(model: Model, components: Labels, most: int | None = MOST_PANELS) -> Array:

@@ -17,7 +17,7 @@ _PLOTLY_MARGINS = (70, 60, 200, 30)  # left, bottom, right and top, for the labe
 _SHARED = "title ylabel xticks yticks xlim ylim zlim logy padding show_grid show_legend axiswise"
 _PLOTLY_NAMES = {name: name for name in f"{_SHARED} cmap clim color invert_yaxis".split()}
 _MATPLOTLIB_NAMES = _PLOTLY_NAMES | {
-    **{name: name for name in ("data_aspect", "symmetric", "alpha")},
+    **{name: name for name in ("data_aspect", "symmetric", "alpha", "xrotation")},
     "text_color": "color",
     "text_align": "horizontalalignment",
     "line_width": "linewidth",

@@ -21,37 +21,42 @@ def volcano(
     obj: xr.Dataset | xr.DataArray, n: int, level: Hashable, q_value: float, label: str | None
 ) -> style.Plot:
     n, q_value = whole_number("n", n, 0), non_negative("q_value", q_value)
-    needed = {"log_fold_change", "p_value", "q_value"}
+    results = enumerate(tested_results(obj, level))
+    panels = [_panel(one, number, n, q_value, label) for number, one in results]
+    return panels[0] if len(panels) == 1 else style.layout(panels, 1, vspace=0.3, fig_inches=8)
+
+
+def tested_results(obj: xr.Dataset | xr.DataArray, level: Hashable) -> list[xr.Dataset]:
+    """Return the tested states of one level or term, or of each."""
+    needed = {"log_fold_change", "standard_error", "p_value", "q_value"}
     if not isinstance(obj, xr.Dataset) or not needed <= set(obj) or "state" not in obj.dims:
-        raise InputError(
-            "This draws a test's result: data.tmi.differential(by).tmi.plot.differential()."
-        )
-    levels = np.ravel(obj["level"]).tolist() if "level" in obj.coords else []
+        raise InputError("This draws a test's result. Call it on data.tmi.differential(by).")
+    dim = "term" if "term" in obj.coords and "state" not in obj["term"].dims else "level"
+    levels = np.ravel(obj[dim]).tolist() if dim in obj.coords else []
     if level is not None and level not in levels:
         choices = f"one of {name_some(levels, 20)}" if levels else "left out for a number"
         raise InputError(f"level must be {choices}, but it is {level!r}.")
     results = [obj]
-    if "level" in obj.dims:
-        results = [obj.sel(level=each) for each in (levels if level is None else [level])]
+    if dim in obj.dims:
+        results = [obj.sel({dim: each}) for each in (levels if level is None else [level])]
     results = [one.compute().dropna("state", subset=["p_value"]) for one in results[:MOST_PANELS]]
-    panels = [
-        _panel(one, i, n, q_value, label) for i, one in enumerate(results) if one["state"].size
-    ]
-    if not panels:
+    if not (results := [one for one in results if one["state"].size]):
         raise InputError("No state was tested, so there is nothing to draw.")
-    return panels[0] if len(panels) == 1 else style.layout(panels, 1, vspace=0.3, fig_inches=8)
+    return results
+
+
+def changes_coloring(ds: xr.Dataset, q_value: float) -> Coloring:
+    kinds = np.where(ds["q_value"] < q_value, np.where(ds["log_fold_change"] > 0, 0, 1), 2)
+    counts = zip(("higher", "lower", "unclear"), np.bincount(kinds, minlength=3), strict=True)
+    texts = np.array([f"{kind} ({count:,})" for kind, count in counts], object)
+    palette = dict(zip(texts, (style.RED, style.BLUE, style.GREY), strict=True))
+    return Coloring(f"at q < {q_value:g}", texts[kinds], texts[kinds], palette)
 
 
 def _panel(ds: xr.Dataset, number: int, n: int, q_value: float, label: str | None) -> style.Plot:
     change, p, q = (ds[name].values for name in ("log_fold_change", "p_value", "q_value"))
     height, names = -np.log10(np.maximum(p, np.finfo(float).tiny)), names_of(ds["p_value"], label)
-    kinds = np.where(q < q_value, np.where(change > 0, 0, 1), 2)
-    counts = zip(("higher", "lower", "unclear"), np.bincount(kinds, minlength=3), strict=True)
-    texts = np.array([f"{kind} ({count:,})" for kind, count in counts], object)
-    palette = dict(zip(texts, (style.RED, style.BLUE, style.GREY), strict=True))
-    color = Coloring(f"at q < {q_value:g}", texts[kinds], texts[kinds], palette)
-
-    named = np.argsort(p, kind="stable")[: min(n, (kinds < 2).sum())]
+    named = np.argsort(p, kind="stable")[: min(n, (q < q_value).sum())]
     short = np.array([text.shortened(name, 36) for name in names[named]], object)
     reach, top = 1.06 * (np.abs(change).max() or 1), 1.08 * max(height.max(), 2)
     sides = short[change[named] < 0], short[change[named] >= 0]
@@ -62,19 +67,23 @@ def _panel(ds: xr.Dataset, number: int, n: int, q_value: float, label: str | Non
         "frame_height": tall,
         "xlim": (-reach * (1 + 2 * left / _MIDDLE), reach * (1 + 2 * right / _MIDDLE)),
         "ylim": (-0.02 * top, top),
-        "title": text.title(_title(ds)),
+        "title": text.title(title_of(ds)),
     }
     x = Axis(f"change_{number}", "ln fold change", change)
     y = Axis(f"height_{number}", "−log₁₀ p", height)
-    cloud = Cloud(color, {"state": names, "change": change, "p": p, "q": q})
+    cloud = Cloud(changes_coloring(ds, q_value), {"state": names, "change": change, "p": p, "q": q})
     points, edges = np.column_stack([change, height])[named], np.copysign(reach, change[named])
     written = labels(points, edges, short, top / tall, (0, top), [x.dim, y.dim])
     return style.overlay([scatter([x, y], cloud, **frame), *written], **frame)
 
 
-def _title(result: xr.Dataset) -> str:
-    by = result.attrs.get("by", "")
-    if "level" not in result.coords:
+def title_of(result: xr.Dataset) -> str:
+    told = result.attrs | {name: v.item() for name, v in result.coords.items() if not v.ndim}
+    by, level = told.get("term", told.get("by", "")), told.get("level", "")
+    if level == "":
         return f"for each unit of {by}" * bool(by)
-    reference = result.attrs.get("reference", "the reference")
-    return f"{by}: {result['level'].item()} against {reference}"
+    by, reference = by.removesuffix(f"[{level}]"), told.get("reference", "the reference")
+    is_interaction = "term" in told and ":" in by
+    return (
+        f"{by}: interaction at {level}" if is_interaction else f"{by}: {level} against {reference}"
+    )

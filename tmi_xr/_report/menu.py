@@ -8,7 +8,8 @@ import xarray as xr
 from bokeh.palettes import Viridis256
 
 from tmi_xr._arrays import Array
-from tmi_xr._compare.permanova import permanova
+from tmi_xr._compare.comparison import Question
+from tmi_xr._compare.permanova import Settings, permanova
 from tmi_xr._errors import InputError
 from tmi_xr._plot import style, text
 from tmi_xr._plot.colors import Coloring, colors_of
@@ -33,7 +34,9 @@ def tested_option(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            test = permanova(model.isel(tested), by, groups=groups, progress=False)
+            test = permanova(
+                model.isel(tested), Question(by, groups=groups), Settings(progress=False)
+            )
         except InputError as error:
             return shown | {"notes": [f"There is no test. {error}"]}
     facts = {

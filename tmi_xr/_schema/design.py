@@ -1,4 +1,4 @@
-"""A coord as a term of a design, for the covariates of a fit and for every test."""
+"""Coords and formulas as the terms of a design, for the covariates of a fit and for every test."""
 
 import re
 from contextlib import suppress
@@ -16,6 +16,27 @@ _CONTROL = re.compile(
     r"|uninfected|baseline|before|pre|placebo|vehicle|dmso|mock|sham|wt|wild[ _-]?type|none",
     re.IGNORECASE,
 )
+REST = "rest"  # as a reference, all the other levels, unless one has this name
+_NAME = re.compile(r"`[^`]+`|\w[\w.]*")
+_MOST_NAMES = 10  # in a formula, since n names can make 2ⁿ terms
+
+
+def formula_terms(formula: str) -> list[tuple[str, ...]]:
+    """Return the names in each term of a formula such as "diet * time". Nothing is evaluated."""
+    from formulaic import Formula
+    from formulaic.errors import FormulaicError
+
+    operators, n_names = _NAME.subn("", formula)
+    if re.fullmatch(r"[\s+*:()]*", operators) and "**" not in formula and n_names <= _MOST_NAMES:
+        with suppress(FormulaicError, SyntaxError):
+            terms = [tuple(factor.expr for factor in term.factors) for term in Formula(formula)]
+            if terms := [names for names in terms if names != ("1",)]:
+                return terms
+    raise InputError(
+        f"{name_some([formula])} is neither a coord nor a formula. A formula joins up to "
+        f"{_MOST_NAMES} names with +, * and :, as in 'diet * time + sex'. Put a name that has "
+        "spaces or signs in backticks, as in `body-site`."
+    )
 
 
 def as_term(coord: xr.DataArray, reference: object = None) -> pd.Series:
@@ -43,7 +64,7 @@ def as_term(coord: xr.DataArray, reference: object = None) -> pd.Series:
     first = [level for level in levels if _CONTROL.fullmatch(str(level))]
     first = [*np.ravel(() if declared is None else declared), *first]
     if reference is not None:
-        if _key(reference) not in map(_key, levels):
+        if _key(reference) not in (*map(_key, levels), REST):
             raise InputError(
                 f"reference must be a value of {term.name!r}, not {reference!r}. The choices are "
                 f"{name_some(levels, 20)}."

@@ -9,6 +9,17 @@ from tmi_xr._errors import InputError
 # A result has the oldest format that reads it rightly. A dispersion needs 2, and a learned prior 3.
 FORMAT, NEWEST_FORMAT = 1, 3
 RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
+TESTS = ("permanova", "permdisp", "differential")
+# The coord that holds them, as 10x's files, scanpy, CELLxGENE, GTF and Bioconductor name it.
+GENE_SYMBOLS = (
+    "gene_symbol",
+    "gene_symbols",
+    "feature_name",
+    "gene_name",
+    "symbol",
+    "Symbol",
+    "SYMBOL",
+)
 
 LONG_NAMES = {
     "intensive": "λ",

@@ -1,0 +1,156 @@
+"""The distances and the diversities of community ecology, by SciPy and scikit-bio."""
+
+import os
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import entr
+
+from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._arrays.reading import Reading
+from tmi_xr._blocks.scheduler import compute, task
+from tmi_xr._embed import distances
+from tmi_xr._embed.factored import need_memory
+from tmi_xr._embed.inputs import as_samples
+from tmi_xr._embed.options import Options
+from tmi_xr._errors import InputError, warn
+from tmi_xr._geometry.tree import tree_of_states
+from tmi_xr._samples.samples import check_table
+from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.data import as_data
+from tmi_xr._schema.names import kind_of
+from tmi_xr._tables.prepare import rarefy
+
+Tree: TypeAlias = str | os.PathLike[str] | None
+_UNIFRACS = {"unifrac": "unweighted_unifrac", "weighted_unifrac": "weighted_unifrac"}
+KINDS = ("bray_curtis", "jaccard", "aitchison", *_UNIFRACS)
+ALL_KINDS = (*distances.KINDS, *KINDS)
+MOST_PAIRED = 10_000  # samples, whose N×N distances take minutes to decompose
+_FAILED = 0.1  # of the median depth: shallower samples would cost all others most of their counts
+_INDICES = {
+    "richness": "states found",
+    "shannon": "Shannon's entropy, in nats",
+    "simpson": "Simpson's index, 1 − Σp²",
+}
+
+
+def check_tree(kind: str | None, tree: Tree) -> None:
+    if kind in _UNIFRACS and tree is None:
+        raise InputError(f"{kind} needs tree=, a Newick file whose tips are the states.")
+    if kind not in _UNIFRACS and tree is not None:
+        raise InputError("Only 'unifrac' and 'weighted_unifrac' use a tree. Leave out tree=.")
+
+
+def check_pairs(n_points: int) -> None:
+    if n_points > MOST_PAIRED:
+        raise InputError(
+            f"This takes the distances of all pairs, for up to {MOST_PAIRED:,} samples, and there "
+            f"are {n_points:,}. Select some, or use a model's own distance."
+        )
+
+
+def divergence(
+    obj: xr.Dataset | xr.DataArray, kind: str, options: Options, tree: Tree
+) -> xr.DataArray:
+    """Return squared distances of any kind."""
+    check_tree(one_of("kind", kind, ALL_KINDS), tree)
+    if kind not in KINDS:
+        return distances.divergence(obj, kind, options)
+    if kind_of(obj) != "data" or options.log or options.independent:
+        raise InputError(f"{kind} is a distance between counts or shares. Call this on the table.")
+    if options.pseudocount and kind != "aitchison":
+        raise InputError(f"{kind} takes zeros as they are. Leave out pseudocount=.")
+    samples = as_samples(obj, replace(options, pseudocount=0))
+    check_pairs(len(samples))
+    what = f"{kind} of {len(samples):,} × {samples.width:,} cells"
+    need_memory(3 * len(samples) * samples.width, what, "Filter rare states first.")
+    values = np.concatenate(compute(task(dense, b.data) for b in samples.blocks())).astype(float)
+    shares = values / values.sum(axis=1, keepdims=True)
+    if kind == "bray_curtis":
+        found = pdist(shares, "braycurtis")
+    elif kind == "jaccard":
+        found = pdist(values > 0, "jaccard")
+    elif kind == "aitchison":
+        found = pdist(_centred_logs(values, options.pseudocount, samples.survey.whole))
+    else:
+        found = _unifrac(_UNIFRACS[kind], shares, samples.states, tree)
+    return distances.labelled_square(squareform(found**2), samples, kind)
+
+
+def mds(
+    obj: xr.Dataset | xr.DataArray, n_modes: int, kind: str | None, options: Options, tree: Tree
+) -> xr.Dataset:
+    """Embed by distances of any kind."""
+    check_tree(None if kind is None else one_of("divergence", kind, ALL_KINDS), tree)
+    if kind in KINDS and not distances.square_dim(obj):
+        obj, kind, options = divergence(obj, str(kind), options, tree), None, Options()
+    return distances.mds(obj, n_modes, kind, options)
+
+
+def _centred_logs(values: Array, pseudocount: float, counted: bool) -> Array:
+    if not pseudocount and not values.all():
+        if not counted:
+            raise InputError(
+                "Aitchison's distance takes logs, and this table has zeros. Pass pseudocount=, "
+                "such as half of its smallest value above zero."
+            )
+        pseudocount = 1  # as in QIIME 2
+    logs = np.log(values + pseudocount)
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def _unifrac(metric: str, shares: Array, states: pd.Index, source: Tree) -> Array:
+    try:
+        from skbio import TreeNode
+        from skbio.diversity import beta_diversity
+    except ImportError as error:
+        raise InputError("UniFrac needs scikit-bio: pip install 'tmi_xr[unifrac]'.") from error
+
+    parents, lengths, tips = tree_of_states(source, states)
+    # Only the branches above the states count, and a reference tree may have far more.
+    nodes, taxa = {0: TreeNode(length=0.0)}, [str(place) for place in range(len(tips))]
+    nodes |= {tip: TreeNode(name, lengths[tip]) for tip, name in zip(tips, taxa, strict=True)}
+    for node in range(len(parents) - 1, 0, -1):  # children come after their parents
+        if node in nodes:
+            above = nodes.setdefault(parents[node], TreeNode(length=lengths[parents[node]]))
+            above.append(nodes[node], uncache=False)
+    # scikit-bio takes only whole numbers, so it gets parts per 10¹².
+    counts = np.ceil(shares * 1e12).astype(np.int64)
+    return beta_diversity(metric, counts, validate=False, taxa=taxa, tree=nodes[0]).condensed_form()
+
+
+def diversity(
+    obj: xr.Dataset | xr.DataArray, depth: int | None, rng: int | np.random.Generator | None
+) -> xr.Dataset:
+    samples = check_table(as_data(obj))
+    if not samples.survey.whole:
+        raise InputError(
+            "diversity draws the same number of counts from each sample, and this table holds "
+            "values that are not whole numbers. Use the raw counts."
+        )
+    if depth is None:
+        totals = samples.filled(quiet=True).totals
+        depth = int(totals[totals >= _FAILED * np.median(totals)].min())
+    drawn = check_table(as_data(rarefy(obj, depth, rng)))
+    found, points = drawn.map(_indices).T, drawn.points
+    for name in _INDICES.keys() & points.coords.keys():
+        warn(f"The result has its own {name!r}, so that coord is now 'sample_{name}'.")
+        points = points.rename({name: f"sample_{name}"})
+    variables = {
+        name: ("sample", values, {"long_name": text})
+        for (name, text), values in zip(_INDICES.items(), found, strict=True)
+    }
+    result = xr.Dataset(variables, points.coords, {"depth": int(depth)})
+    return result.assign(richness=result["richness"].astype(np.int64, keep_attrs=True))
+
+
+def _indices(rows: Rows, _: Reading) -> Array:
+    shares = sparse.diags_array(1 / rows.sum(axis=1)) @ sparse.csr_array(rows)
+    entropy = sparse.csr_array((entr(shares.data), shares.indices, shares.indptr), shares.shape)
+    sums = (shares > 0).sum(axis=1), entropy.sum(axis=1), 1 - (shares**2).sum(axis=1)
+    return np.column_stack(sums)
