@@ -45,12 +45,12 @@ def _input(add: Flags, what: str = "a table: any file, folder, store or URL") ->
     add("input INPUT ...", f"{what}; several files are joined by state")
     read = add.group("reading")
     read("--format NAME", "such as csv, biom, h5ad or texts (default: the content decides)")
-    read("--samples rows|columns", "where they are in CSV, TSV, Excel, Parquet or Matrix Market")
+    read("--samples rows|columns", "where they are in a plain table or in Matrix Market")
     read("--columns SAMPLE STATE VALUE", "read a long table")
     read("--metadata FILE", "columns about the samples, joined by label")
     read("--taxonomy FILE", "lineages of the states, joined by label")
     read("--vocabulary FILE", "the words of a corpus, one a line")
-    read("--layer NAME", "the layer of an .h5ad file (default: the one that holds counts)")
+    read("--layer NAME", "of an .h5ad or loom file (default: the one that holds counts)")
     read("--level NAME", "a rank of Kraken or MetaPhlAn, HUMAnN's 'stratified', or a mothur label")
     read("--strand unstranded|forward|reverse", "which of STAR's three counts to read")
     read("--first-feature N", "the number of the first word in SVMlight: 0 or 1", int)
@@ -70,11 +70,13 @@ def _input(add: Flags, what: str = "a table: any file, folder, store or URL") ->
     each("--header LINE", "the number of the header's line, from 1, or 'none'", action=PerFile)
 
 
-def _filters(add: Flags) -> None:
+def _filters(add: Flags, *, any_state: bool = True) -> None:
     add = add.group("filtering")
     add("--min-depth X", "drop samples with a smaller total")
     add("--min-count X", "drop states with a smaller total")
     add("--min-prevalence X", "drop states found in fewer samples; below 1, a share of them")
+    if any_state:  # not of a model, whose states always count
+        add("--most-variable N", "keep the N states whose shares differ most between samples")
     add("--collapse NAME", "then add up the states of each genus, or of another rank or column")
 
 
@@ -207,7 +209,7 @@ def _reading_and_fitting(command: _Command) -> None:
     summary = "add new samples and states to a model, without its data"
     add = command("update MODEL INPUT -o STORE", summary, "model.zarr new.biom -o larger.zarr")
     _new_samples(add, "the larger model")
-    _filters(add)
+    _filters(add, any_state=False)
     _solver(add)
     _running(add)
 
@@ -316,6 +318,16 @@ def _presenting(command: _Command) -> None:
     add("--format tsv|csv|parquet", "(default: tsv)", default="tsv")
     add("--overwrite", "replace files of the same names")
     _running(add, cluster=False)
+
+    summary = "write a model's coordinates into an .h5ad file, for scanpy"
+    example = "model.zarr --adata cells.h5ad -o with_tmi.h5ad"
+    add = command("anndata MODEL -o FILE", summary, example)
+    add("model MODEL", "a store that `tmi fit` or `tmi transform` wrote")
+    add("-o --output FILE", "the .h5ad file to write", OutputFile, required=True)
+    add("--overwrite", "replace the file")
+    add("--adata FILE", "an .h5ad file to copy, with its counts (default: the model alone)")
+    add("--key NAME", "the coordinates go in obsm['X_NAME'] (default: tmi)", default="tmi")
+    _running(add, bars=False)
 
     summary = "draw an embedding, a model's λ, a test's changes, or a table's states by group"
     example = "embedding.zarr --color diet --marker sex --ellipses -o figure.pdf"

@@ -62,3 +62,9 @@ def test_a_column_of_documents_and_a_strand(tmi):
         assert (status, flag.split()[0] in message) == (1, True), message
         assert tmi(f"ingest {line} {flag} -o t.zarr --overwrite")[0] == 0
         assert_table(tmi_xr.read("t.zarr"), *expected)
+
+
+def test_the_most_variable_states(tmi, table):
+    assert tmi("embed TABLE --most-variable 5 --method pca -o e.zarr")[0] == 0
+    expected = table.tmi.filter(most_variable=5)["state"].values.astype(str)
+    assert tmi_xr.read("e.zarr")["state"].values.tolist() == expected.tolist()

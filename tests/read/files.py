@@ -199,6 +199,15 @@ def _10x_hdf5(folder, x, samples, states):
     return folder / "t.h5", {}
 
 
+def _loom(folder, x, samples, states):
+    with h5py.File(folder / "t.loom", "w") as file:
+        write_matrix(file, "matrix", x.T)
+        strings(file, "col_attrs/CellID", samples)
+        # As loompy 2 writes text.
+        file["row_attrs/Gene"] = np.array([s.encode("ascii", "xmlcharrefreplace") for s in states])
+    return folder / "t.loom", {"layer": "X"}
+
+
 def _h5ad(convert):
     return lambda folder, x, *labels: (write_h5ad(folder / "t.h5ad", convert(x), *labels), {})
 
@@ -225,6 +234,7 @@ WRITERS = {
     "mtx_array": _mtx_array,
     "10x": _10x,
     "10x_hdf5": _10x_hdf5,
+    "loom": _loom,
     "h5ad_csr": _h5ad(sparse.csr_array),
     "h5ad_csc": _h5ad(sparse.csc_array),
     "h5ad_dense": _h5ad(np.asarray),

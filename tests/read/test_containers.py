@@ -440,3 +440,15 @@ def test_only_damage_is_called_damage(tmp_path, monkeypatch, form, opener, error
     monkeypatch.setattr(opener, Mock(side_effect=error, **{"from_filelike.side_effect": error}))
     with pytest.raises(type(error)):
         tmi_xr.read(path, **options)
+
+
+def test_loom_layers_and_columns(tmp_path):
+    path = WRITERS["loom"](tmp_path, np.log1p(COUNTS), SAMPLES, STATES)[0]
+    with h5py.File(path, "a") as file:
+        file["layers/counts"], file["layers/spliced"] = COUNTS.T, COUNTS.T // 2
+        file["col_attrs/cluster"], file["col_attrs/umap"] = np.arange(5), np.ones((5, 2))
+    with pytest.warns(UserWarning, match=r"taken from 'counts'|left out: 'umap'"):
+        ds, spliced = tmi_xr.read(path), tmi_xr.read(path, layer="spliced")
+    assert_table(ds)
+    assert_table(spliced, COUNTS // 2)
+    assert ds["cluster"].values.tolist() == [0, 1, 2, 3, 4]

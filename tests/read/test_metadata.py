@@ -254,3 +254,22 @@ def test_a_category_stays_one(table, tmp_path):
     text = frame.to_csv(index_label="id").replace("\n", "\n#q2:types,categorical\n", 1)
     for given in frame, text_file(tmp_path, text):
         assert tmi_xr.read(table, metadata=given)["country"].attrs["categories"] == ["ZA", "NA"]
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_ids_in_any_column(table, tmp_path, as_file):
+    def read(frame, path=table, **options):
+        given = text_file(tmp_path, frame.to_csv(index=False), "m.csv") if as_file else frame
+        return tmi_xr.read(path, metadata=given, **options)
+
+    # The first column fits one sample by accident, and `parent` fits them all, but not once each.
+    frame = pd.DataFrame({"site": [*"abcd", "001"], "parent": "NA", "Run": SAMPLES[::-1]})
+    ds = read(frame.assign(copy=frame["Run"]))
+    assert ds["site"].values.tolist() == ["001", *"dcba"]
+    with pytest.warns(UserWarning, match="no row for 1 sample"):
+        assert read(frame[:4])["site"].values[1:].tolist() == [*"dcba"]
+    with pytest.raises(InputError, match=r"'Run', 'mate' could hold.*'id'"):
+        read(frame.assign(mate=SAMPLES))
+    uci = WRITERS["uci"](tmp_path, COUNTS, SAMPLES, STATES)[0]
+    with pytest.raises(InputError, match=r"none of its ids.*call it 'id'"):
+        read(pd.DataFrame({"site": [*"abcde"], "rank": [2, 1, 5, 4, 3]}), uci)

@@ -249,3 +249,14 @@ def test_parts_of_one_row_keep_their_labels(tmp_path, kind, index, cuts):
         getattr(frame[start:stop], f"to_{kind}")(tmp_path / f"part-{start}.{kind}")
     ds = tmi_xr.read(tmp_path.glob("part-*"), samples="rows")
     assert_table(ds, frame, map(str, index), TREES[2])
+
+
+def test_mothur_in_a_workbook(tmp_path):
+    rows = [["label", "Group", "numOtus", "a", "b", "c"], ["unique", "A", 3, 1, 2, 0]]
+    path = workbook(tmp_path / "t.xlsx", shared=rows)
+    assert_table(tmi_xr.read(path), [[1, 2, 0]], "A", "abc")
+    workbook(path, shared=[*rows, [0.10, "A", 2, 1, 2]])
+    with pytest.raises(InputError, match=r"level= one of 'unique', '0\.1'"):
+        tmi_xr.read(path)
+    for level in "0.1", "0.10", 0.1:
+        assert_table(tmi_xr.read(path, level=level), [[1, 2]], "A", "ab")

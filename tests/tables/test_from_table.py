@@ -239,3 +239,10 @@ def test_a_category_keeps_its_order():
         from_table(anndata(DEEP, frame[["dose"]])),
     ):
         assert ds["dose"].attrs["categories"] == ["low", "high"]
+
+
+def test_a_lineage_in_var_is_split_into_ranks():
+    var = pd.DataFrame({"taxonomy": pd.Categorical(["k__B; g__G", "k__B; g__H"] * 3)}, [*"abcdef"])
+    genera = from_table(anndata(DEEP, var=var)).tmi.collapse("genus")
+    assert genera["state"].values.tolist() == ["G", "H"]
+    np.testing.assert_array_equal(dense(genera), DEEP.reshape(4, 3, 2).sum(axis=1))

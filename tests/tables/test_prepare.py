@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import sparse, stats
+from scipy.special import rel_entr
 
 import tmi_xr
 from tests.store.tables import FORMS, SPARSE_FORMS, counts, dense, held_as, view_of
@@ -193,3 +194,20 @@ def test_a_chain_on_a_table_too_large_to_be_dense(tmp_path):
 def test_bad_input(values, call, message):
     with pytest.raises(InputError, match=message):
         call(tmi_xr.from_table(values).tmi)
+
+
+@pytest.mark.parametrize("form", ["sparse", "dask"])
+def test_the_most_variable_states_are_not_the_most_abundant(form, tmp_path):
+    rng = np.random.default_rng(0)
+    rates = rng.uniform(0.2, 5, (60, 1)) * np.geomspace(1, 50, 30)
+    rates[:30, [4, 11]] *= 6
+    values = np.vstack([rng.poisson(rates), np.eye(1, 30, dtype=int) * 90, np.zeros((1, 30), int)])
+    ds = held_as(form, values, tmp_path)
+    assert ds.tmi.filter(min_depth=91, most_variable=2)["state"].values.tolist() == [4, 11]
+    expected = values.sum(axis=1, keepdims=True) * values.sum(axis=0) / values.sum()
+    deviance = rel_entr(values, expected).sum(axis=0)
+    deviance[values.sum(axis=0) < 600] = -1
+    kept = ds.tmi.filter(min_count=600, most_variable=9)
+    np.testing.assert_array_equal(dense(kept), values[:, np.sort(np.argsort(-deviance)[:9])])
+    with pytest.raises(InputError, match="most_variable must be a whole number"):
+        ds.tmi.filter(most_variable=0.1)

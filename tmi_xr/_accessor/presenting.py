@@ -10,6 +10,8 @@ from tmi_xr._accessor.base import Methods
 from tmi_xr._store import StorageOptions, location_of
 
 if TYPE_CHECKING:
+    from anndata import AnnData
+
     from tmi_xr._plot.style import Plot
 
 
@@ -37,6 +39,30 @@ class PresentingMethods(Methods):
 
         obj, target = self._obj, location_of(folder, storage_options)
         return export([obj], target, format, overwrite, progress)
+
+    def to_anndata(self, adata: "AnnData | None" = None, *, key: str = "tmi") -> "AnnData":
+        """Write this model's coordinates into an AnnData, for scanpy's neighbours and UMAP.
+
+        Parameters
+        ----------
+        adata
+            It is changed in place, as scanpy's functions do. Cells and genes are matched by name,
+            and every cell must be a sample of the model. By default a new one is made, with the
+            model's metadata and no counts.
+        key
+            The name under which the results are written.
+
+        Returns
+        -------
+        anndata.AnnData
+            `obsm["X_tmi"]` has the space-like modes of `iskl`, so that a squared distance is
+            close to the symmetrised KL divergence of two cells' fitted distributions, and never
+            less. `varm["tmi"]` has the slope of each gene's log share along each mode, and 0 for a
+            gene that the model lacks. `uns["tmi"]` has the fit's settings and the modes' variances.
+        """
+        from tmi_xr._export.annotated import to_anndata
+
+        return to_anndata(self._obj, adata, key)
 
     def report(
         self,

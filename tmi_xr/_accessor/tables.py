@@ -27,7 +27,12 @@ class TableMethods(Methods):
         return prepare.summarise(self._obj)
 
     def filter(
-        self, *, min_depth: float = 0, min_count: float = 0, min_prevalence: float = 0
+        self,
+        *,
+        min_depth: float = 0,
+        min_count: float = 0,
+        min_prevalence: float = 0,
+        most_variable: int | None = None,
     ) -> xr.Dataset | xr.DataArray:
         """Drop shallow samples, and then the states that are rare in the samples left.
 
@@ -39,6 +44,9 @@ class TableMethods(Methods):
             The least total of a state.
         min_prevalence
             The least number of samples that hold a state. Below 1, it is a share of the samples.
+        most_variable
+            Of the states left, keep this many: those whose share differs most between samples, by
+            the deviance from a constant share. Pass raw counts, not logged ones.
 
         Examples
         --------
@@ -48,7 +56,7 @@ class TableMethods(Methods):
         array([[5, 4],
                [2, 6]])
         """
-        return prepare.filter_table(self._obj, min_depth, min_count, min_prevalence)
+        return prepare.filter_table(self._obj, min_depth, min_count, min_prevalence, most_variable)
 
     def collapse(self, by: str) -> xr.Dataset | xr.DataArray:
         """Add up the states that share a value of the state coord `by`, such as `"genus"`.

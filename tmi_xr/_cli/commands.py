@@ -235,6 +235,15 @@ def export(args: Namespace) -> None:
         note(args, f"Wrote {written}")
 
 
+def anndata(args: Namespace) -> None:
+    from tmi_xr._export.annotated import write_anndata
+
+    model, source = read_model(args.model, args), args.adata and paths.place(args.adata, args)
+    with step(args, f"Embedding {size(model)}"):
+        write_anndata(model, source, args.key, paths.place(args.output, args), args.overwrite)
+    note(args, f"Wrote {args.output}")
+
+
 def plot(args: Namespace) -> None:
     from tmi_xr._plot.saving import save_plot
 

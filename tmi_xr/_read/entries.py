@@ -65,7 +65,7 @@ class Entries:
             raise source.error(f"the table has no {lacking}. Check that the file is complete.")
         if format in ("kraken", "bracken"):
             states = without_taxids(states)
-        if format in ("h5ad", "10x"):  # barcodes repeat between runs
+        if format in ("h5ad", "loom", "10x"):  # barcodes repeat between runs
             samples = samples.set_axis(with_suffixes(samples.index, "sample", source.warn))
         if not samples.index.is_unique:
             repeated = name_some(samples.index[samples.index.duplicated()].unique())

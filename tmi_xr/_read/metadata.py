@@ -8,6 +8,7 @@ from tmi_xr._read.formats.biom import artifact
 from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, open_parquet
+from tmi_xr._read.formats.rds import is_rds, rds_frame
 from tmi_xr._read.formats.records import Annotations
 from tmi_xr._read.formats.stream import Labels
 from tmi_xr._read.formats.workbook import Worksheet, is_workbook, is_zip
@@ -42,7 +43,7 @@ class Join:
     def columns_for(self, labels: pd.Index, across: pd.Index | None) -> pd.DataFrame:
         """Return a row for each label. `across` is the table's other side, for a hint."""
         keys, table = label_keys(labels), self._table
-        best = self._id_column(keys)
+        best = self._other_id_column(keys, self._id_column(keys))
         ids = label_keys(table.iloc[:, best])
         if not (used := ids.isin(keys)).any():
             raise self._no_match(ids, keys, across)
@@ -85,14 +86,35 @@ class Join:
             return max(matches, key=lambda at: (matches[at], at > 0))
         return max(matches, key=matches.__getitem__)
 
+    def _other_id_column(self, keys: pd.Index, usual: int) -> int:
+        """Return a column that holds the labels, each once, if the `usual` one plainly does not."""
+        matched = keys.isin(label_keys(self._table.iloc[:, usual])).sum()
+        numbers = all(map(str.isdecimal, keys))
+        # Ranks and replicates hold the numbers 1, 2, 3 too, and an age may be a label by accident.
+        if matched == len(keys) or (numbers and max(map(float, keys)) <= 2 * len(self._table)):
+            return usual
+        found = {}
+        for at in range(self._table.shape[1]):
+            ids = label_keys(self._table.iloc[:, at])
+            used = ids[ids.isin(keys)]
+            if used.is_unique and len(used) >= (len(keys) if matched or numbers else 1):
+                found[at] = len(used), tuple(ids.where(ids.isin(keys), ""))
+        best = [at for at in found if found[at][0] == max(found.values())[0]]
+        if len({found[at] for at in best}) > 1:
+            raise InputError(
+                f"{self._origin}: each of the columns {name_some(self._table.columns[best])} could "
+                f"hold the {self._dim}s' labels. Call the right one 'id'."
+            )
+        return best[0] if best else usual
+
     def _no_match(self, ids: pd.Index, keys: pd.Index, across: pd.Index | None) -> InputError:
         other = "state" if self._dim == "sample" else "sample"
         if across is not None and ids.isin(label_keys(across)).any():
             hint = f"They match the {other}s, so the table is transposed: swap"
         else:
             hint = (
-                "Ids belong in the first column or the index, as text, since 001 is not 1. "
-                "If the table is transposed, swap"
+                "Ids are compared as text, so 001 is not 1. If another column holds them, call it "
+                "'id'. If the table is transposed, swap"
             )
         return InputError(
             f"{self._origin}: none of its ids ({name_some(ids, 3) or 'it has no rows'}) is a "
@@ -107,6 +129,8 @@ def _load(source: InputFile, dim: str, taken: str | None) -> Annotations | pd.Da
     elif is_parquet(source):
         with open_parquet(source) as file:
             return file.read().to_pandas()
+    elif is_rds(source):
+        return rds_frame(source)
     elif is_zip(source):
         with artifact(source, "FeatureData[Taxonomy]", "taxonomy.tsv") as payload:
             return Annotations(payload, lineages=True)

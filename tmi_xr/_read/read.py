@@ -68,12 +68,12 @@ def read(
         An fsspec URL also serves. A list of files is joined by state, and a tool's file of one
         sample gives it its name.
     format : str, optional
-        One of "csv", "tsv", "xlsx", "parquet", "biom", "biom_tsv", "qza", "qiime2_barplot",
+        One of "csv", "tsv", "xlsx", "parquet", "rds", "biom", "biom_tsv", "qza", "qiime2_barplot",
         "mothur", "metaphlan", "humann", "kraken", "bracken", "featurecounts", "htseq", "star",
-        "10x", "h5ad", "uci", "ldac", "svmlight", "mtx", "texts" and "zarr". By default the content
-        decides.
+        "10x", "h5ad", "loom", "uci", "ldac", "svmlight", "mtx", "texts" and "zarr". By default the
+        content decides.
     samples : {"rows", "columns"}, optional
-        Where the samples are in the file. CSV, TSV, Excel, Parquet and Matrix Market require it.
+        Where the samples are in the file. Matrix Market and plain tables of any kind require it.
     metadata : path or DataFrame, optional
         Columns about the samples, joined by label. Samples that it lacks give a warning.
     taxonomy : path or DataFrame, optional
@@ -82,7 +82,7 @@ def read(
         The words of a corpus, one a line. By default, the file of the usual name beside the
         corpus, if there is one. Of texts, only these words are counted.
     layer : str, optional
-        The layer of an `.h5ad` file to read, "X" or "raw". By default, the one that holds counts.
+        The layer of an `.h5ad` or loom file, "X" or "raw". By default, the one that holds counts.
     level : str, optional
         The rank of Kraken or MetaPhlAn, "species" by default; "stratified" for HUMAnN's rows by
         taxon; or the label of a block in a mothur file.
@@ -178,7 +178,7 @@ def ingest(
     """Stream a file into a sparse Zarr store, and open the store lazily.
 
     Memory holds one block and the labels, however large the file is and in whatever order it
-    lists its entries; only BIOM JSON and a workbook's sheet are held whole.
+    lists its entries; only BIOM JSON, `.rds` and a workbook's sheet are held whole.
     The entries are sorted in a temporary file, which takes 16 bytes for each non-zero. The
     write is all or nothing.
 

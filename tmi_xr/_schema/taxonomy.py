@@ -36,12 +36,12 @@ def with_ranks(states: pd.DataFrame, *, is_taxonomy: bool = False) -> pd.DataFra
     if not lineages and not ranks:
         return states
     columns = {rank: _parsed_ranks(states[ranks[rank]], rank) for rank in RANKS if rank in ranks}
-    if lineages:
-        lineage = _strings(states[lineages[0]])
+    rows = zip(*columns.values(), strict=True)
+    of_ranks = np.array(["; ".join(row).rstrip("; ") for row in rows], dtype=object)
+    lineage = _strings(states[lineages[0]]) if lineages else of_ranks
+    # A lineage that was made of the ranks may skip some, so its positions say nothing.
+    if not np.array_equal(lineage, of_ranks):
         columns = _split(lineage) | columns
-    else:
-        rows = zip(*columns.values(), strict=True)
-        lineage = np.array(["; ".join(row).rstrip("; ") for row in rows], dtype=object)
     used = [*ranks.values(), *lineages[:1]]
     others = {name: states[name].array for name in states.columns if name not in used}
     ordered = {rank: columns[rank] for rank in RANKS if rank in columns}

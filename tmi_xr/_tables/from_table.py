@@ -16,6 +16,7 @@ from tmi_xr._schema.coords import storable, with_columns
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.long_form import LongForm, three_columns
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer, with_suffixes
+from tmi_xr._schema.taxonomy import with_ranks
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -55,7 +56,8 @@ def from_table(
     Returns
     -------
     xarray.Dataset
-        With the variable `observed(sample, state)`. An AnnData's `obs` and `var` become coords.
+        With the variable `observed(sample, state)`. An AnnData's `obs` and `var` become coords,
+        and a lineage in `var` is split into ranks.
 
     Examples
     --------
@@ -76,7 +78,7 @@ def from_table(
             for dim, frame, given in zip(_DIMS, frames, (sample, state), strict=True)
         )
         ds = from_table(matrix, sample=next(own), state=next(own))
-        return with_columns(ds, dict(zip(_DIMS, frames, strict=True)))
+        return with_columns(ds, {"sample": frames[0], "state": with_ranks(frames[1])})
     if isinstance(table, pd.DataFrame):
         sample = table.index if sample is None else sample
         state = table.columns if state is None else state

@@ -8,11 +8,14 @@ from functools import partial
 import numpy as np
 import xarray as xr
 from scipy import sparse
+from scipy.special import xlogy
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.canonical import wide_dtype
+from tmi_xr._arrays.reading import Reading
 from tmi_xr._arrays.survey import Survey
 from tmi_xr._blocks.row_maps import RowMap, map_rows
+from tmi_xr._blocks.scheduler import added, compute, tree
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import check_table
@@ -50,11 +53,17 @@ def summarise(obj: Labelled) -> xr.Dataset:
 
 
 def filter_table(
-    obj: Labelled, min_depth: float, min_count: float, min_prevalence: float
+    obj: Labelled,
+    min_depth: float,
+    min_count: float,
+    min_prevalence: float,
+    most_variable: int | None,
 ) -> Labelled:
     min_depth = non_negative("min_depth", min_depth)
     min_count = non_negative("min_count", min_count)
     least_samples = non_negative("min_prevalence", min_prevalence)
+    if most_variable is not None:
+        most_variable = whole_number("most_variable", most_variable)
     samples = check_table(data := as_data(obj), least_total=min_depth)
     totals, prevalence = samples.survey.column_sums
     rows = _deep_enough(samples.totals, min_depth, "min_depth")
@@ -67,8 +76,22 @@ def filter_table(
             f"state is in {prevalence.max():,.0f} of {rows.size:,} samples. "
             "Lower min_count or min_prevalence."
         )
+    if most_variable is not None:
+        # The states that are dropped still count towards a sample's total.
+        deep = samples.take(rows)
+        [own] = compute([tree(added, deep.tasks(deep.blocks(), _log_likelihoods))])
+        deviance = own - xlogy(totals, totals / (totals.sum() or 1))
+        columns = np.sort(columns[np.argsort(-deviance[columns], kind="stable")[:most_variable]])
     values = samples.table.array[rows][:, columns]
     return _like(obj, data, values, {"sample": rows, "state": columns})
+
+
+def _log_likelihoods(rows: Rows, reading: Reading) -> Array:
+    """Return each state's Σ x·log(x / total of the sample), its part of the saturated model's."""
+    cells = sparse.coo_array(rows, dtype=np.float64)
+    cells.eliminate_zeros()
+    shares = cells.data / cells.sum(axis=1)[cells.row]
+    return np.bincount(cells.col, cells.data * np.log(shares), cells.shape[1])
 
 
 def _deep_enough(totals: Array, least: float, argument: str) -> Array:

@@ -125,9 +125,9 @@ def _first_row(source: InputFile, rows: list[Row]) -> int:
 
 
 def _is_level(label: str, level: str | float) -> bool:
-    if isinstance(level, str):
-        return label == level
-    return is_number(label) and float(label.replace(",", ".")) == level
+    """A spreadsheet saves the label 0.10 as 0.1, or as 0,1."""
+    own, wanted = (text.replace(",", ".") for text in (label, str(level)))
+    return own == wanted or (is_number(own) and is_number(wanted) and float(own) == float(wanted))
 
 
 def _no_choice(source: InputFile, level: str | float | None, labels: dict[str, bool]) -> InputError:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tmi_xr._errors import name_some
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.delimited import Sheet, is_remark, trimmed
 from tmi_xr._read.formats.headers import is_id_name
+from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.totals import is_summary_name, not_samples
 from tmi_xr._read.formats.workbook import Worksheet
@@ -147,10 +148,7 @@ def _label_column(
     # A gene's name may come twice, but most labels do not.
     mostly_repeats = len(header) == 3 and is_text and 2 <= len(first) / 2 >= len(set(first))
     if (mostly_repeats and not texts) or (one_value and len(set(first)) < 0.9 * len(first)):
-        raise sheet.source.error(
-            "this looks like a long table, with a line for each sample and state. Pass "
-            f"columns=(sample, state, value), with three of {name_some(header, 10)}."
-        )
+        raise long_table_error(sheet.source, header)
     able = [at for at in texts if _can_label(columns[at])]
     named = [at for at in able if is_id_name(header[at])]
     if not unique or not is_text:
@@ -160,6 +158,13 @@ def _label_column(
     if len(named) == 1 and not (unique and suggests_labels(header[0])):
         return named[0]
     return 0 if _has_labels(sheet, first, [header[at] for at in numbers]) else None
+
+
+def long_table_error(source: InputFile, names: list[str]) -> InputError:
+    return source.error(
+        "this looks like a long table, with a line for each sample and state. Pass "
+        f"columns=(sample, state, value), with three of {name_some(names, 10)}."
+    )
 
 
 def _has_labels(sheet: Sheet, labels: Sequence[str], names: list[str]) -> bool:

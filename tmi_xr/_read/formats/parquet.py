@@ -1,4 +1,4 @@
-"""Parquet, wide or long, a batch of rows at a time."""
+"""Tables whose columns have types, wide or long, and Parquet as batches of their rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.input_file import MAX_UNPACKED_BYTES, InputFile
+from tmi_xr._read.formats.layout import long_table_error
 from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream
 from tmi_xr._read.formats.tables import no_side, warn_of_columns
 from tmi_xr._read.formats.totals import dense_table, not_samples
@@ -127,6 +128,13 @@ def _wide(
     texts = sorted({*others} - {*numbers})
     if not numbers:
         raise source.error(f"there are no columns of numbers, only {name_some(names)}.")
+    if (
+        len(numbers) == 1
+        and texts
+        and label is not None
+        and 2 * labels_of(first).nunique() <= len(first)
+    ):
+        raise long_table_error(source, names)
     batches = (
         (frame.iloc[:, texts].set_axis(labels_of(frame)), _numbers(frame.iloc[:, numbers]))
         for frame in frames

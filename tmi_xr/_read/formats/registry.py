@@ -14,6 +14,7 @@ from tmi_xr._read.formats.documents import read_plain_texts
 from tmi_xr._read.formats.headers import is_id_name, tool_of
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, read_parquet
+from tmi_xr._read.formats.rds import is_rds, read_rds
 from tmi_xr._read.formats.stream import Options, Stream
 from tmi_xr._read.formats.tables import read_csv
 from tmi_xr._read.formats.workbook import is_workbook, is_zip
@@ -34,6 +35,7 @@ FORMATS = {
     "csv": Format(read_csv, None, (*DELIMITED, "columns")),
     "tsv": Format(read_csv, None, (*DELIMITED, "columns")),
     "parquet": Format(read_parquet, None, ("columns",)),
+    "rds": Format(read_rds, None, ("columns", "encoding")),
     "biom": Format(read_biom, "columns", ("encoding",)),
     "biom_tsv": Format(amplicon.read_biom_tsv, "columns", DELIMITED),
     "qza": Format(read_qza, "columns"),
@@ -48,6 +50,7 @@ FORMATS = {
     "star": Format(rnaseq.read_star, "columns", (*DELIMITED, "strand")),
     "10x": Format(single_cell.read_10x, "columns", ("encoding",)),
     "h5ad": Format(single_cell.read_h5ad, "rows", ("layer",)),
+    "loom": Format(single_cell.read_loom, "columns", ("layer",)),
     "uci": Format(sparse_text.read_uci, "rows", _CORPUS),
     "ldac": Format(sparse_text.read_ldac, "rows", _CORPUS),
     "svmlight": Format(sparse_text.read_svmlight, "rows", (*_CORPUS, "first_feature")),
@@ -77,12 +80,14 @@ def detect(source: InputFile, options: Options) -> str:
         return "qza"
     if is_parquet(source):
         return "parquet"
+    if is_rds(source):
+        return "rds"
     if _OTHER_ARCHIVES.match(source.head):
         raise source.error("the only archives that are read are gzip and .qza. Unpack it first.")
     if re.match(rb'(?:\xef\xbb\xbf)?\s*{\s*(?:"|$)', source.head):
         first, second, *_ = *islice((line for _, line in source.lines() if line), 2), "", ""
         return "texts" if first.rstrip().endswith("}") and second.startswith("{") else "biom"
-    if source.name.lower().removesuffix(".gz").endswith((".qza", ".h5ad", ".parquet")):
+    if source.name.lower().removesuffix(".gz").endswith((".qza", ".h5ad", ".loom", ".parquet")):
         raise source.error("the content is not what the name says. Copy or download it again.")
     return _detect_corpus(source) or detect_table(source, options)
 
@@ -122,10 +127,13 @@ def _detect_hdf5(source: InputFile) -> str:
             return "biom"
         if "obs" in file or "X" in file:
             return "h5ad"
+        if "row_attrs" in file:
+            return "loom"
         if single_cell.matrix_groups(file):
             return "10x"
         raise source.error(
-            f"this HDF5 file is not BIOM, .h5ad or 10x; it holds {name_some(file) or 'nothing'}. "
+            f"this HDF5 file is not BIOM, .h5ad, loom or 10x; it holds "
+            f"{name_some(file) or 'nothing'}. "
             "Open netCDF with xr.open_dataset, or pass an array to tmi_xr.from_table."
         )
 

@@ -1,8 +1,9 @@
-"""AnnData's `.h5ad`, in the layouts of anndata 0.5 to the present, and Cell Ranger's matrices.
+"""AnnData's `.h5ad`, in the layouts of anndata 0.5 to the present; loom; and Cell Ranger's.
 
 The anndata package is not used: it would hold pandas back, and load every layer to read one.
 """
 
+import html
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -15,23 +16,23 @@ from tmi_xr._read.formats import hdf5
 from tmi_xr._read.formats.delimited import split_rows, trimmed
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.sparse_text import matrix_market
-from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled
+from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled, numbered
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer
 
 if TYPE_CHECKING:
-    from h5py import File, HLObject
+    from h5py import File, Group, HLObject
+
+# What scanpy, loompy and velocyto call the labels.
+_LOOM_LABELS = {
+    "row_attrs": ["var_names", "Gene", "Accession"],
+    "col_attrs": ["obs_names", "CellID"],
+}
 
 
 def read_h5ad(source: InputFile, options: Options) -> Stream:
     with hdf5.open_hdf5(source) as file:
         layers = _layers(file)
-
-        def first_values(name: str) -> Array:
-            node = file[layers[name][0]]
-            node = hdf5.dataset(node["data"] if hdf5.is_group(node) else node)
-            return np.ravel(node[: 1 + JUDGED_VALUES // max(1, np.prod(node.shape[1:], dtype=int))])
-
-        layer = choose_layer(options.layer, layers, first_values, source.error, source.warn)
+        layer = _chosen(source, {name: file[keys[0]] for name, keys in layers.items()}, options)
         matrix, var = (file[key] for key in layers[layer])
         labels = Labels(_frame(source, file["obs"]), _frame(source, var))
         shape = len(labels.samples), len(labels.states)
@@ -50,6 +51,14 @@ def read_h5ad(source: InputFile, options: Options) -> Stream:
         for piece in hdf5.compressed_pieces(matrix, major.index, len(minor)):
             yield piece.oriented(side)
     return labels
+
+
+def _chosen(source: InputFile, layers: dict[str, "HLObject"], options: Options) -> str:
+    def first_values(name: str) -> Array:
+        node = hdf5.dataset(layers[name]["data"] if hdf5.is_group(layers[name]) else layers[name])
+        return np.ravel(node[: 1 + JUDGED_VALUES // max(1, np.prod(node.shape[1:], dtype=int))])
+
+    return choose_layer(options.layer, layers, first_values, source.error, source.warn)
 
 
 def _layers(file: "File") -> dict[str, tuple[str, str]]:
@@ -76,9 +85,13 @@ def _frame(source: InputFile, node: "HLObject") -> pd.DataFrame:
         for name, codes in columns.items():
             if codes.dtype.kind == "i" and (key := f"uns/{name}_categories") in node.file:
                 columns[name] = pd.Categorical.from_codes(codes, hdf5.whole(node.file[key]))
+    return labelled(map(str, index), _plain(source, columns))
+
+
+def _plain(source: InputFile, columns: dict[str, Array]) -> dict[str, Array]:
     if odd := [name for name, column in columns.items() if np.ndim(column) != 1]:
         source.warn(f"these are not plain columns, and are left out: {name_some(odd)}.")
-    return labelled(map(str, index), {n: c for n, c in columns.items() if n not in odd})
+    return {name: column for name, column in columns.items() if name not in odd}
 
 
 def _column(node: "HLObject") -> Array | pd.Categorical:
@@ -91,6 +104,32 @@ def _column(node: "HLObject") -> Array | pd.Categorical:
     if "mask" in node:
         return np.where(hdf5.whole(node["mask"]), np.nan, hdf5.whole(node["values"]).astype(object))
     return np.empty(())
+
+
+def read_loom(source: InputFile, options: Options) -> Stream:
+    with hdf5.open_hdf5(source) as file:
+        layers = {"X": file["matrix"], **file.get("layers", {})}
+        matrix = hdf5.dataset(layers[_chosen(source, layers, options)])
+        check_shape(source, *matrix.shape)
+        genes, cells = (
+            _loom_frame(source, file[group], size, names)
+            for (group, names), size in zip(_LOOM_LABELS.items(), matrix.shape, strict=True)
+        )
+        for piece in hdf5.dense_pieces(matrix, matrix.shape):
+            yield piece.oriented("columns")
+    return Labels(cells, genes)
+
+
+def _loom_frame(source: InputFile, group: "Group", size: int, names: list[str]) -> pd.DataFrame:
+    columns = {name: hdf5.whole(node) for name, node in group.items()}
+    for name, column in columns.items():
+        if column.dtype == object:  # before its version 3, loom wrote é as &#233;
+            columns[name] = np.vectorize(html.unescape, [object])(column)
+    label = next((name for name in names if name in columns), None)
+    index = labelled(map(str, columns.pop(label))) if label else numbered(size, 1)
+    if len(index) != size:
+        raise ValueError(f"{label!r} has {len(index):,} labels, and the matrix calls for {size:,}")
+    return pd.DataFrame(_plain(source, columns), index.index)
 
 
 def read_10x(source: InputFile, options: Options) -> Stream:
