@@ -13,7 +13,8 @@ from tests.store.tables import view_of
 from tmi_xr import InputError
 
 
-@pytest.mark.parametrize("form", WRITERS)
+# One for each order in which entries arrive: by row, by column, in tiles, at once and mixed.
+@pytest.mark.parametrize("form", ["csv_rows", "10x", "h5ad_dense", "biom_json", "long_parquet"])
 def test_ingest_stores_what_read_returns(tmp_path, form, tiny_pieces):
     (folder := tmp_path / "files").mkdir()
     path, options = WRITERS[form](folder, COUNTS, SAMPLES, STATES)

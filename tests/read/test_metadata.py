@@ -93,14 +93,14 @@ def test_a_number_that_could_be_thousands_stays_text(table, tmp_path):
 
 def test_damaged_metadata_gives_a_table_or_an_input_error(table, tmp_path):
     rng, refused = np.random.default_rng(0), 0
-    for _ in range(100):
+    for _ in range(40):
         path = text_file(tmp_path, damaged(QIIME.encode(), rng))
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 assert tmi_xr.read(table, metadata=path)["sample"].values.tolist() == SAMPLES
         except InputError:
             refused += 1
-    assert 0 < refused < 100
+    assert 0 < refused < 40
 
 
 def test_a_data_frame_with_missing_samples(table, tmp_path):

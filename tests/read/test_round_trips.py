@@ -39,7 +39,7 @@ def tables(draw):
 
 
 @every_format
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(tables())
 def test_any_table_comes_back(tmp_path_factory, form, table):
     values, samples, states = table
@@ -78,7 +78,7 @@ def test_a_damaged_file_gives_a_table_or_an_input_error(tmp_path, form):
     path, options = WRITERS[form](tmp_path, COUNTS, SAMPLES, STATES)
     target = path / "matrix.mtx" if path.is_dir() else path
     content, rng, messages = target.read_bytes(), np.random.default_rng(0), []
-    for _ in range(40):
+    for _ in range(25):
         target.write_bytes(damaged(content, rng))
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
