@@ -21,7 +21,7 @@ def main(data: str, output: str = ".") -> None:
         metadata=source / "sample-metadata.tsv",
         taxonomy=source / "taxonomy.qza",
     )
-    model = ds.tmi.fit(5, baseline=True, dispersion=0, ridge=3)
+    model = ds.tmi.fit(5)
     print(model.tmi.permanova("body-site", groups="subject").to_pandas())
     changes = ds.tmi.collapse("genus").tmi.differential("body-site", groups="subject")
 

@@ -19,7 +19,7 @@ names = [f"row {row}, column {column}" for row in range(28) for column in range(
 ink = tmi_xr.from_table(pixels, state=names).assign_coords(digit=("sample", digit.astype(str)))
 
 print("Fitting 10 components. The first run after an install also compiles for some seconds.")
-model = ink.tmi.fit(10, baseline=True, dispersion=0, ridge=3)
+model = ink.tmi.fit(10)
 explained = model.tmi.score(ink)["deviance_explained"].item()
 print(f"After {model.attrs['n_iter']} passes they explain {explained:.0%} of the deviance.")
 
