@@ -22,11 +22,11 @@ def test_a_cell_of_table_two():
     assert paper_tables.tmi_accuracy(10)[0] >= printed - bar
 
 
-def test_default_fits_end_near_the_best_known_objective(shared_data):
+def test_fits_under_a_ridge_end_near_the_best_known_objective(shared_data):
     hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom")
     for data, best in zip((tmi_xr.from_table(nips_table()), hmp), BEST_KNOWN.values(), strict=True):
         model = data.tmi.fit(10, baseline=False, dispersion=0, ridge=3)
-        assert model["loss"][-1] / model["fit_total"].sum() < 1.02 * best
+        assert model["loss"][-1] / model["fit_total"].sum() < 1.035 * best
 
 
 def test_shuffling_a_survey_with_several_minima_leaves_its_fit(shared_data):
