@@ -16,7 +16,7 @@ from tmi_xr._words.texts import from_texts
 if TYPE_CHECKING:
     from tmi_xr._estimator.transformer import TMI
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "TMI",

@@ -50,10 +50,11 @@ def run_nmf(counts, size):
     return nmf.fit_transform(counts), nmf.components_
 
 
-def race(counts, size, **options):
+def race(counts, size, rounds=3):
     return raced(
-        lambda: tmi_xr.from_table(counts).tmi.fit(size, **GIVEN, **options),
+        lambda: tmi_xr.from_table(counts).tmi.fit(size, **GIVEN),
         lambda: run_nmf(counts, size),
+        rounds,
     )
 
 
@@ -114,7 +115,7 @@ def newsgroups(with_lda):
     train, held_out = split(counts_of("newsgroups"))
     unigram = (train.sum(axis=0) + 0.5) / (train.sum() + 0.5 * train.shape[1])
 
-    (seconds, model), (peer_seconds, nmf) = race(train, 20)
+    (seconds, model), (peer_seconds, nmf) = race(train, 20, rounds=1)
     found = perplexity(held_out, log_model(model))
     print(f"newsgroups: fit {seconds:.1f} s, {model.n_iter} passes, perplexity {found:.0f}")
     found = perplexity(held_out, log_product(*nmf), unigram)

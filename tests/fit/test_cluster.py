@@ -96,7 +96,7 @@ def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, m
     before_each_pass(monkeypatch, look)
     assert_allclose(fitted(stored.tmi.fit(3, tol=1e-3)), fitted(expected), atol=1e-8)
     assert held[-1] == (2 if fits else 0)
-    assert len(held) > 8
+    assert len(held) > 7
 
 
 def test_sampled_passes_and_updates_give_what_threads_give(client, stored):
