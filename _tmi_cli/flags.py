@@ -52,6 +52,10 @@ def numbered_name(text: str) -> tuple[int, str]:
     return int(number), name
 
 
+def count_or_store(text: str) -> int | InputPath:
+    return int(text) if text.isdecimal() else InputPath(text)
+
+
 def sizes(text: str) -> list[int]:
     found: list[int] = []
     for part in text.split(","):

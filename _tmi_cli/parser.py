@@ -17,6 +17,9 @@ a study from start to finish:
   tmi export model.zarr -o tables
   tmi report model.zarr -o report.html
 
+from a file of texts to a page that others can explore:
+  tmi report news.jsonl --text body --sample-label title -o report.html
+
 `tmi COMMAND --help` lists a command's flags."""
 _Command = Callable[[str, str, str], Flags]  # takes the usage, a summary and an example
 _MISSING = "a table that is 1 where a cell is missing, or nan for the cells that are NaN"
@@ -350,14 +353,20 @@ def _presenting(command: _Command) -> None:
     add("--label NAME", "a state coord that names the states")
     _running(add, cluster=False, bars=False)
 
-    example = "model.zarr --color body_site -o report.html"
-    add = command("report MODEL -o FILE", "write one offline HTML page about a model", example)
-    add("model MODEL", "a store that `tmi fit` or `tmi transform` wrote")
+    summary = "write one offline HTML page about a model, or about texts or a table, which it fits"
+    example = "news.jsonl --text body --sample-label title --menu date author -o report.html"
+    add = command("report INPUT -o FILE", summary, example)
     add("-o --output FILE", "the page; an earlier report is replaced", OutputFile, required=True)
     add("--overwrite", "replace a file that is not a report, too")
     add("--color NAME", "a metadata column, whose values the page then holds")
     add("--menu NAME ...", "more columns to offer as colourings", nargs="*")
+    add("--sample-label NAME", "a column, such as the title, that names the samples")
     add("--groups NAME", _GROUPS)
     add("--label NAME", "a state coord, such as genus, that names the states")
     add("--title TEXT", "the page's heading")
+    add("--topics TOPICS", "how many, or what `tmi topics` saved", flags.count_or_store)
+    add("--data TABLE", "a model's table, so that a search finds the samples that have a word")
+    add("-k --n-components K", "of the fit, if there is no model yet", flags.positive)
+    _input(add, "a model's store, a file of texts or a table")
+    _filters(add)
     _running(add)

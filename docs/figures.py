@@ -4,6 +4,7 @@ python docs/figures.py
 """
 
 import subprocess
+import sys
 from pathlib import Path
 
 import holoviews as hv
@@ -75,8 +76,15 @@ save(model.tmi.plot.observed_vs_fitted(study, "S001"), "observed_vs_fitted")
 options = {"covariates": "run"}
 save(study.tmi.select([1, 2, 3, 4, 6], **options).tmi.plot.perplexity(), "perplexity")
 
-model.tmi.report(folder / "report.html", color="group", groups="subject", title="Recovery")
+documents = first_cell("text")["documents"]
+summaries = documents.index + ": " + documents["text"].str.extract(r"(?m)^([A-Z].*)")[0].fillna("")
+documents.assign(title=summaries).to_json(folder / "scipy.jsonl", orient="records", lines=True)
+named = ["--text", "text", "--sample-label", "title", "--menu", "module"]
+page = ["--title", "SciPy's manual", "-o", folder / "report.html"]
+subprocess.run(
+    [sys.executable, "-m", "tmi_xr", "report", folder / "scipy.jsonl", *named, *page], check=True
+)
 shot = f"--screenshot={DOCS.resolve() / 'images' / 'report.png'}"
 flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--virtual-time-budget=5000"
-size = "--window-size=1200,1150", "--force-device-scale-factor=0.75"
+size = "--window-size=1300,1330", "--force-device-scale-factor=0.75"
 subprocess.run(["chromium", *flags, *size, shot, folder / "report.html"], check=True)

@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import tmi_xr
 from tests.interpret.corpus import planted, planted_texts
+from tests.report.test_contents import read_page
 
 
 @pytest.fixture
@@ -100,3 +102,25 @@ def test_transform_places_texts_in_stored_topics(tmi, model):
     assert not tmi("transform topics.zarr new.txt --format texts --min-df 2 -o placed.zarr")[0]
     expected = model.tmi.topics(3).tmi.transform(["0_1 0_2", "1_1 1_2"])
     np.testing.assert_allclose(tmi_xr.read("placed.zarr")["share"], expected["share"])
+
+
+def test_one_command_goes_from_a_file_of_texts_to_a_report(tmi):
+    documents = pd.DataFrame({"body": [*planted_texts(30), "of the"], "secret": "hush"})
+    documents["title"] = [f"Story {i}" for i in range(31)]
+    documents.to_json("news.jsonl", orient="records", lines=True)
+    status, _, err = tmi("report news.jsonl --text body --sample-label title -k 3 -o page.html")
+    assert (status, err[-1]) == (0, "Wrote page.html")
+    text, data = read_page(Path("page.html"))
+    assert "compared 30 documents by their words" in text
+    assert data["titles"] == documents["title"][:30].tolist()
+    assert ("the" in data["states"], "0_1" in data["states"]) == (False, True)
+    assert data["nKeywords"]
+    assert "hush" not in text + str(data)
+
+
+def test_a_report_shows_stored_topics_by_their_names(tmi, model):
+    assert not tmi("topics model.zarr -n 3 --names 1=sport -o topics.zarr")[0]
+    assert not tmi("report model.zarr --topics topics.zarr --data corpus.zarr -o page.html")[0]
+    data = read_page(Path("page.html"))[1]
+    assert (data["topics"][1]["name"], data["nKeywords"] > 0) == ("sport", True)
+    assert "Leave out -k" in tmi("report model.zarr -k 2 -o page.html")[2][0]

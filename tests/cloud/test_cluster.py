@@ -59,5 +59,5 @@ def test_a_fit_runs_from_and_to_a_bucket(bucket, tmp_path, monkeypatch):
     assert passes[:3] == [0, 1, 1]
     assert model["loss"][-1].item() == pytest.approx(expected["loss"][-1].item(), rel=1e-4)
     page = bucket.files.cat_file(f"{bucket.url}/report.html").decode()
-    assert "s59" in page
+    assert "these 60 samples" in page
     assert "dummy-" not in page

@@ -19,7 +19,7 @@ def planted(n_texts=300, n_topics=4, length=120, seed=0):
     return table.assign_coords(topic=("sample", shares.argmax(axis=1))), shares
 
 
-def planted_texts(n_texts):
+def planted_texts(n_texts, n_topics=4):
     """Return such a corpus as strings, with some stop words."""
-    counts = planted(n_texts)[0]["observed"].to_pandas()
+    counts = planted(n_texts, n_topics)[0]["observed"].to_pandas()
     return [" ".join(["The", *row.index.repeat(row), "of it"]) for _, row in counts.iterrows()]

@@ -72,41 +72,50 @@ class PresentingMethods(Methods):
         menu: Sequence[str] | None = None,
         groups: str | xr.DataArray | None = None,
         label: str | None = None,
+        sample_label: str | xr.DataArray | None = None,
         title: str | None = None,
+        topics: int | xr.Dataset | None = None,
+        data: xr.Dataset | xr.DataArray | None = None,
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         progress: bool | None = None,
     ) -> None:
-        """Write one HTML page about this model, which works offline and needs no data.
+        """Write one HTML page about this model, for readers who do not know the method.
 
-        It opens with an embedding, a menu of colourings and the `permanova` of each. Then come the
-        topics, the spectrum, the fit's convergence, the top states, the worst-fitted samples, and
-        a check of whether depth drives the picture.
+        It opens with what was found and how far to trust it. Then come a picture of the samples
+        to explore and search, the topics, and the technical figures. It works offline.
 
         Parameters
         ----------
         path
             The file or URL to write. An earlier report there is replaced.
         color
-            The first colouring. By default, the first of the menu, or each sample's leading topic.
+            The first colouring: categories, numbers or dates. By default, the leading topic.
         menu
-            More coords to offer as colourings. The page holds the samples' labels, and the values
-            of `color` and of these, but of no other coord of the samples.
+            More coords to offer as colourings. Each gets a `permanova`. The page holds the
+            samples' labels and the coords that the call names, but no other coord of theirs.
         groups
             Repeated measures, as in `permanova`.
         label
             As in `plot.top_states`.
+        sample_label
+            A coord, such as a document's title, by which the samples are shown and searched.
         title
             The page's heading.
+        topics
+            How many topics to find, or the result of `topics`, whose numbers and names are kept.
+        data
+            The table that was fitted. The page then holds up to 100 states of each sample, those
+            that most set it apart, so that a search finds the samples that have a word.
         overwrite
             Replace a file that is not a report, too.
         storage_options, progress
             As in `export`.
         """
-        from tmi_xr._report.page import report
+        from tmi_xr._report.page import Contents, report
 
-        obj, target = self._obj, location_of(path, storage_options)
-        report(obj, target, overwrite, color, menu, groups, label, title, progress)
+        asked = Contents(color, menu, groups, label, sample_label, title, topics, data)
+        report(self._obj, asked, location_of(path, storage_options), overwrite, progress)
 
 
 class PresentingPlots(Methods):

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -16,10 +17,13 @@ from tmi_xr._cli.paths import call, flags_for, read_input, read_model, read_tabl
 from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
 from tmi_xr._samples.new import without_rare_states
+from tmi_xr._schema.along import values_along
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 
 _LISTED = 20  # findings, which fit on one screen
+# How `report` counts texts by default. A word in one text, or in nearly all, marks no topic.
+_FOR_TOPICS = {"min_df": 2, "max_df": 0.8, "max_words": 20_000, "stop_words": "english"}
 
 
 def info(args: Namespace) -> None:
@@ -268,7 +272,26 @@ def plot(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
-    model = read_model(args.model, args)
+    if args.text is not None or args.format == "texts":
+        vars(args).update({n: v for n, v in _FOR_TOPICS.items() if vars(args)[n] is None})
+    if isinstance(args.topics, str):
+        args.topics = paths.read_store(args.topics, args)
+    model = read_input(args)
+    data = None if args.data is None else paths.read_plain(args.data, args)
+    if "extensive" not in model:
+        data, model = model, _fitted_for_report(paths.as_table(model, args), args)
+    elif args.n_components is not None:
+        raise InputError(f"{args.input[0]} is fitted already. Leave out -k.")
     with step(args, f"Describing {size(model)}"):
-        call(model.tmi.report, args, args.output)
+        call(model.tmi.report, args, args.output, data=data)
+    if args.sample_label is None and "title" in model.coords:
+        note(args, "To show and search the titles, add --sample-label title.")
     note(args, f"Wrote {args.output}")
+
+
+def _fitted_for_report(ds: xr.Dataset, args: Namespace) -> xr.Dataset:
+    for flag in ("color", "menu", "groups", "sample_label", "label"):  # a typo must not cost a fit
+        for name in filter(None, np.ravel(vars(args)[flag] or []).tolist()):
+            values_along(ds, name, "state" if flag == "label" else "sample", flag)
+    with step(args, f"Fitting {size(ds)}"):
+        return call(ds.tmi.fit, args)

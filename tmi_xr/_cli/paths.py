@@ -14,6 +14,7 @@ from _tmi_cli.flags import InputPath, OutputFile, OutputStore
 from tmi_xr import InputError
 from tmi_xr._cli.console import note
 from tmi_xr._cli.describe import describe, table_names
+from tmi_xr._report.settings import REPORT
 from tmi_xr._store import Location, check_writable, location_of, note_input
 from tmi_xr._store.outputs import check_apart, check_file
 
@@ -53,8 +54,9 @@ def check_outputs(args: Namespace) -> None:
     for path in outputs:
         if isinstance(path, OutputStore):
             check_writable(place(path, args), overwrite=bool(args.overwrite))
-        else:  # a report checks for itself that it replaces only a report
-            check_file(place(path, args), args.overwrite or args.command == "report")
+        else:
+            kind = REPORT if args.command == "report" else None
+            check_file(place(path, args), bool(args.overwrite), kind)
 
 
 def inputs(args: Namespace) -> str | list[str]:
@@ -72,7 +74,10 @@ def collapsed(ds: xr.Dataset, args: Namespace) -> xr.Dataset:
 
 
 def read_table(args: Namespace) -> xr.Dataset:
-    ds = read_input(args)
+    return as_table(read_input(args), args)
+
+
+def as_table(ds: xr.Dataset, args: Namespace) -> xr.Dataset:
     if not table_names(ds) and (kind := describe(ds)["kind"]) != "other":
         raise InputError(f"{inputs(args)} holds no table, only its {kind}. Pass the counts.")
     return ds

@@ -87,10 +87,10 @@ def categories(raw: Array, n_first: int | None = None) -> tuple[Array, list[str]
     names = np.array([inert(text) for text in found], dtype=object)
     first = set(names[np.unique(codes[:n_first])])
     return names[codes], sorted(
-        names, key=lambda n: (n == MISSING, n not in first, _natural_order(n))
+        names, key=lambda n: (n == MISSING, n not in first, natural_order(n))
     )
 
 
-def _natural_order(text: str) -> list[tuple[int, str] | str]:
+def natural_order(text: str) -> list[tuple[int, str] | str]:
     """Put "day 2" before "day 10"."""
     return [(len(part), part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]

@@ -12,7 +12,7 @@ from tmi_xr._plot import style, text
 from tmi_xr._plot.cloud import Axis, Cloud
 from tmi_xr._plot.colors import Coord, colors_of
 from tmi_xr._plot.points import curves, is_raster, scatter
-from tmi_xr._plot.states import Labels, component_name, component_places, points_of, state_names
+from tmi_xr._plot.states import Labels, component_places, points_of, state_names
 from tmi_xr._schema.along import values_along
 from tmi_xr._schema.arguments import whole_number
 from tmi_xr._schema.model import as_model
@@ -35,7 +35,7 @@ def top_states(
     for place in places:
         states = both_ends(scores[place], n)
         names = state_names(model, states, label)
-        title = f"{component_name(model, place)}: red rises with it"
+        title = f"λ {model.extensive.indexes['component'][place]}: red rises with it"
         panels.append(bars(names, scores[place, states], "slope × √mean", title))
     return bar_layout(panels, 3)
 

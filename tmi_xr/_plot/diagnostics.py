@@ -102,8 +102,8 @@ def observed_vs_fitted(
         "frame_height": style.FRAME,
         "xlim": (min(x.min(), lowest) - 0.2, top),
         "ylim": (y.min() - 0.2, top),
-        "xticks": decade_ticks(x.min(), top),
-        "yticks": [(lowest - 0.7, "0")] * bool(zero.any()) + decade_ticks(lowest - 0.3, top),
+        "xticks": _decade_ticks(x.min(), top),
+        "yticks": [(lowest - 0.7, "0")] * bool(zero.any()) + _decade_ticks(lowest - 0.3, top),
     }
     hover = {"state": state_names(model, slice(None), label), "fitted": 10**fitted}
     axes = Axis("fitted", "fitted", x), Axis("observed", "observed", y)
@@ -112,7 +112,7 @@ def observed_vs_fitted(
     return style.overlay(parts, title=text.title(text.shortened(str(sample), 50)), **frame)
 
 
-def decade_ticks(low: float, high: float) -> list[tuple[float, str]]:
+def _decade_ticks(low: float, high: float) -> list[tuple[float, str]]:
     """Return ticks for an axis of log₁₀ values. An image cannot lie on a true log axis."""
     marks = (1,) if high - low > 2.5 else (1, 2, 5)
     powers = range(int(np.floor(low)), int(np.ceil(high)) + 1, 1 + int(high - low) // 9)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import PurePosixPath
-from typing import Any
 
 import holoviews as hv
 from bokeh.embed import components
@@ -20,15 +19,14 @@ from tmi_xr._store.outputs import write_file
 _PRINTED, _DOTS_AN_INCH = (".pdf", ".svg", ".png"), 300  # as journals ask
 
 
-def embedded(figures: dict[str, Model]) -> dict[str, Any]:
-    """Return Bokeh's `library`, the `script` that draws these figures, and the `plots`' places."""
-    for part in (part for figure in figures.values() for part in figure.references()):
-        if isinstance(part, Toolbar):  # its logo is a link, and the wheel should scroll
-            part.update(logo=None, active_scroll=None)
-    script, places = components(figures)
+def _offline_page(figure: Model) -> str:
+    for toolbar in figure.select({"type": Toolbar}):  # its logo is a link
+        toolbar.update(logo=None, active_scroll=None)
+    script, place = components(figure)
     # Bokeh's own pages also load Panel's extension, which asks for a file.
     library = Resources("inline", components=["bokeh", "bokeh-gl"]).js_raw
-    return {"library": library, "script": script, "plots": places}
+    head = '<!DOCTYPE html><meta charset="utf-8"><link rel="icon" href="data:,">'
+    return head + "".join(f"<script>{code}</script>" for code in library) + place + script
 
 
 def save_plot(draw: Callable[[], style.Plot], target: Location, overwrite: bool) -> None:
@@ -36,10 +34,7 @@ def save_plot(draw: Callable[[], style.Plot], target: Location, overwrite: bool)
     if (suffix := PurePosixPath(target.address).suffix.lower()) not in (*_PRINTED, ".html"):
         raise InputError(f"A plot's file must end in .pdf, .svg, .png or .html, unlike {target}.")
     if suffix == ".html":
-        page = embedded({"only": hv.render(draw(), backend="bokeh")})
-        scripts = "".join(f"<script>{code}</script>" for code in page["library"])
-        head = '<!DOCTYPE html><meta charset="utf-8"><link rel="icon" href="data:,">'
-        content = (head + scripts + page["plots"]["only"] + page["script"]).encode()
+        content = _offline_page(hv.render(draw(), backend="bokeh")).encode()
     else:
         if find_spec("matplotlib") is None:
             raise InputError(f"A {suffix} file needs Matplotlib. Run: pip install matplotlib")

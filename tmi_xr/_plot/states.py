@@ -86,7 +86,3 @@ def points_of(model: Model) -> Points:
     ds = model.dataset if dim in model.dataset.dims else points.to_dataset(name="intensive")
     axes = {k: Axis(f"lambda_{i}", f"λ {k}", points.values[:, i]) for i, k in enumerate(labels)}
     return Points(ds.assign_coords({dim: points[dim].values}), dim, axes)
-
-
-def component_name(model: Model, place: int) -> str:
-    return f"λ {model.extensive.indexes['component'][place]}"

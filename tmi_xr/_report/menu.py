@@ -1,65 +1,150 @@
-"""The colourings that a report offers, each with its legend and its test."""
+"""The colourings that a report offers: each puts the samples in the classes of a legend."""
 
-import warnings
+import re
+from contextlib import suppress
+from itertools import cycle, islice, pairwise
+from typing import Literal, NamedTuple
 
+import colorcet
 import numpy as np
 import pandas as pd
 import xarray as xr
+from bokeh.colors import RGB
 from bokeh.palettes import Viridis256
 
 from tmi_xr._arrays import Array
-from tmi_xr._compare.comparison import Question
-from tmi_xr._compare.permanova import Settings, permanova
-from tmi_xr._errors import InputError
-from tmi_xr._plot import style, text
-from tmi_xr._plot.colors import Coloring, colors_of
-from tmi_xr._report.findings import drawn_at_random
+from tmi_xr._plot.colors import natural_order
+from tmi_xr._plot.text import MISSING, as_text
+from tmi_xr._report.packing import packed
+from tmi_xr._schema.coords import storable
+from tmi_xr._schema.design import as_term, levels_of
 
-MOST_TESTED = 10_000  # samples, on which a test takes about a second
-
-
-def tested_option(
-    model: xr.Dataset, by: xr.DataArray, groups: xr.DataArray | None, drawn: Array
-) -> dict[str, object]:
-    """Return a coord's colours at the `drawn` rows, and its `permanova`."""
-    tested = {"sample": drawn_at_random(model.sizes["sample"], MOST_TESTED)}
-    rows = np.concatenate([drawn, tested["sample"]])
-    colors = colors_of(str(by.name or "color"), by.values[rows])
-    by = by.isel(tested).rename(colors.name)
-    if colors.palette:  # numbered classes are tested as they are drawn
-        texts = text.as_text(by.values)
-        by = xr.DataArray(np.where(texts == text.MISSING, "", texts), dims="sample", name=by.name)
-    shown = option(colors.take(slice(len(drawn))))
-    groups = None if groups is None else groups.isel(tested)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        try:
-            test = permanova(
-                model.isel(tested), Question(by, groups=groups), Settings(progress=False)
-            )
-        except InputError as error:
-            return shown | {"notes": [f"There is no test. {error}"]}
-    facts = {
-        "R²": f"{float(test['r_squared']):.3f}",
-        "pseudo-F": f"{float(test['statistic']):,.2f}",
-        "p": f"{float(test['p_value']):.3f}",
-    }
-    return shown | {"test": facts, "notes": [str(each.message) for each in caught]}
+_MOST_STEPS, _N_RANGES = 12, 8  # along a scale, which the eye can tell apart
+_LIGHTEST = 235  # of Viridis's 256 colours, past which yellow is lost on white
+_PALE = 0.55  # the luminance from which a colour looks like a dimmed point
+_SORTED_BY_NAME = 24  # categories; in a longer legend the largest come first
+_YEARS = (1500, 2200)  # between which a few integers are years, and not numbered classes
+_EXACT_IN_FLOAT = 2**53  # larger integers are identifiers
+_GAP_COLOR = "#8c8c8c"
+_PERIODS = {"s": "%Y-%m-%d %H:%M:%S", "min": "%Y-%m-%d %H:%M", "h": "%Y-%m-%d %H:00"}
+_PERIODS |= {"D": "%d %b %Y", "W": "week to %d %b %Y", "M": "%b %Y", "Q": "%Y Q%q", "Y": "%Y"}
+_IDENTIFIER = re.compile(
+    r"(^|.*[\W_])(id|no|nr|num|number|code|barcode|mrn|zip|index|record|accession|subject|patient"
+    r"|participant|donor|person|individual|host|animal|mouse|user|author|sample|cage|plate|batch"
+    r"|run|site|plot)|.*(?-i:[a-z](Id|ID))|(subject|patient|sample|user|host)id",
+    re.IGNORECASE,
+)
 
 
-def option(colors: Coloring) -> dict[str, object]:
-    """Return each point's code, each code's text and shade, and the legend or colour bar."""
-    if colors.palette:
-        codes = pd.Index(colors.palette).get_indexer(colors.values)
-        texts, shades = list(colors.palette), list(colors.palette.values())
-        key: dict[str, object] = {"legend": list(colors.palette.items()) * colors.has_legend}
-    else:
-        low, high = colors.limits
-        codes, found = pd.factorize(text.as_text(colors.raw))
-        places = (colors.values[np.unique(codes, return_index=True)[1]] - low) / (high - low or 1)
-        texts = found.tolist()
-        shades = [style.GREY if np.isnan(at) else Viridis256[round(255 * at)] for at in places]
-        ends = list(colors.ticks.values()) or text.as_text([low, high])
-        key = {"bar": ", ".join(Viridis256[::15]), "ends": (ends[0], ends[-1])}
-    paint = {"codes": codes.tolist(), "texts": texts, "shades": shades}
-    return {"name": colors.name, "paint": paint, **key}
+class Coloring(NamedTuple):
+    name: str
+    kind: Literal["category", "number", "date", "identifier"]
+    texts: Array  # each sample's value, as it is shown
+    classes: Array  # each sample's place in the legend
+    legend: list[str]  # which ends with MISSING, if there are gaps
+    term: xr.DataArray  # as it is tested
+
+    @property
+    def payload(self) -> dict[str, object]:
+        n = len(self.legend) - (gaps := self.legend[-1] == MISSING)
+        scale = [Viridis256[round(at)] for at in np.linspace(0, _LIGHTEST, n)]
+        colors = scale if self.kind in ("number", "date") else distinct_colors(n)
+        codes, values = pd.factorize(self.texts)
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "values": packed(values),
+            "codes": packed(codes),
+            "classOfValue": packed(self.classes[np.unique(codes, return_index=True)[1]]),
+            "legend": packed(np.array(self.legend, object)),
+            "colors": packed(np.array(colors + [_GAP_COLOR] * gaps)),
+        }
+
+
+def distinct_colors(n: int) -> list[str]:
+    shades = colorcet.b_glasbey_category10
+    return list(islice(cycle(s for s in shades if RGB.from_hex_string(s).luminance < _PALE), n))
+
+
+def coloring(coord: xr.DataArray, is_groups: bool = False) -> Coloring:
+    """Read a coord as a test would. Whole numbers that name things are not put on a scale."""
+    name = f"{coord.name}{' (days)' * (coord.dtype.kind == 'm')}"
+    if coord.dtype.kind in "iu" and np.abs(coord.values).max() > _EXACT_IN_FLOAT:
+        coord = coord.astype(str)
+    term = as_term(coord)
+    if (dates := _dates(coord, term)) is not None:
+        texts, tested = as_text(dates), xr.DataArray(dates.to_numpy(), dims="sample", name=name)
+        return Coloring(name, "date", texts, *_with_gaps(*_periods(dates)), tested)
+    is_whole = term.dtype != "category" and (term.dropna() % 1 == 0).all()
+    are_classes = coord.dtype.kind in "iu" and is_whole and term.nunique() <= _MOST_STEPS
+    if (are_classes and not term.between(*_YEARS).all()) or (
+        is_whole and (is_groups or _IDENTIFIER.fullmatch(name))
+    ):
+        term = term.astype("category")
+    if not len(levels := levels_of(term)):
+        return scale_of(name, term.to_numpy(float))._replace(term=coord)
+    counts = term.value_counts()
+    if len(levels) > _SORTED_BY_NAME:
+        levels = counts.sort_index().sort_values(ascending=False, kind="stable").index
+    elif "categories" not in coord.attrs and coord.dtype != "category":
+        levels = pd.Index(sorted(levels, key=lambda level: natural_order(str(level))))
+    names = as_text(levels.to_numpy()).tolist()
+    classes, legend = _with_gaps(pd.Index(levels.to_numpy()).get_indexer(term), names)
+    texts = np.array(legend, object)[classes]
+    tested = xr.DataArray(np.where(term.isna(), "", texts), dims="sample", name=name)
+    tested.attrs["categories"] = []  # or numbers as text would be read as a trend again
+    kind: Literal["category", "identifier"] = "category"
+    if 2 * len(levels) > counts.sum() > _MOST_STEPS:
+        kind = "identifier"
+    return Coloring(name, kind, texts, classes, legend, tested)
+
+
+def scale_of(name: str, numbers: Array) -> Coloring:
+    """Give few values a colour each, and put many in ranges with about as many samples in each."""
+    series = pd.Series(numbers, dtype=float)
+    classes, ends = _ranges(series)
+    names = as_text(np.ravel(ends)).reshape(-1, 2)
+    legend = [low if low == high else f"{low} to {high}" for low, high in names]
+    term = xr.DataArray(numbers, dims="sample", name=name)
+    return Coloring(name, "number", as_text(series), *_with_gaps(classes, legend), term)
+
+
+def _ranges(series: pd.Series) -> tuple[Array, list[tuple[float, float]]]:
+    """Return each number's range, or −1 for a gap, and the least and the greatest in each."""
+    values = series.dropna()
+    starts = np.unique(values)
+    if len(starts) > _MOST_STEPS:
+        second = starts[1]
+        starts = np.quantile(values, np.arange(_N_RANGES) / _N_RANGES, method="lower")
+        # A least value that many samples have, such as 0, gets a colour of its own.
+        starts = np.union1d(starts, [second] * int(starts[0] == starts[1]))
+    classes = np.where(series.isna(), -1, np.searchsorted(starts, series, side="right") - 1)
+    return classes, [(a, values[values < b].max()) for a, b in pairwise([*starts, np.inf])]
+
+
+def _dates(coord: xr.DataArray, term: pd.Series) -> pd.Series | None:
+    """Return dates, which may be written as text in the ISO order."""
+    dates, levels = None, levels_of(term).astype(str)
+    if coord.dtype.kind == "M":
+        dates = pd.Series(storable(pd.Series(coord.values)))  # which drops a zone
+    elif len(levels) and levels.str.match(r"\d{4}-\d\d").all() and "categories" not in coord.attrs:
+        with suppress(ValueError):  # as for 2020-21
+            dates = pd.to_datetime(term.astype(object), format="ISO8601", utc=True)
+            dates = dates.dt.tz_convert(None)
+    return dates if dates is not None and dates.notna().any() else None
+
+
+def _periods(dates: pd.Series) -> tuple[Array, list[str]]:
+    """Return the shortest periods of the calendar that make a short legend, or ranges of years."""
+    days_only = (dates.dropna() == dates.dropna().dt.normalize()).all()
+    for unit, form in list(_PERIODS.items())[3 * days_only :]:
+        classes, periods = pd.factorize(dates.dt.to_period(unit), sort=True)
+        if len(periods) <= _MOST_STEPS:
+            return classes, periods.strftime(form).tolist()
+    classes, ends = _ranges(dates.dt.year.astype(float))
+    return classes, [f"{a:.0f}" if a == b else f"{a:.0f} to {b:.0f}" for a, b in ends]
+
+
+def _with_gaps(classes: Array, legend: list[str]) -> tuple[Array, list[str]]:
+    gaps = classes < 0
+    return np.where(gaps, len(legend), classes), legend + [MISSING] * bool(gaps.any())

@@ -1,6 +1,10 @@
-"""How a model was fitted, as the report and the `tmi` command tell it."""
+"""What the report shares with the `tmi` command: its mark, and how a model was fitted."""
 
 import xarray as xr
+
+from tmi_xr._store.outputs import Kind
+
+REPORT = Kind("a report", b'<meta name="generator" content="tmi_xr')
 
 
 def number(value: float) -> str:

@@ -1,6 +1,5 @@
 """Headless Chromium, driven over a pipe, with every host name made unreachable."""
 
-import base64
 import json
 import os
 import select
@@ -17,18 +16,11 @@ _FLAGS = [
     "--no-first-run",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--use-angle=swiftshader",
-    "--enable-unsafe-swiftshader",
+    "--disable-gpu",
     "--hide-scrollbars",
     "--window-size=1300,900",
 ]
 _PATIENCE = 90  # seconds
-_IDLE = "window.Bokeh?.documents?.length > 0 && Bokeh.documents.every(d => d.is_idle)"
-# Bokeh draws inside shadow roots, which querySelectorAll does not enter.
-EVERY_ELEMENT = """(function all(root) {
-    const elements = [...root.querySelectorAll('*')]
-    return elements.flatMap(e => [e, ...e.shadowRoot ? all(e.shadowRoot) : []])
-})(document)"""
 
 
 class Tab:
@@ -60,18 +52,56 @@ class Tab:
         return json.loads(message)
 
     def value(self, expression):
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        options = {"returnByValue": True, "awaitPromise": True}
+        reply = self.call("Runtime.evaluate", expression=expression, **options)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
-    def open(self, path):
-        """Load a page, and wait until Bokeh has drawn it."""
+    def open(self, path, ready, width=1300):
+        """Load a page, and wait for the expression `ready`. A narrow window is a phone's."""
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 500}
+        self.call("Emulation.setDeviceMetricsOverride", **screen)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=screen["mobile"])
+        self.value("window.isOld = true")
         self.events.clear()
         self.call("Page.navigate", url=Path(path).as_uri())
+        self.wait(f"!window.isOld && ({ready})")
+
+    def wait(self, expression):
         deadline = time.monotonic() + _PATIENCE
-        while not self.value(_IDLE) and not self.errors():
-            assert time.monotonic() < deadline, "The page never finished drawing"
-            time.sleep(0.1)
+        while not self.value(f"!!({expression})") and not self.errors():
+            assert time.monotonic() < deadline, f"The page never came to {expression}"
+            time.sleep(0.02)
+
+    def each(self, selector, attribute="textContent"):
+        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        return self.value(f"{found}.map(element => element.{attribute})")
+
+    def click(self, selector, offset=None, touch=False):
+        """Press with the mouse or a finger, by default in an element's middle."""
+        left, top, width, height = self.value(
+            f"""(element => {{
+                element.scrollIntoView({{block: "center"}})
+                const box = element.getBoundingClientRect()
+                return [box.x, box.y, box.width, box.height]
+            }})(document.querySelector({json.dumps(selector)}))"""
+        )
+        x, y = offset or (width / 2, height / 2)
+        at = {"x": left + x, "y": top + y}
+        if touch:
+            self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[at])
+            self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+            return
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+
+    def press(self, key):
+        code = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowRight": 39, "ArrowDown": 40}.get(key, 0)
+        text = {"text": "\r"} if key == "Enter" else {}
+        self.call(
+            "Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, **text
+        )
+        self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
     def _params(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
@@ -84,13 +114,6 @@ class Tab:
         console = [c for c in self._params("Runtime.consoleAPICalled") if c["type"] == "error"]
         logged = [e for e in self._params("Log.entryAdded") if e["entry"]["level"] == "error"]
         return self._params("Runtime.exceptionThrown") + console + logged
-
-    def screenshot(self):
-        size = self.call("Page.getLayoutMetrics")["cssContentSize"]
-        shot = self.call(
-            "Page.captureScreenshot", captureBeyondViewport=True, clip=size | {"scale": 1}
-        )
-        return base64.b64decode(shot["data"])
 
 
 @contextmanager
