@@ -24,6 +24,13 @@ assert answer.loc["Blautia", "recovering"] > 0.3 and answer.loc["Faecalibacteriu
 assert len(answer) <= 5
 assert (folder / "report.html").exists()
 """,
+    "cells": """
+labelled = pd.crosstab(adata.obs["bulk_labels"], adata.obs["leiden"])
+assert labelled.max().sum() > 0.6 * adata.n_obs  # the commonest label alone has a third
+assert len(markers) == labelled.shape[1]
+for label, genes in {"CD19+ B": {"CD79A", "MS4A1"}, "CD56+ NK": {"GNLY", "NKG7"}}.items():
+    assert genes & set(markers[labelled.loc[label].idxmax()])
+""",
     "text": """
 assert model.attrs["converged"]
 assert shares.max("topic").min() > 1.5 / topics.sizes["topic"]
