@@ -93,9 +93,9 @@ def passes_watched():
         traffic[1] += sum(memoryview(frame).nbytes for frame in frames)
         return frames
 
-    def watched(problem, state):
+    def watched(problem, state, **options):
         began, before = time.time(), traffic.copy()
-        found = one_pass(problem, state)
+        found = one_pass(problem, state, **options)
         passes.append((began, time.time(), *(traffic - before)))
         return found
 

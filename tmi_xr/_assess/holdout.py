@@ -1,7 +1,6 @@
 """Parting a table into what a fit sees and what it is judged on."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,12 @@ from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._tables.prepare import split
 
+Seed = int | np.random.Generator | None
 _PATTERNS = 256  # of hidden cells, which the samples take in turn
 _PATTERN_CELLS, _FEWEST_PATTERNS = 2**22, 20
 
 
-def by_counts(data: xr.DataArray, whole: Samples, fraction: float, seed: Any) -> list[Samples]:
+def by_counts(data: xr.DataArray, whole: Samples, fraction: float, seed: Seed) -> list[Samples]:
     """Deal each count to one part or the other."""
     if not whole.survey.whole:
         raise InputError(
@@ -32,7 +32,7 @@ def by_counts(data: xr.DataArray, whole: Samples, fraction: float, seed: Any) ->
     return [check_table(as_data(part), missing=whole.gaps) for part in split(data, fraction, seed)]
 
 
-def by_cells(data: xr.DataArray, whole: Samples, fraction: float, seed: Any) -> list[Samples]:
+def by_cells(data: xr.DataArray, whole: Samples, fraction: float, seed: Seed) -> list[Samples]:
     """Hide whole cells. Every state is hidden from the same share of the samples."""
     n_samples, n_states = data.shape
     if n_states < 4:
@@ -54,7 +54,7 @@ def by_cells(data: xr.DataArray, whole: Samples, fraction: float, seed: Any) -> 
     ]
 
 
-def held_out_groups(samples: Samples, groups: Any, fraction: float, seed: Any) -> pd.Index:
+def held_out_groups(samples: Samples, groups: str, fraction: float, seed: Seed) -> pd.Index:
     """Return the labels of the samples in a share 1 − `fraction` of the groups."""
     if not isinstance(groups, str) or groups not in samples.points.coords:
         raise InputError(

@@ -1,7 +1,7 @@
 """How well a model predicts a table."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ from scipy.special import xlogy
 from tmi_xr._arrays import Array
 from tmi_xr._assess.likelihood import likelihood_terms
 from tmi_xr._errors import InputError, name_some, warn
+from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.plan import Plan
-from tmi_xr._fit.problem import Problem, build_problem
+from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.transform import Mask, place, samples_for
 from tmi_xr._fit.weights import sample_weights
 from tmi_xr._model import Family, Manifold
@@ -175,7 +176,7 @@ def score(
     )
 
 
-def described(name: str, dims: tuple[str, ...], values: Any) -> xr.Variable:
+def described(name: str, dims: tuple[str, ...], values: Array | float) -> xr.Variable:
     return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
 
 

@@ -34,7 +34,7 @@ _HOLDOUTS = {"counts": by_counts, "cells": by_cells}
 _RECORDED = ("converged", "n_iter", "dispersion")
 
 
-def candidates(n_components: Any) -> list[int]:
+def candidates(n_components: object) -> list[int]:
     if not isinstance(n_components, Iterable) or isinstance(n_components, str):
         n_components = [n_components]
     if isinstance(n_components, xr.DataArray):
@@ -52,7 +52,7 @@ def select(
     *,
     fraction: float,
     holdout: str,
-    groups: Any,
+    groups: str | None,
 ) -> xr.Dataset:
     """Each fit starts afresh: growing the one before takes as many passes, and dearer ones."""
     by = _HOLDOUTS[one_of("holdout", holdout, _HOLDOUTS)]
@@ -213,7 +213,7 @@ def _as_dataset(
     excess, error = _until_a_fall(-likelihood, least) if judge.by_cells else surprise
     best = np.argmax(excess <= np.maximum(error, least))
     perplexity, dim = np.array([each.perplexity for each in found]), ("n_components",)
-    explained = [each.deviance_explained for each in found]
+    explained = np.array([each.deviance_explained for each in found])
     return xr.Dataset(
         {
             "perplexity": (dim, perplexity, {"long_name": "held-out perplexity"}),

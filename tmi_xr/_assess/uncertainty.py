@@ -19,8 +19,12 @@ from tmi_xr._samples.missing import missing_of
 from tmi_xr._schema.arguments import non_negative
 from tmi_xr._schema.model import Model, as_model
 
+Depth = float | str | xr.DataArray  # counts behind each sample, or a sample coord's name
 
-def standard_error(obj: xr.Dataset | xr.DataArray, depth: Any, missing: Any) -> xr.DataArray:
+
+def standard_error(
+    obj: xr.Dataset | xr.DataArray, depth: Depth | None, missing: xr.DataArray | None
+) -> xr.DataArray:
     model = as_model(obj)
     points, manifold = model.own_factors()
     counts = _counted_depth(model) if depth is None else _given_depth(model, depth)
@@ -64,7 +68,7 @@ def _leverage(model: Model, information: Array) -> Array:
     return np.minimum(information / whole * (model.dataset.sizes.get("known", 0) + distance), 1)
 
 
-def _gaps(model: Model, missing: Any) -> Missing | None:
+def _gaps(model: Model, missing: xr.DataArray | None) -> Missing | None:
     if missing is None:
         if model.had_missing_cells:
             warn(
@@ -99,7 +103,7 @@ def _counted_depth(model: Model) -> Any:
     return totals
 
 
-def _given_depth(model: Model, depth: Any) -> Array:
+def _given_depth(model: Model, depth: Depth) -> Array:
     frame = model.intensive.isel(component=0, drop=True)
     if isinstance(depth, str):
         if depth not in model.dataset.variables:

@@ -45,12 +45,12 @@ def aligned(dataset: xr.Dataset) -> xr.Dataset:
         return float(others[_nearest(distances(shift))].mean())
 
     # It starts where the batches' effects look the least like the components.
-    roots = dataset["fit_information"].values ** 0.25
-    effects, own = (
-        model.family.centred(m, roots**2 / np.sum(roots**2)) * roots
-        for m in (model.known_extensive, extensive)
+    weights = np.sqrt(dataset["fit_information"].values)
+    both = model.family.centred(
+        np.vstack([extensive, model.known_extensive]), weights / weights.sum()
     )
-    shift = np.linalg.lstsq(own.T, effects.T)[0].T * levels[:, None]
+    own, effects = np.split((both * np.sqrt(weights)).T, [len(extensive)], axis=1)
+    shift = np.linalg.lstsq(own, effects)[0].T * levels[:, None]
     for reach in _REACHES:
         between = np.where(others, distances(shift), np.inf)
         mutual = (near := _nearest(between) & others) & near.T

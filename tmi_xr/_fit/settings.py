@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import laplacian
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError
+from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.learning import Learner
 from tmi_xr._fit.plan import METHODS, Plan, Shape
-from tmi_xr._fit.problem import build_problem
 from tmi_xr._fit.weights import RULES, count_weight, sample_weights
 from tmi_xr._model import FAMILIES, Family, first_dispersion, with_dispersion
 from tmi_xr._model.overdispersed import MOST_DISPERSION

@@ -73,12 +73,8 @@ def _leading_modes(
     problem: Problem, log: log_svd.SoftLog | log_svd.PlainLog
 ) -> tuple[Array, Array, Array]:
     """Return the mean, scores and modes of a randomised PCA."""
-    sweep, family, n_states, dtype = (
-        problem.sweep,
-        problem.family,
-        problem.shape.n_states,
-        problem.dtype(False),
-    )
+    sweep, family, n_states = problem.sweep, problem.family, problem.shape.n_states
+    dtype = problem.dtype(False)
     weight = problem.sample_mass / family.inflation(problem.totals, n_states)
     mean = log.filling
     if mean is None:
@@ -100,10 +96,8 @@ def _as_factors(
     """Return the factors nearest to ln q = baseline + scores·modesᵀ, where the data have mass."""
     (n_samples, n_known), family, n_free = problem.known.shape, problem.family, problem.prior.n_free
     if not n_known:
-        scores, modes = (
-            np.column_stack([scores, np.ones(n_samples)]),
-            np.column_stack([modes, baseline]),
-        )
+        scores = np.column_stack([scores, np.ones(n_samples)])
+        modes = np.column_stack([modes, baseline])
     if (width := scores.shape[1]) > n_free:
         of_samples = Moments.of(scores, problem.sample_mass).spread(width, centred=False)
         change = balancing(

@@ -6,9 +6,10 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, name_some, warn
+from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.plan import Plan, Shape
-from tmi_xr._fit.problem import Point, build_problem
+from tmi_xr._fit.problem import Point
 from tmi_xr._fit.weights import Weights, sample_weights
 from tmi_xr._model.gauge import conditioning
 from tmi_xr._passes.counts import profile_loss

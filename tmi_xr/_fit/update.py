@@ -15,6 +15,7 @@ from tmi_xr._blocks.sweep import Sweep
 from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.batches import aligned, unshifted
+from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.known import (
     Column,
     choose_columns,
@@ -25,7 +26,7 @@ from tmi_xr._fit.known import (
 )
 from tmi_xr._fit.learning import Learner
 from tmi_xr._fit.plan import Shape
-from tmi_xr._fit.problem import FrozenSamples, Point, Problem, build_problem
+from tmi_xr._fit.problem import FrozenSamples, Point, Problem
 from tmi_xr._fit.result import as_dataset
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import solve
@@ -53,22 +54,15 @@ def update(
     options: dict[str, Any],
 ) -> xr.Dataset:
     _check(model := as_model(obj), data)
-    old, n_free, states = (
-        model.dataset,
-        len(model.extensive),
-        _joined(model.extensive, data, "state"),
-    )
+    old, n_free = model.dataset, len(model.extensive)
+    states = _joined(model.extensive, data, "state")
     settings = Settings(n_free, model.family.name, pseudocount=model.pseudocount, **options)
     samples = on_states(check_table(data, model.pseudocount), states, "model").filled()
     samples.check_likelihood(model.likelihood)
     columns, known = _known(model, samples)
     basis, weight = standard_basis(known), weights_for(model, samples, weights)
-    standard, n_new, prior, fitted = (
-        known @ basis,
-        len(samples),
-        model.prior,
-        as_model(unshifted(old)),
-    )
+    standard, n_new, prior = known @ basis, len(samples), model.prior
+    fitted = as_model(unshifted(old))
     if not model.has_learned_prior:  # back to the gauge in which the ridge is even
         prior = Ridge.of(n_free, ridge := old.attrs["ridge"], prior.count_weight)
         root = old["ridge_factor"].values / np.sqrt(ridge) if ridge else np.eye(n_free)

@@ -139,10 +139,8 @@ class DirichletMultinomial(Overdispersed):
         slope = working - expected
         curvature = information - squares - slope * (1 + 1 / (1 + totals * self.dispersion))
         # By the midpoint rule, an entry's information is 1 + (x − 1)·r²/((r + ½)(r + x − ½)).
-        shape, rest = (
-            np.exp(log_q) * float(self._precision),
-            np.maximum(counts.data, 1, dtype=log_q.dtype, casting="unsafe") - 0.5,
-        )
+        shape = np.exp(log_q) * float(self._precision)
+        rest = np.maximum(counts.data, 1, dtype=log_q.dtype, casting="unsafe") - 0.5
         decline = (terms.information - 1) * (0.5 / (shape + 0.5) + rest / (shape + rest))
         return np.stack([slope, curvature, -row_sums(counts, decline)])
 

@@ -101,11 +101,8 @@ def profile_loss(counts: Counts, profile: Array, family: Family) -> Array:
 
 def data_term(counts: Counts, family: Family) -> Array:
     """Return the part of each sample's loss in which the model has no say."""
-    rows, extra, unit = (
-        sparse.csr_array(counts.rows),
-        counts.pseudocount,
-        counts.scale / counts.weight,
-    )
+    rows, extra = sparse.csr_array(counts.rows), counts.pseudocount
+    unit = counts.scale / counts.weight
     x = (rows.data.astype(np.float64) + extra) * at_entries(rows, unit)
     zeros = rows.shape[1] - np.diff(rows.indptr) - (counts.missing.counts if counts.missing else 0)
     sums = row_sums(rows, family.data_terms(x)) + zeros * family.data_terms(extra * unit)

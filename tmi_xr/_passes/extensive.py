@@ -182,21 +182,16 @@ class StateSolver:
     def _shares(self, step: Array) -> Array:
         """Shorten each step by how far it would raise the state's logit in an outlying sample."""
         weighted = self.summary.of_samples.weighted
-        mean, spread = (
-            (weighted[0, 1:] / weighted[0, 0]).astype(step.dtype),
-            self._spread.astype(step.dtype),
-        )
+        mean = (weighted[0, 1:] / weighted[0, 0]).astype(step.dtype)
+        spread = self._spread.astype(step.dtype)
         deviation = np.sqrt(np.maximum(row_dots(step @ spread, step), 0))
         return softened(_FARTHEST * deviation - step @ mean)
 
     def _joint_step(self, gradient: Array) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
         prior, shape = self.way.prior, gradient.shape
-        hessians, laplacian, shares = (
-            self._hessians(slice(None)),
-            prior.laplacian,
-            prior.shares(shape[1]),
-        )
+        hessians, laplacian = self._hessians(slice(None)), prior.laplacian
+        shares = prior.shares(shape[1])
         assert laplacian is not None
         inverses = np.linalg.inv(hessians + laplacian.diagonal()[:, None, None] * np.diag(shares))
 

@@ -112,16 +112,11 @@ class SampleSolver:
     def _inverse(self, found: Evaluation) -> Callable[[Array], Array]:
         """Return the function that multiplies each sample's vector by its inverse curvature."""
         way, counts, (_, _, mass, means, _) = self._way, found.counts, found.samples
-        size, centred, information = (
-            way.prior.n_free,
-            way.family.normalised,
-            counts.information(way.family),
-        )
+        size, centred = way.prior.n_free, way.family.normalised
+        information = counts.information(way.family)
         weights, added = entry_weights(found)
-        mean, whole = (
-            means[:, :size],
-            np.maximum(mass + row_sums(counts.entries, added), 1e-3 * mass),
-        )
+        mean = means[:, :size]
+        whole = np.maximum(mass + row_sums(counts.entries, added), 1e-3 * mass)
         if way.exact_curvature:
             sums = mass[:, None] * means
             if added.any():

@@ -1,0 +1,78 @@
+"""Making a `Problem` of a checked table."""
+
+import numpy as np
+
+from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays.reading import Reader
+from tmi_xr._blocks.scheduler import shared, task
+from tmi_xr._blocks.sweep import Sweep, memory_load
+from tmi_xr._blocks.table import Block
+from tmi_xr._fit.plan import Plan, Shape
+from tmi_xr._fit.problem import Problem
+from tmi_xr._model import Family
+from tmi_xr._model.missing import Missing
+from tmi_xr._model.prior import Prior
+from tmi_xr._passes.counts import Counts, ready_for_passes, state_mass
+from tmi_xr._passes.ranks import ranks_of, refined_keys
+from tmi_xr._samples.samples import Samples
+
+
+def _weighted_blocks(
+    samples: Samples, weight: Array, family: Family, *, by_entries: bool
+) -> list[Block]:
+    """Return lazy blocks of `Counts`. Work that goes `by_entries` alone can take larger ones."""
+    totals, missing, reader = samples.totals, samples.missing, shared(samples.reader)
+    scale = weight / totals if family.normalised else weight
+    return [
+        Block(
+            rows,
+            task(
+                _counts,
+                data,
+                reader,
+                (weight[rows], scale[rows], totals[rows]),
+                missing and missing.take(rows).compact(),
+            ),
+        )
+        for rows, data in samples.stored_blocks(by_entries=by_entries)
+    ]
+
+
+def _counts(
+    stored: Rows, reader: Reader, of_rows: tuple[Array, Array, Array], missing: Missing | None
+) -> Counts:
+    ranks = np.zeros(len(of_rows[0]), np.int64)
+    return Counts(reader.rows(stored), *of_rows, ranks, reader.reading.pseudocount, missing)
+
+
+def build_problem(
+    samples: Samples,
+    family: Family,
+    weight: Array,
+    known: Array,
+    prior: Prior,
+    plan: Plan,
+    seed: int | None = None,
+) -> Problem:
+    """Set up a fit, which gives a `seed`, or a placement."""
+    totals, shape = samples.totals, Shape.of(samples)
+    unit = float(family.mass(weight, totals).mean())
+    weight, load = weight / unit, memory_load(samples.table, shape.n_entries)
+    sweep = Sweep(
+        _weighted_blocks(samples, weight, family, by_entries=plan.method == "sampled"), load
+    )
+    ranks, state_ranks = np.zeros(len(samples), np.int64), np.arange(samples.width)
+    if seed is not None:
+        keys, least = np.ones(samples.width, np.uint64), samples.survey.smallest.min()
+        for _ in range(2):
+            sample_keys, keys = sweep.rows_and_total(_refined_keys, [], [least, keys])
+        ranks, state_ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
+    mass = sweep.total(state_mass)
+    sweep = sweep.mapped(ready_for_passes, [ranks], [family, mass, state_ranks])
+    information = mass / np.median(family.inflation(totals, samples.width))
+    table = sweep, plan, shape, unit, totals, weight, known, seed or 0, ranks, state_ranks, mass
+    return Problem(*table, samples.missing, family, prior.times(1 / unit), information)
+
+
+def _refined_keys(counts: Counts, unit: float, state_keys: Array) -> tuple[Array, Array]:
+    return refined_keys(counts.rows, unit, state_keys)
