@@ -30,13 +30,15 @@ def first_cell(name: str) -> dict:
 
 hv.extension("matplotlib")
 
-documents = first_cell("text")["documents"]
-documents = documents.query("module in ['linalg', 'optimize', 'signal', 'ndimage']")
-corpus = tmi_xr.from_texts(documents["text"], min_df=5, stop_words="english")
-model = corpus.assign_coords(module=("sample", documents["module"])).tmi.fit(6)
-save(model.tmi.topics(4).tmi.plot.topics(7), "topics")
+speeches = first_cell("text")["folder"] / "speeches.jsonl"
+corpus = tmi_xr.read(speeches, text="text", min_df=5, stop_words="english")
+era = np.where(corpus["date"].dt.year < 1990, "before 1990", "since 1990")
+model = corpus.assign_coords(era=("sample", era)).tmi.fit(6)
+topics = model.tmi.topics(4)
+save(topics.tmi.plot.topics(7), "topics")
+save(topics.tmi.plot.prevalence("date"), "prevalence")
 save(model.tmi.plot.top_states(5, components=[0, 1, 2]), "top_states")
-save(model.tmi.plot.biplot(6, color="module"), "biplot")
+save(model.tmi.plot.biplot(6, color="era"), "biplot")
 
 # Two made-up subjects, of whom one takes an antibiotic on day 20 and recovers.
 rng, day = np.random.default_rng(0), np.tile(np.arange(60), 2)

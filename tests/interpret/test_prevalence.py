@@ -37,6 +37,9 @@ def test_the_table_has_the_means_of_groups_periods_and_bins(topics):
         np.testing.assert_allclose(found["standard_error"], error)
     assert found["name"][0] == "<b>first"
     assert topics.tmi.prevalence("date").sizes["date"] == 5  # 17 quarters would be too thin
+    years = np.where(LATENESS, (1900 + LATENESS // 3).astype(str), "NaT").astype("datetime64[ns]")
+    decades = topics.tmi.prevalence(topics["date"].copy(data=years))["date"].dt.year
+    assert decades.values.tolist() == list(range(1900, 2000, 10))
 
 
 def test_the_plots_show_the_table(topics):

@@ -63,8 +63,7 @@ def _keys(coord: xr.DataArray, period: str | float | None) -> pd.Series:
     if period is None and term.nunique() <= _MOST_PERIODS:
         return term if coord.dtype.kind not in "iu" else term.astype(coord.dtype)
     if period is None:
-        widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(np.ptp(term.dropna()) / most))
-        period = float(widths[widths * most >= np.ptp(term.dropna())][0])
+        period = _round_width(term, most)
     if not isinstance(period, int | float | np.number) or not 0 < period < np.inf:
         raise InputError(f"{coord.name!r} holds numbers, so period= is a width, not {period!r}.")
     return np.floor((term / period).round(9)) * period
@@ -72,5 +71,15 @@ def _keys(coord: xr.DataArray, period: str | float | None) -> pd.Series:
 
 def _dated(dates: pd.Series, period: str | float | None, most: int) -> pd.Series:
     if period is None:
-        period = next((p for p in _PERIODS if dates.dt.to_period(p).nunique() <= most), "Y")
+        period = next((p for p in _PERIODS if dates.dt.to_period(p).nunique() <= most), None)
+    if period is None:
+        years = int(_round_width(dates.dt.year, most))
+        return pd.to_datetime({"year": dates.dt.year // years * years, "month": 1, "day": 1})
     return dates.dt.to_period(one_of("period", period, _PERIODS)).dt.start_time
+
+
+def _round_width(values: pd.Series, most: int) -> float:
+    """Return the least of 1, 2 or 5 times a power of ten that makes `most` bins or fewer."""
+    least = (values.max() - values.min()) / (most - 1)
+    widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
+    return float(widths[widths >= least][0])
