@@ -311,6 +311,14 @@ def _analysing(command: _Command) -> None:
     _output(add)
     _running(add, cluster=False, bars=False)
 
+    summary = "test which topics change over time or differ by group"
+    add = command("compare TOPICS INPUT --by NAME", summary, "topics.zarr corpus.zarr --by date")
+    add("topics STORE", "what `tmi topics` wrote")
+    _design(add)
+    add("--permutations N", "(default: 999)")
+    _input(add)
+    _running(add)
+
 
 def _presenting(command: _Command) -> None:
     summary = "write results as flat files, for a spreadsheet or R"

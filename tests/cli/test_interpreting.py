@@ -48,6 +48,11 @@ def test_similar_and_prevalence_print_what_the_methods_give(tmi, model):
     assert status == 0
     assert out.splitlines()[1].split()[1] == f"{found['share'][:20, 0].mean().item():.1%}"
     assert Path("p.html").exists()
+    corpus = tmi_xr.read("corpus.zarr").assign_coords(year=found["year"])
+    corpus.tmi.save("dated.zarr")
+    assert not tmi("compare topics.zarr dated.zarr --by year --permutations 99 -o test.zarr")[0]
+    expected = found.tmi.compare("year", corpus, permutations=99)
+    xr.testing.assert_allclose(tmi_xr.read("test.zarr"), expected)
 
 
 def test_nearest_takes_labels_texts_and_tables(tmi, model):

@@ -57,7 +57,7 @@ def test_cosine_is_that_of_the_log_counts_in_any_gauge():
     rng = np.random.default_rng(0)
     intensive, extensive = rng.normal(size=(1000, 3)), rng.normal(size=(3, 8))
     model = tmi_xr.make_model(intensive, extensive)
-    logs = np.log1p(1000 * model.tmi.reconstruct().values)
+    logs = np.log1p(3 * 8 * model.tmi.reconstruct().values)
     products = (logs - logs.mean(axis=0)) @ (logs - logs.mean(axis=0)).T
     products += (np.sqrt(products.diagonal()).mean() / 2) ** 2
     cosines = products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))

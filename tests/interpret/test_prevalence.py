@@ -1,9 +1,12 @@
 """Topics over time and between groups."""
 
+import warnings
+
 import holoviews as hv
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_ind
 
 from tests.interpret.corpus import planted
 from tmi_xr import InputError
@@ -50,9 +53,36 @@ def test_the_plots_show_the_table(topics):
         np.testing.assert_allclose(drawn, 100 * topics.tmi.prevalence(by)["prevalence"][:, 2])
 
 
+def test_a_planted_trend_is_found_with_its_slope(topics):
+    found = topics.tmi.compare("date", TABLE, permutations=199)
+    [rising] = np.flatnonzero([word.startswith("0_") for word in topics["state"].values[:, 0]])
+    assert found["q_value"][rising] < 0.05
+    assert found["change"][rising] == pytest.approx(
+        np.polyfit(5 * LATENESS, SHARES[:, 0], 1)[0], rel=0.2
+    )
+    expected = np.corrcoef(LATENESS, topics["share"].T)[0, 1:] ** 2
+    np.testing.assert_allclose(found["r_squared"], expected, atol=0.01)
+
+
+def test_length_alone_changes_no_topic(topics):
+    """Short texts have more even shares, so a test of the shares as they are would find that."""
+    short = np.arange(1000) % 2 == 0
+    table, shares = planted(1000, length=np.where(short, 3, 120), seed=1)
+    table = table.assign_coords(short=("sample", short)).isel(sample=shares[:, 0] > 0.6)
+    short = table["short"].values
+    with warnings.catch_warnings(action="ignore"):
+        share = topics.tmi.transform(table)["share"].values
+    assert ttest_ind(share[short], share[~short]).pvalue.min() < 0.01
+    found = topics.tmi.compare("short", table, permutations=199)
+    assert found["q_value"].min() > 0.05
+    assert found.attrs["counts_kept"] < 0.1
+
+
 def test_bad_input_is_named(topics):
     for call, message in [
         (lambda: TABLE.tmi.prevalence("desk"), "result of topics"),
+        (lambda: TABLE.tmi.compare("age", TABLE), "result of topics"),
+        (lambda: topics.tmi.compare(["age", "topic"], TABLE), "one coord at a time"),
         (lambda: topics.tmi.prevalence("day"), "by= must name"),
         (lambda: topics.tmi.prevalence("desk", period="Y"), "categories"),
         (lambda: topics.tmi.prevalence("date", period=7), "period must be one of"),

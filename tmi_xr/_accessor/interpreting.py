@@ -185,6 +185,39 @@ class InterpretingMethods(Methods):
 
         return prevalence(self._obj, by, period)
 
+    def compare(
+        self,
+        by: str | xr.DataArray,
+        data: xr.Dataset | xr.DataArray,
+        *,
+        covariates: str | Sequence[str | xr.DataArray] | None = None,
+        groups: str | xr.DataArray | None = None,
+        permutations: int = 999,
+        rng: int | np.random.Generator | None = 0,
+        progress: bool | None = None,
+    ) -> xr.Dataset:
+        """Test each topic in the result of `topics` for a change of its share with `by`.
+
+        Parameters
+        ----------
+        by, covariates, groups, permutations, rng, progress
+            As in `permanova`. Numbers and dates are tested for a trend.
+        data
+            The table whose samples are compared, and which has those coords. Where depth goes with
+            `by`, it is thinned until it does not, since a short text's shares are more even.
+
+        Returns
+        -------
+        xarray.Dataset
+            `r_squared`, `p_value` and `q_value` (Benjamini-Hochberg) over `topic`. With two groups,
+            `change` is the difference from the attr `reference`. For a number it is the change for
+            each unit, and for a date each day.
+        """
+        from tmi_xr._compare.topics import Question, compare
+
+        question = Question(by, covariates, groups)
+        return compare(self._obj, data, question, permutations, rng, progress)
+
 
 class InterpretingPlots(Methods):
     def top_states(

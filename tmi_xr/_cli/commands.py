@@ -223,6 +223,14 @@ def prevalence(args: Namespace) -> None:
         note(args, f"Wrote {args.plot}")
 
 
+def compare(args: Namespace) -> None:
+    ds = _read_every_state(args, found := paths.read_store(args.topics, args))
+    by = ds[args.by].astype(str) if args.categories and args.by in ds.variables else args.by
+    with step(args, f"Testing {size(ds)}"):
+        result = call(found.tmi.compare, args, by=by, data=ds)
+    show_table(save(result, args).to_dataframe().reset_index())
+
+
 def _as_labels(typed: list[str], coord: xr.DataArray) -> list[object]:
     """What is typed is text, though the labels may be numbers or dates."""
     labels = pd.Index(coord.values.ravel())

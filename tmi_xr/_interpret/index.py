@@ -16,7 +16,9 @@ from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, 
 from tmi_xr._model import GIBBS, Manifold
 from tmi_xr._schema.model import Model
 
-_DEPTH = 1000  # of ln(1 + depth·q): rarer states count by their shares, and others by their logs
+# The depth in ln(1 + depth·q): rarer states count by their shares, and others by their logs. It is
+# lower where there are few states, or all of them would be common.
+_DEPTH, _DEPTH_A_STATE = 1000, 3
 _MOST_STATES = 2**12  # the commonest. The others are too rare to move ln(1 + depth·q)
 _MOST_DRAWN = 2000  # samples, from which the principal axes are found in a fraction of a second
 _FEWEST_AXES = 32  # a few components make a curved surface, which needs more axes than it has
@@ -56,7 +58,7 @@ class SearchIndex:
         drawn = self._points[shuffled(model, self._points)[:_MOST_DRAWN]]
         kept = np.sort(np.argsort(-mean_profile(model, drawn), kind="stable")[:_MOST_STATES])
         manifold = Manifold(model.extensive.values[:, kept], model.offset[kept], GIBBS)
-        logs = np.log1p(_DEPTH * manifold.values(drawn))
+        logs = _logs(manifold.values(drawn))
         n_axes = max(_FEWEST_AXES, 2 * drawn.shape[1])
         axes = randomized_svd(logs - logs.mean(axis=0), n_axes, n_iter=2, random_state=0)[2].T
         points = _projected(manifold, self._points, axes, self._progress)
@@ -76,5 +78,8 @@ def _projected(
 
 
 def _block_projected(manifold: Manifold, axes: Array, points: Array) -> Array:
-    tiles = manifold.tiles(points)
-    return np.vstack([np.log1p(_DEPTH * t.factor[:, None] * t.cells) @ axes for t in tiles])
+    return np.vstack([_logs(tile.values) @ axes for tile in manifold.tiles(points)])
+
+
+def _logs(q: Array) -> Array:
+    return np.log1p(min(_DEPTH, _DEPTH_A_STATE * q.shape[1]) * q)
