@@ -4,6 +4,8 @@ python -m tests.benchmarks.topics newsgroups   20 topics each: coherence, distin
 python -m tests.benchmarks.topics nips         the same, on a corpus that nothing was tuned to
 python -m tests.benchmarks.topics gcide        and on another: every fifth entry of a dictionary
 python -m tests.benchmarks.topics million      a stored model of 1,000,000 samples
+
+A number before the names, as in `3000 newsgroups`, draws at most so many documents of each corpus.
 """
 
 import sys
@@ -47,13 +49,15 @@ def theirs(estimator, counts, *, tf_idf=False):
     return np.argsort(-weights.components_)[:, :N_WORDS]
 
 
-def compare(name):
+def compare(name, most):
     counts = sparse.csr_array(CORPORA[name]())
-    counts = counts[counts.sum(axis=1) > 0][:, (counts > 0).sum(axis=0) >= 3]
+    counts = counts[np.sort(np.random.default_rng(0).permutation(counts.shape[0])[:most])]
+    counts = counts[:, (counts > 0).sum(axis=0) >= 3]
+    counts = counts[counts.sum(axis=1) > 0]
     print(f"{name}: {counts.shape[0]:,} × {counts.shape[1]:,}")
     methods = {
         "tmi_xr": ours,
-        "LDA": partial(theirs, LatentDirichletAllocation(N_TOPICS, n_jobs=-1, random_state=0)),
+        "LDA": partial(theirs, LatentDirichletAllocation(N_TOPICS, random_state=0)),
         "NMF of counts": partial(theirs, NMF(N_TOPICS, random_state=0)),
         "NMF of TF-IDF": partial(theirs, NMF(N_TOPICS, random_state=0), tf_idf=True),
     }
@@ -81,7 +85,8 @@ def million(n_samples=1_000_000, n_states=1_000, n_components=10):
 
 
 if __name__ == "__main__":
-    runs = {name: partial(compare, name) for name in CORPORA}
+    most = int(sys.argv.pop(1)) if "".join(sys.argv[1:2]).isdecimal() else None
+    runs = {name: partial(compare, name, most) for name in CORPORA}
     runs |= {"million": million}
     if len(sys.argv) < 2 or not {*sys.argv[1:]} <= {*runs}:
         sys.exit(__doc__)

@@ -33,10 +33,14 @@ for label, genes in {"CD19+ B": {"CD79A", "MS4A1"}, "CD56+ NK": {"GNLY", "NKG7"}
 """,
     "text": """
 assert model.attrs["converged"]
-assert shares.max("topic").min() > 1.5 / topics.sizes["topic"]
-assert len(set(shares.idxmax("topic").values)) >= 5
-modules = (found["neighbor_module"].T == ["signal", "optimize", "stats"]).mean("rank")
-assert modules.min() >= 0.8
+assert topics["coherence"].mean() > 0.15
+words = [set(row) for row in topics["state"].values]
+assert any({"health", "insurance"} <= row for row in words)
+school = max(range(12), key=lambda at: len(words[at] & {"schools", "school", "college"}))
+assert trends["change"][school] > 0 and trends["q_value"][school] < 0.05
+assert (corpus["observed"].sel(sample=found["neighbor"].values[0], state="moon") > 0).sum() >= 3
+assert "students" in related["neighbor"].sel(state="schools")
+assert page.exists()
 """,
     "predictions": """
 shapes = [*shapes, "two layers"]
