@@ -78,15 +78,10 @@ save(model.tmi.plot.observed_vs_fitted(study, "S001"), "observed_vs_fitted")
 options = {"covariates": "run"}
 save(study.tmi.select([1, 2, 3, 4, 6], **options).tmi.plot.perplexity(), "perplexity")
 
-documents = first_cell("text")["documents"]
-summaries = documents.index + ": " + documents["text"].str.extract(r"(?m)^([A-Z].*)")[0].fillna("")
-documents.assign(title=summaries).to_json(folder / "scipy.jsonl", orient="records", lines=True)
-named = ["--text", "text", "--sample-label", "title", "--menu", "module"]
-page = ["--title", "SciPy's manual", "-o", folder / "report.html"]
-subprocess.run(
-    [sys.executable, "-m", "tmi_xr", "report", folder / "scipy.jsonl", *named, *page], check=True
-)
+named = ["--text", "text", "--sample-label", "title", "--menu", "date", "president"]
+page = ["--title", "State of the Union speeches", "-o", folder / "report.html"]
+subprocess.run([sys.executable, "-m", "tmi_xr", "report", speeches, *named, *page], check=True)
 shot = f"--screenshot={DOCS.resolve() / 'images' / 'report.png'}"
 flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--virtual-time-budget=5000"
-size = "--window-size=1300,1330", "--force-device-scale-factor=0.75"
+size = "--window-size=1300,1410", "--force-device-scale-factor=0.75"
 subprocess.run(["chromium", *flags, *size, shot, folder / "report.html"], check=True)
