@@ -17,7 +17,7 @@ def main():
 
         def fitted(table, size=size, threads=2, **options):
             with dask.config.set(num_workers=threads):
-                return table.tmi.fit(size, baseline=True, **options).tmi.reconstruct().compute()
+                return table.tmi.fit(size, **options).tmi.reconstruct().compute()
 
         others = {d: fitted(data.isel({d: rng.permutation(n)})) for d, n in data.sizes.items()}
         others |= {"threads": fitted(data, threads=5), "rng": fitted(data, rng=1)}

@@ -1,3 +1,4 @@
+import dask
 import numpy as np
 import pytest
 
@@ -27,6 +28,15 @@ def test_fits_under_a_ridge_end_near_the_best_known_objective(shared_data):
     for data, best in zip((tmi_xr.from_table(nips_table()), hmp), BEST_KNOWN.values(), strict=True):
         model = data.tmi.fit(10, baseline=False, dispersion=0, ridge=3)
         assert model["loss"][-1] / model["fit_total"].sum() < 1.035 * best
+
+
+def test_the_number_of_threads_leaves_a_sensitive_fit(shared_data):
+    hmp = tmi_xr.read(shared_data / "corpora" / "hmp.biom").isel(sample=slice(None, None, 6))
+    models = []
+    for count in 1, 3:
+        with dask.config.set(num_workers=count):
+            models.append(hmp.tmi.fit(20, tol=2e-3))
+    np.testing.assert_allclose(models[0]["intensive"], models[1]["intensive"], atol=1e-4)
 
 
 def test_shuffling_a_survey_with_several_minima_leaves_its_fit(shared_data):

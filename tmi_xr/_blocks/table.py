@@ -28,11 +28,13 @@ class Block(NamedTuple):
     data: Delayed  # computes to a `csr_array` or a NumPy array
 
 
-def row_slices(n_rows: int, n_columns: int, most_cells: int = _DENSE_BLOCK_CELLS) -> list[slice]:
+def row_slices(
+    n_rows: int, n_columns: int, most_cells: int = _DENSE_BLOCK_CELLS, threads: int | None = None
+) -> list[slice]:
     """Cut rows into equal blocks of at most `most_cells`, the same number for each thread."""
     most_cells = dask.config.get("tmi.block-cells", None) or most_cells
-    cells, threads = n_rows * n_columns, thread_count()
-    count = max(-(-cells // most_cells), useful_threads(cells))
+    cells, threads = n_rows * n_columns, threads or thread_count()
+    count = max(-(-cells // most_cells), min(threads, cells // _SMALLEST_BLOCK_CELLS))
     if count > threads:
         count += -count % threads
     return even_slices(n_rows, count)
@@ -55,9 +57,9 @@ class Table:
         self.shape: tuple[int, int] = self.array.shape
         self.view = sparse_beneath(array)
 
-    def blocks(self, most_cells: int | None = None) -> list[Block]:
+    def blocks(self, most_cells: int | None = None, threads: int | None = None) -> list[Block]:
         """Return lazy blocks. Pass `most_cells` if the work on a block is going to be dense."""
-        slices = row_slices(*self.shape, most_cells or self.block_cells())
+        slices = row_slices(*self.shape, most_cells or self.block_cells(), threads)
         if self.view is not None:
             tasks = [self.view.block(rows) for rows in slices]
         elif isinstance(self.array, da.Array):

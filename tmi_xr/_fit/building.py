@@ -22,6 +22,10 @@ def _weighted_blocks(
 ) -> list[Block]:
     """Return lazy blocks of `Counts`. Work that goes `by_entries` alone can take larger ones."""
     totals, missing, reader = samples.totals, samples.missing, shared(samples.reader)
+    # Exact fits of peaked tables magnify rounding, so their blocks follow from the table alone:
+    # twice as many for eight times the cells.
+    doublings = max(0, ((len(samples) * samples.width).bit_length() - 18) // 3)
+    threads = None if by_entries else 2**doublings
     scale = weight / totals if family.normalised else weight
     return [
         Block(
@@ -34,7 +38,7 @@ def _weighted_blocks(
                 missing and missing.take(rows).compact(),
             ),
         )
-        for rows, data in samples.stored_blocks(by_entries=by_entries)
+        for rows, data in samples.stored_blocks(by_entries=by_entries, threads=threads)
     ]
 
 

@@ -21,10 +21,10 @@ class WithGaps(Table):
         super().__init__(array)
         self._missing = missing
 
-    def blocks(self, most_cells: int | None = None) -> list[Block]:
+    def blocks(self, most_cells: int | None = None, threads: int | None = None) -> list[Block]:
         return [
             Block(rows, task(_cleared, data, self._missing.take(rows).compact()))
-            for rows, data in super().blocks(most_cells)
+            for rows, data in super().blocks(most_cells, threads)
         ]
 
 

@@ -122,10 +122,10 @@ class Samples:
         return self.take(np.flatnonzero(filled))
 
     def stored_blocks(
-        self, most_cells: int | None = None, *, by_entries: bool = False
+        self, most_cells: int | None = None, *, by_entries: bool = False, threads: int | None = None
     ) -> list[Block]:
         """Return the rows in use as they are stored. `reader` makes the wanted rows of them."""
-        whole = self.table.blocks(most_cells or self.table.block_cells(by_entries))
+        whole = self.table.blocks(most_cells or self.table.block_cells(by_entries), threads)
         # A few rows from each of many blocks are gathered, or the tiles would be slivers.
         return gathered(picked(whole, self.rows), max(b.rows.stop - b.rows.start for b in whole))
 
