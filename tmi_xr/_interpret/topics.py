@@ -36,6 +36,7 @@ _MOST_TOPICS = 1_000  # since a sample's shares cost their square
 _MOST_CLUSTERED, _SAMPLES_A_TOPIC = 20_000, 50  # k-means sees the larger number, in seconds
 _SHARES_A_TASK = 2**14  # about a second's work
 _MOVED = 0.5  # mean squared distance over variance: about 0 for the same samples, and 2 for others
+_DEEPER = 3  # than the usual sample, at which words were more coherent in each corpus tried
 _DIMS = ("topic", "rank")
 _OWN = (*_DIMS, "state", "score", "mean", "example", "share", "prevalence", "coherence", "name")
 
@@ -153,7 +154,7 @@ def _with_states(
 
     The log of the counts keeps a state that is rife in a few samples from outranking one in many.
     """
-    held, depth = shared(model.manifold), usual_depth(model)
+    held, depth = shared(model.manifold), _DEEPER * usual_depth(model)
     some = (averaged(each, model.manifold, len(members)) for each in members)
     profiles, logs = np.stack(compute(task(_profiles, held, each, depth) for each in some), axis=1)
     score = np.sqrt(logs) * np.log(logs / np.average(logs, 0, list(map(len, members))))
