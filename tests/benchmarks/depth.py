@@ -93,6 +93,7 @@ def outcome(test, table, design):
 
 def level(runs="100", fold="10", design="groups", *tests):
     warnings.simplefilter("ignore", tmi_xr.ConvergenceWarning)
+    warnings.filterwarnings("ignore", ".*empty sample")
     print(
         f"Of {runs} null studies ({design}, {fold}-fold), the alarms, and in brackets the refusals"
     )

@@ -132,7 +132,7 @@ def test_the_sums_equal_literal_residuals():
     mixing, slope = summing(np.arange(30) // 3, rng.normal(size=30)), rng.uniform(1, 2, 6)
     residuals = mixing @ (y - x @ beta)
     logs, typical = residuals[:, :-1] / slope, residuals[:, -1:] / slope.sum()
-    excess = (np.pi / 2 - 1) * np.sum((logs * slope / slope.sum()) ** 2)
+    excess = 3 * (np.pi / 2 - 1) * np.sum((logs * slope / slope.sum()) ** 2)
     moments = Moments.of(mixing, sparse.csr_array(x), sparse.csr_array(y))
     expected = np.sum((logs - typical) ** 2, axis=0) + excess
     np.testing.assert_allclose(moments.relative_variance(beta, slope, slope), expected)

@@ -14,7 +14,8 @@ from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._compare.factors import chance_part, with_factors
 from tmi_xr._compare.least_squares import Design, summing
 
-_MEDIAN_EXCESS = np.pi / 2 - 1  # by which a median's variance passes a mean's
+# A median's variance passes a mean's by π/2 − 1. Real states go together, so fewer count.
+_MEDIAN_EXCESS = 3 * (np.pi / 2 - 1)
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 # A state is tested if half the smaller side could have it, but within these numbers of samples.
 FEWEST_PRESENT, _ENOUGH_PRESENT = 3, 10
