@@ -98,7 +98,7 @@ def spread(real, rng):
 
 def series(real, rng):
     """Each subject drifts, with an autocorrelation of 0.8, and `by` is the later half."""
-    for n_subjects, length in [(1, 60), (3, 20), (4, 6), (6, 10), (12, 10)]:
+    for n_subjects, length in [(1, 120), (3, 20), (4, 6), (6, 10), (12, 10)]:
         steps = rng.choice(real, (n_subjects, length + 10))
         values = lfilter([1], [1, -0.8], steps, axis=1)[:, 10:].reshape(n_subjects * length, -1)
         subject, day = np.divmod(np.arange(len(values)), length)
