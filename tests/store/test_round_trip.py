@@ -136,8 +136,8 @@ def test_the_documented_layout(tmp_path):
 
 def test_a_store_has_the_oldest_format_that_reads_it_rightly(tmp_path):
     table = tmi_xr.from_table(counts(12, 7))
-    for number, dispersion in (1, 0), (2, 0.1):
-        model = table.tmi.fit(1, dispersion=dispersion, tol=0.1)
+    for number, dispersion, ridge in (1, 0, 3), (2, 0.1, 3), (3, 0, "auto"):
+        model = table.tmi.fit(1, dispersion=dispersion, ridge=ridge, tol=0.1)
         xr.testing.assert_identical(again(model, tmp_path / "a"), model)
         root = zarr.open_group(tmp_path / "a", mode="r")
         assert root.attrs["tmi_format"] == root["_tmi"].attrs["tmi_format"] == number

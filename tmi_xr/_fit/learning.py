@@ -18,6 +18,7 @@ _FIRST_JUDGED = 6  # passes, before which a component has not found its directio
 _LAST_LEARNED = 200  # passes; what still changes then is a component on the edge of vanishing
 _GROWING = 1.02  # a component that grows by more in a pass may yet rise above the noise
 _SHRINKING = 0.9  # one that shrinks by more is on its way out
+_FEW_COUNTS = 10  # in a typical sample, as in a title or a query
 _SETTLED = 0.01  # a change in a pass, as a share, of the number of parameters fitted
 _LEAST_FALL, _LEAST_NATS = 1e-5, 0.02  # of the objective in a pass, below which no more is learned
 
@@ -117,8 +118,11 @@ class Learner:
         if self.chooses_size:
             # Noise cannot be told until it is known what a count weighs.
             ready = n_passes >= _FIRST_JUDGED and (state.settled or not self.least_count_weight)
-            kept &= support.above_noise | (support.sizes > _GROWING * before) | (not ready)
-            steady = support.above_noise & (support.sizes >= _SHRINKING * before)
+            wanted = support.above_noise
+            if is_learned and wanted[0] and self._are_few_counts():
+                wanted = support.alive
+            kept &= wanted | (support.sizes > _GROWING * before) | (not ready)
+            steady = wanted & (support.sizes >= _SHRINKING * before)
             state.settled &= bool(steady.all()) or len(kept) == 1
         kept[0] |= not kept.any()
         self.sizes, self.n_fitted = support.sizes[kept].tolist(), n_fitted
@@ -126,6 +130,11 @@ class Learner:
         if (support.alive & ~kept).any():
             state.settled, state.slack, state.falls = False, np.inf, []
         return kept
+
+    def _are_few_counts(self) -> bool:
+        """Then few components stand above the noise, though the others place samples far better."""
+        problem = self.problem
+        return bool(np.median(problem.sample_mass) < _FEW_COUNTS * problem.prior.count_weight)
 
     def _weigh_counts(self, state: Descent, loss: float) -> None:
         """Values that are not counts are as noisy as counts that would miss the model by as much.
