@@ -49,7 +49,7 @@ class TMI(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     components_ : ndarray of shape (n_components, n_features)
         −Y, so that a feature with a large entry is commoner where that component is high.
     intercept_ : ndarray of shape (n_features,)
-        The baseline's logits, so that q = softmax(λ·components_ + intercept_).
+        The baseline's logits, so that q is `softmax(λ @ components_ + intercept_)`.
     n_iter_ : int
         How many passes the fit took.
     n_samples_seen_ : int
