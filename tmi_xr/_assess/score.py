@@ -30,6 +30,7 @@ LONG_NAMES = {
     "log_likelihood": "log-likelihood",
     "refitted": "whether λ was fitted to the counts scored",
 }
+_PROFILE_POINTS = 1000  # more would only slow the sum of their mean q
 _KL_ERROR = {"exact": 1e-4, "sampled": 0.3}  # the most by which a model's record of `kl` is off
 
 
@@ -94,7 +95,8 @@ def _explained_as_fitted(
 
     Such a fit does not minimise Σ total·KL, by which it may look worse than the mean profile.
     """
-    profile = replace(manifold, family=manifold.family.plain).summed(points[kept])
+    spread = points[kept][:: 1 + kept.sum() // _PROFILE_POINTS]
+    profile = replace(manifold, family=manifold.family.plain).summed(spread)
     flat = Manifold(np.ones((1, profile.size)), -np.log(profile / profile.sum()), manifold.family)
     null = misfit(problem, -np.log(problem.totals)[:, None], flat, kept, whole=False)
     return 1 - (weight @ found.deviance) / (weight @ null.deviance)
