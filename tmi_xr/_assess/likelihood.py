@@ -1,4 +1,4 @@
-"""What judging a model needs from a table,."""
+"""What judging a model needs from a table."""
 
 from dataclasses import replace
 

@@ -120,10 +120,8 @@ def score(
         rows = model.intensive.indexes["sample"].get_indexer(labels)
     numbered = refit is None and (rows >= 0).any() and _only_numbered_alike(model, data)
     if numbered and not 0.9 * len(data) <= len(model.intensive) <= len(data):
-        rows[:], numbered = (
-            -1,
-            False,
-        )  # the fit leaves out only empty rows, so this is another table
+        # A fit leaves out only the empty rows, so this is another table.
+        rows[:], numbered = -1, False
     seen = rows >= 0
     _tell_of_strangers(model, labels, seen, refit)
     kept = np.ones_like(seen) if refit is None or refit else seen

@@ -5,7 +5,6 @@ import numpy as np
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.solve import Solution
 from tmi_xr._model import Overdispersed
-from tmi_xr._passes.counts import profile_loss
 
 
 def in_words(problem: Problem, found: Solution, *, chose_size: bool) -> dict[str, str]:
@@ -21,9 +20,7 @@ def in_words(problem: Problem, found: Solution, *, chose_size: bool) -> dict[str
         excess = family.usual_count(problem.totals, problem.shape.n_entries) * family.dispersion
         words["about_noise"] = f"counts vary {1 + excess:,.2f} times as much as by chance"
 
-    profile = np.maximum(problem.state_mass / problem.state_mass.sum(), 1e-300)
-    null = np.concatenate(problem.sweep.gather(profile_loss, common=[profile, family]))
-    null = (null + problem.data_term(family.plain)) / problem.weight
+    null = problem.null_kl(np.maximum(problem.state_mass / problem.state_mass.sum(), 1e-300))
     if (differ := null > 1e-9).any():
         share = np.median(1 - found.kl[differ] / null[differ])
         words["about_fit"] = f"explains {max(share, 0):.0%} of a typical sample's deviance"

@@ -18,7 +18,7 @@ from tmi_xr._model.learned_prior import levels
 from tmi_xr._model.missing import Missing
 from tmi_xr._model.overdispersed import DispersionSums
 from tmi_xr._model.prior import Factors, Moments, Prior
-from tmi_xr._passes.counts import Counts, data_term
+from tmi_xr._passes.counts import Counts, data_term, profile_loss
 from tmi_xr._passes.evaluation import Pass
 from tmi_xr._passes.extensive import StateSolver, Sums
 from tmi_xr._passes.ranks import uniform
@@ -221,6 +221,12 @@ class Problem:
             plain = replace(self, family=self.family.plain)
             placed = plain.settle(Point(placed.intensive, extensive), 0, 0, double=double)
         return placed.loss / self.weight
+
+    def null_kl(self, profile: Array) -> Array:
+        """Return each sample's KL from one profile, which all of them share."""
+        family = self.family.plain
+        loss = np.concatenate(self.sweep.gather(profile_loss, common=[profile, family]))
+        return np.maximum(loss + self.data_term(family), 0) / self.weight
 
     def objective(self, placed: Placed, extensive: Array) -> float:
         of_states = Moments.of(extensive, self.state_information)

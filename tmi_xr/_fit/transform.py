@@ -12,7 +12,6 @@ from tmi_xr._fit.plan import Plan, Shape
 from tmi_xr._fit.problem import Point
 from tmi_xr._fit.weights import Weights, sample_weights
 from tmi_xr._model.gauge import conditioning
-from tmi_xr._passes.counts import profile_loss
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.new import are_positions
@@ -144,10 +143,9 @@ def _solve(
     double = plan.exact_curvature or prior.strength < 0.1 * prior.count_weight
     gain = 1e-14 if double else 1e-9 if plan.method == "exact" else 1e-6
     placed = problem.settle(start, gain, 200, double=double)
-    null = np.concatenate(problem.sweep.gather(profile_loss, common=[profile, model.family]))
     return (
         placed.intensive.latest.values(n_free) @ back + known[:, 1:] @ shift,
         problem.kl(placed, extensive, double=double),
-        np.maximum(null + problem.data_term(model.family), 0) / problem.weight,
+        problem.null_kl(profile),
         placed.converged,
     )
