@@ -121,7 +121,7 @@ class Flags:
         names = [word for word in words if word.startswith("-")] or words[:1]
         values = words[len(names) :]
         if not values:
-            shape: dict[str, object] = {"action": "store_const", "const": True}
+            shape: dict[str, Any] = {"action": "store_const", "const": True}
         elif "|" in values[0]:
             shape = {"choices": values[0].split("|")}
         elif len(values) > 1:

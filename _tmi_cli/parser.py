@@ -165,9 +165,11 @@ def build_parser() -> ArgumentParser:
 
     def command(usage: str, summary: str, example: str) -> Flags:
         name = usage.split()[0]
-        texts = {"usage": f"tmi {usage} [flags]", "epilog": f"example:\n  tmi {name} {example}"}
+        usage, epilog = f"tmi {usage} [flags]", f"example:\n  tmi {name} {example}"
         description = f"{summary[0].upper()}{summary[1:]}."
-        own = every.add_parser(name, help=summary, description=description, **texts)
+        own = every.add_parser(
+            name, help=summary, description=description, usage=usage, epilog=epilog
+        )
         own.set_defaults(command=name)
         Flags(own)("--storage-options JSON", "what fsspec needs to reach the URLs")
         return Flags(own)
