@@ -2,24 +2,19 @@
 
 import xarray as xr
 
-from tmi_xr._accessor.analysis import AnalysisMethods, AnalysisPlots
-from tmi_xr._accessor.comparing import ComparingMethods, ComparingPlots
+from tmi_xr._accessor.comparing import ComparingMethods
 from tmi_xr._accessor.embedding import EmbeddingMethods
 from tmi_xr._accessor.fitting import FittingMethods
-from tmi_xr._accessor.geometry import GeometryMethods, GeometryPlots
-from tmi_xr._accessor.interpreting import InterpretingMethods, InterpretingPlots
-from tmi_xr._accessor.presenting import PresentingMethods, PresentingPlots
+from tmi_xr._accessor.geometry import GeometryMethods
+from tmi_xr._accessor.interpreting import InterpretingMethods
+from tmi_xr._accessor.plots import PlotMethods
+from tmi_xr._accessor.presenting import PresentingMethods
 from tmi_xr._accessor.tables import TableMethods
-
-
-class PlotMethods(AnalysisPlots, ComparingPlots, InterpretingPlots, PresentingPlots, GeometryPlots):
-    """Plots, as HoloViews objects. Each method imports HoloViews when it is called."""
 
 
 class _Accessor(
     TableMethods,
     FittingMethods,
-    AnalysisMethods,
     ComparingMethods,
     InterpretingMethods,
     PresentingMethods,

@@ -1,30 +1,24 @@
 """Comparing groups of samples."""
 
-import os
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable
 
-import numpy as np
 import xarray as xr
 
-from tmi_xr._accessor.base import Methods
-
-if TYPE_CHECKING:
-    from holoviews.core import Dimensioned
+from tmi_xr._accessor.base import Coord, Coords, FilePath, Methods, Seed
 
 
 class ComparingMethods(Methods):
     def permanova(
         self,
-        by: str | xr.DataArray | Sequence[str | xr.DataArray],
+        by: Coords,
         *,
         divergence: str = "model",
         pseudocount: float = 0,
-        tree: str | os.PathLike[str] | None = None,
-        covariates: str | Sequence[str | xr.DataArray] | None = None,
-        groups: str | xr.DataArray | None = None,
+        tree: FilePath | None = None,
+        covariates: Coords | None = None,
+        groups: Coord | None = None,
         permutations: int = 999,
-        rng: int | np.random.Generator | None = 0,
+        rng: Seed = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test whether samples differ with `by`, in a table, a model, an embedding or distances.
@@ -76,14 +70,14 @@ class ComparingMethods(Methods):
 
     def permdisp(
         self,
-        by: str | xr.DataArray,
+        by: Coord,
         *,
         divergence: str = "model",
         pseudocount: float = 0,
-        tree: str | os.PathLike[str] | None = None,
-        groups: str | xr.DataArray | None = None,
+        tree: FilePath | None = None,
+        groups: Coord | None = None,
         permutations: int = 999,
-        rng: int | np.random.Generator | None = 0,
+        rng: Seed = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test whether the samples of some categories are spread more widely than those of others.
@@ -102,9 +96,7 @@ class ComparingMethods(Methods):
         settings = Settings(divergence, pseudocount, tree, permutations, rng, progress)
         return permdisp(self._obj, Question(by, groups=groups), settings)
 
-    def diversity(
-        self, depth: int | None = None, *, rng: int | np.random.Generator | None = 0
-    ) -> xr.Dataset:
+    def diversity(self, depth: int | None = None, *, rng: Seed = 0) -> xr.Dataset:
         """Measure the diversity inside each sample of a table of counts, at one depth.
 
         Parameters
@@ -135,12 +127,12 @@ class ComparingMethods(Methods):
 
     def differential(
         self,
-        by: str | xr.DataArray | Sequence[str | xr.DataArray],
+        by: Coords,
         *,
-        covariates: str | Sequence[str | xr.DataArray] | None = None,
-        groups: str | xr.DataArray | None = None,
+        covariates: Coords | None = None,
+        groups: Coord | None = None,
         reference: Hashable = None,
-        rng: int | np.random.Generator | None = 0,
+        rng: Seed = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test each state of this table for a change with `by`. It takes counts or shares.
@@ -173,62 +165,3 @@ class ComparingMethods(Methods):
         from tmi_xr._compare.differential import Question, differential
 
         return differential(self._obj, Question(by, covariates, groups, reference), rng, progress)
-
-
-class ComparingPlots(Methods):
-    def differential(
-        self,
-        n: int = 10,
-        *,
-        level: Hashable = None,
-        q_value: float = 0.05,
-        label: str | None = None,
-    ) -> "Dimensioned":
-        """Draw the result of `differential` as a volcano: each state's change against its p-value.
-
-        States with a smaller `q_value` are coloured, and the surest `n` are named, by `label` as in
-        `top_states`. `level` is the value or term to draw; by default each gets a panel, up to 12.
-        """
-        from tmi_xr._plot.volcano import volcano
-
-        return volcano(self._obj, n, level, q_value, label)
-
-    def effects(
-        self,
-        n: int = 20,
-        *,
-        level: Hashable = None,
-        q_value: float = 0.05,
-        label: str | None = None,
-    ) -> "Dimensioned":
-        """Draw the n surest changes that `differential` found, each with its 95% interval.
-
-        The other arguments are those of the volcano, `plot.differential`.
-        """
-        from tmi_xr._plot.groups import effects
-
-        return effects(self._obj, n, level, q_value, label)
-
-    def abundance(
-        self,
-        states: Hashable | Sequence[Hashable] | xr.DataArray,
-        by: str | xr.DataArray,
-        *,
-        label: str | None = None,
-    ) -> "Dimensioned":
-        """Draw some states' shares of each sample of this table, by group, on a log scale.
-
-        A box shows each group's median and quartiles. Zeros lie on a line of their own.
-
-        Parameters
-        ----------
-        states
-            Up to 12 labels, each of which gets a panel. For genera, `collapse("genus")` first.
-        by
-            A sample coord, or a DataArray, with up to 30 values. Samples with a gap are left out.
-        label
-            As in `top_states`.
-        """
-        from tmi_xr._plot.groups import abundance
-
-        return abundance(self._obj, states, by, label)

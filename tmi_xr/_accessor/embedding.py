@@ -1,11 +1,8 @@
 """Embeddings of data or of a model."""
 
-import os
-from collections.abc import Hashable, Sequence
-
 import xarray as xr
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.base import FilePath, Labelled, Labels, Methods, Names
 from tmi_xr._compare import ecology
 from tmi_xr._embed import methods, ordination, project
 from tmi_xr._embed.options import Options
@@ -19,11 +16,11 @@ class EmbeddingMethods(Methods):
         *,
         pseudocount: float = 0,
         replicas: float = 0,
-        sample: str | Sequence[str] | None = None,
+        sample: Names | None = None,
         state: str | None = None,
         independent: str | None = None,
         log: bool = False,
-        landmarks: int | Sequence[Hashable] | None = None,
+        landmarks: int | Labels | None = None,
     ) -> xr.Dataset:
         """Embed data or a model by Intensive PCA, with squared distances −2 ln Σ√(pq).
 
@@ -65,7 +62,7 @@ class EmbeddingMethods(Methods):
         n_modes: int | None = None,
         *,
         pseudocount: float = 0,
-        sample: str | Sequence[str] | None = None,
+        sample: Names | None = None,
         state: str | None = None,
         independent: str | None = None,
         log: bool = False,
@@ -89,11 +86,7 @@ class EmbeddingMethods(Methods):
         return methods.iskl(self._obj, n_modes, options, axes)
 
     def pca(
-        self,
-        n_modes: int = 3,
-        *,
-        sample: str | Sequence[str] | None = None,
-        state: str | None = None,
+        self, n_modes: int = 3, *, sample: Names | None = None, state: str | None = None
     ) -> xr.Dataset:
         """Embed a table of any real values, negative ones too, by principal components.
 
@@ -109,8 +102,8 @@ class EmbeddingMethods(Methods):
         *,
         divergence: str | None = None,
         pseudocount: float = 0,
-        tree: str | os.PathLike[str] | None = None,
-        sample: str | Sequence[str] | None = None,
+        tree: FilePath | None = None,
+        sample: Names | None = None,
         state: str | None = None,
         independent: str | None = None,
         log: bool = False,
@@ -145,8 +138,8 @@ class EmbeddingMethods(Methods):
         kind: str,
         *,
         pseudocount: float = 0,
-        tree: str | os.PathLike[str] | None = None,
-        sample: str | Sequence[str] | None = None,
+        tree: FilePath | None = None,
+        sample: Names | None = None,
         state: str | None = None,
         independent: str | None = None,
         log: bool = False,
@@ -170,9 +163,7 @@ class EmbeddingMethods(Methods):
         options = Options.of(pseudocount, sample, state, independent, log)
         return ecology.divergence(self._obj, kind, options, tree)
 
-    def project(
-        self, new: xr.Dataset | xr.DataArray, reference: xr.Dataset | xr.DataArray | None = None
-    ) -> xr.Dataset:
+    def project(self, new: Labelled, reference: Labelled | None = None) -> xr.Dataset:
         """Return an embedding of new samples, in the modes of this one, which does not move.
 
         `new` is data, a model or a path, whose states are matched by label. `reference` is the data
@@ -183,11 +174,7 @@ class EmbeddingMethods(Methods):
         return project.project(self._obj, new, reference)
 
     def to_ordination(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        overwrite: bool = False,
-        storage_options: StorageOptions = None,
+        self, path: FilePath, *, overwrite: bool = False, storage_options: StorageOptions = None
     ) -> None:
         """Write this embedding as the text file that scikit-bio, QIIME 2 and Emperor read.
 

@@ -1,13 +1,16 @@
 """The geometry of a model."""
 
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.base import Labelled, Methods
 from tmi_xr._geometry import gauge, geodesic, metric
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._schema.model import as_model
+
+Point = Hashable | xr.DataArray  # a sample's label, or λ
 
 
 class GeometryMethods(Methods):
@@ -39,7 +42,7 @@ class GeometryMethods(Methods):
         return metric.log_volume_element(as_model(self._obj), at, dynamics)
 
     def geodesic(
-        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, n_steps: int = 33
+        self, start: Point, end: Point, *, dynamics: Dynamics | None = None, n_steps: int = 33
     ) -> xr.Dataset:
         """Return the shortest path on the manifold between two points.
 
@@ -58,7 +61,12 @@ class GeometryMethods(Methods):
         return geodesic.geodesic(as_model(self._obj), start, end, dynamics, n_steps)
 
     def geodesic_distance(
-        self, start: Any, end: Any, *, dynamics: Dynamics | None = None, method: str = "exact"
+        self,
+        start: Point | Sequence[Hashable],
+        end: Point | Sequence[Hashable],
+        *,
+        dynamics: Dynamics | None = None,
+        method: str = "exact",
     ) -> xr.DataArray:
         """Return the lengths of geodesics, not squared, with the attr `converged`.
 
@@ -69,7 +77,7 @@ class GeometryMethods(Methods):
         """
         return geodesic.geodesic_distance(as_model(self._obj), start, end, dynamics, method)
 
-    def align(self, reference: Any) -> xr.Dataset:
+    def align(self, reference: Labelled | ArrayLike) -> xr.Dataset:
         """Return the same model, with Y as near as it can be to a reference, by least squares.
 
         The reference is another model, or a DataArray or array over `component` and `state`. States
@@ -85,33 +93,3 @@ class GeometryMethods(Methods):
         they move ln q. q does not change, and nor does the q that `transform` gives.
         """
         return gauge.rotate(as_model(self._obj))
-
-
-class GeometryPlots(Methods):
-    def manifold(
-        self,
-        *,
-        color: Any = None,
-        geodesics: Any = None,
-        components: Any = None,
-        dynamics: Dynamics | None = None,
-    ) -> Any:
-        """Draw the samples' λ over the log volume element, with geodesics and straight lines.
-
-        `color` is a sample coord, or its name. `geodesics` is a `(start, end)` pair, a path from
-        `geodesic`, or a list of either. Two `components` are shown, by default the first, and the
-        others are held at their means. `dynamics` is as in `metric`.
-        """
-        from tmi_xr._plot.manifold import manifold
-
-        return manifold(as_model(self._obj), color, geodesics, components, dynamics)
-
-    def components(self, *, coords: Any = None, components: Any = None) -> Any:
-        """Draw each row of Y: as an image if the states lie on a grid, or else as points.
-
-        `coords` names the vertical and the horizontal coord along `state`, or one to plot Y
-        against. It may be left out if just one pair makes a grid. By default all are drawn.
-        """
-        from tmi_xr._plot.extensive import components as draw
-
-        return draw(as_model(self._obj), coords, components)

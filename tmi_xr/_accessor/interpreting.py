@@ -4,16 +4,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import xarray as xr
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.base import Coord, Coords, Labelled, Methods, Seed
 from tmi_xr._samples.new import TableOrTexts
 from tmi_xr._words.texts import Texts
 
 if TYPE_CHECKING:
-    import holoviews as hv
-
     from tmi_xr._interpret.index import SearchIndex
 
 
@@ -47,7 +44,7 @@ class InterpretingMethods(Methods):
         data: TableOrTexts | None = None,
         like: xr.Dataset | None = None,
         names: Sequence[str] | Mapping[int, str] | None = None,
-        rng: int | np.random.Generator | None = 0,
+        rng: Seed = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Find the directions in λ that many samples share, and the states that mark each.
@@ -99,12 +96,12 @@ class InterpretingMethods(Methods):
 
     def nearest(
         self,
-        query: xr.Dataset | xr.DataArray | Iterable[Hashable] | Hashable = None,
+        query: Labelled | Iterable[Hashable] | Hashable = None,
         n: int = 10,
         *,
         text: Texts | None = None,
         metric: Literal["cosine", "skl"] = "cosine",
-        data: xr.Dataset | xr.DataArray | None = None,
+        data: Labelled | None = None,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Find the `n` samples of this model that are nearest to each of some others.
@@ -162,9 +159,7 @@ class InterpretingMethods(Methods):
 
         return similar_states(self._obj, state, n)
 
-    def prevalence(
-        self, by: str | xr.DataArray, *, period: str | float | None = None
-    ) -> xr.Dataset:
+    def prevalence(self, by: Coord, *, period: str | float | None = None) -> xr.Dataset:
         """Average the shares in the result of `topics`, for each group of samples or each period.
 
         Parameters
@@ -187,13 +182,13 @@ class InterpretingMethods(Methods):
 
     def compare(
         self,
-        by: str | xr.DataArray,
-        data: xr.Dataset | xr.DataArray,
+        by: Coord,
+        data: Labelled,
         *,
-        covariates: str | Sequence[str | xr.DataArray] | None = None,
-        groups: str | xr.DataArray | None = None,
+        covariates: Coords | None = None,
+        groups: Coord | None = None,
         permutations: int = 999,
-        rng: int | np.random.Generator | None = 0,
+        rng: Seed = 0,
         progress: bool | None = None,
     ) -> xr.Dataset:
         """Test each topic in the result of `topics` for a change of its share with `by`.
@@ -217,83 +212,3 @@ class InterpretingMethods(Methods):
 
         question = Question(by, covariates, groups)
         return compare(self._obj, data, question, permutations, rng, progress)
-
-
-class InterpretingPlots(Methods):
-    def top_states(
-        self, n: int = 10, *, components: Sequence[Hashable] | None = None, label: str | None = None
-    ) -> "hv.Layout":
-        """Draw `n` states at both ends of each component as bars.
-
-        By default the first 12 `components` are drawn. `label` is a state coord that names the
-        states: by default their labels, with the finest rank of any taxonomy or the gene's symbol.
-        """
-        from tmi_xr._plot.components import top_states
-
-        return top_states(self._obj, n, components, label)
-
-    def topics(
-        self, n: int = 10, *, topics: Sequence[int] | None = None, label: str | None = None
-    ) -> "hv.Layout":
-        """Draw the result of `topics`: for each topic, its `n` leading states as bars.
-
-        By default the first 24 `topics` are drawn. `label` is as in `top_states`.
-        """
-        from tmi_xr._plot.topics import topic_bars
-
-        return topic_bars(self._obj, n, topics, label)
-
-    def prevalence(
-        self,
-        by: str | xr.DataArray,
-        *,
-        period: str | float | None = None,
-        topics: Sequence[int] | None = None,
-    ) -> "hv.Layout":
-        """Draw each topic's mean share: over time with a 95% band, or as a bar for each group.
-
-        Parameters
-        ----------
-        by, period
-            As in `.tmi.prevalence`. Of more than 30 groups, the largest are drawn.
-        topics
-            Which to draw; by default the first 24.
-        """
-        from tmi_xr._plot.topics import prevalence_panels
-
-        return prevalence_panels(self._obj, by, period, topics)
-
-    def biplot(
-        self,
-        n: int = 10,
-        *,
-        components: Sequence[Hashable] | None = None,
-        color: str | xr.DataArray | None = None,
-        hover: str | Sequence[str] | None = None,
-        label: str | None = None,
-    ) -> "hv.Overlay":
-        """Draw the samples' λ, with arrows to where each of `n` leading states is commoner.
-
-        An arrow is the state's `score` in `top_states`, to one scale. The two `components` are by
-        default those along which the samples differ most. `color` and `hover` are as in
-        `embedding`, and `label` as in `top_states`.
-        """
-        from tmi_xr._plot.biplot import biplot
-
-        return biplot(self._obj, n, components, color, hover, label)
-
-    def over_time(
-        self,
-        time: str | xr.DataArray,
-        *,
-        by: str | xr.DataArray | None = None,
-        components: Sequence[Hashable] | None = None,
-    ) -> "hv.Layout":
-        """Draw λ against a coord of numbers or dates, in a panel for each of the `components`.
-
-        Those are by default the first 12. Each value of the coord `by`, such as the subject, gets a
-        line of its own.
-        """
-        from tmi_xr._plot.components import over_time
-
-        return over_time(self._obj, time, by, components)

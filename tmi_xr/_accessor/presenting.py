@@ -1,24 +1,21 @@
 """Showing results to others: tables, ordinations and the report."""
 
-import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.base import Coord, FilePath, Labelled, Methods
 from tmi_xr._store import StorageOptions, location_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from tmi_xr._plot.style import Plot
-
 
 class PresentingMethods(Methods):
     def export(
         self,
-        folder: str | os.PathLike[str],
+        folder: FilePath,
         *,
         format: str = "tsv",
         overwrite: bool = False,
@@ -66,16 +63,16 @@ class PresentingMethods(Methods):
 
     def report(
         self,
-        path: str | os.PathLike[str],
+        path: FilePath,
         *,
-        color: str | xr.DataArray | None = None,
+        color: Coord | None = None,
         menu: Sequence[str] | None = None,
-        groups: str | xr.DataArray | None = None,
+        groups: Coord | None = None,
         label: str | None = None,
-        sample_label: str | xr.DataArray | None = None,
+        sample_label: Coord | None = None,
         title: str | None = None,
         topics: int | xr.Dataset | None = None,
-        data: xr.Dataset | xr.DataArray | None = None,
+        data: Labelled | None = None,
         overwrite: bool = False,
         storage_options: StorageOptions = None,
         progress: bool | None = None,
@@ -116,68 +113,3 @@ class PresentingMethods(Methods):
 
         asked = Contents(color, menu, groups, label, sample_label, title, topics, data)
         report(self._obj, asked, location_of(path, storage_options), overwrite, progress)
-
-
-class PresentingPlots(Methods):
-    def embedding(
-        self,
-        *,
-        color: str | xr.DataArray | None = None,
-        modes: Sequence[Hashable] | None = None,
-        hover: str | Sequence[str] | None = None,
-        trajectory: bool | str | None = None,
-        marker: str | xr.DataArray | None = None,
-        ellipses: bool = False,
-        new: xr.Dataset | None = None,
-    ) -> "Plot":
-        """Draw an embedding at equal aspect, with time-like axes in red. Of a model, draw its λ.
-
-        An axis shows its eigenvalue's share of the sum of the positive ones, as in PCoA.
-
-        Parameters
-        ----------
-        color
-            A coord or variable along the samples, or a DataArray: categories, numbers or dates.
-        modes
-            Two or three modes, or components of a model; by default the first two. Three can be
-            turned in a notebook, or in a page from `hv.save(plot, path, backend="plotly")`.
-        hover
-            Coords to show beside each point's label. Past 50,000 points, two modes are drawn as
-            an image, which has no labels.
-        trajectory
-            True joins the points in order, as is the default for a path. A coord's name joins
-            those that share a value of it.
-        marker
-            A coord of up to 8 categories, which each get a shape.
-        ellipses
-            Draw, for each colour, the ellipse that holds 95% of a normal distribution with the
-            mean and covariance of its points.
-        new
-            Points to add, with a black rim: what `project` gave, or for a model `transform`. They
-            share the legend, and the other points keep their colours.
-        """
-        from tmi_xr._plot.embedding import embedding
-
-        return embedding(self._obj, color, modes, hover, trajectory, marker, ellipses, new)
-
-    def pairs(
-        self,
-        n_modes: int = 4,
-        *,
-        color: str | xr.DataArray | None = None,
-        hover: str | Sequence[str] | None = None,
-        trajectory: bool | str | None = None,
-    ) -> "Plot":
-        """Draw each pair of the first `n_modes` modes, all to one scale. See `embedding`."""
-        from tmi_xr._plot.embedding import pairs
-
-        return pairs(self._obj, n_modes, color, hover, trajectory)
-
-    def spectrum(self, *, log: bool = True) -> "Plot":
-        """Draw each mode's `|eigenvalue|` with its sign, beside the explained stress.
-
-        With `log`, the eigenvalues' axis is logarithmic, and modes that are zero are not on it.
-        """
-        from tmi_xr._plot.embedding import spectrum
-
-        return spectrum(self._obj, log)

@@ -1,11 +1,8 @@
 """Preparing and saving."""
 
-from os import PathLike
-
-import numpy as np
 import xarray as xr
 
-from tmi_xr._accessor.base import Methods
+from tmi_xr._accessor.base import FilePath, Labelled, Methods, Seed
 from tmi_xr._store import StorageOptions, save
 from tmi_xr._tables import prepare
 
@@ -33,7 +30,7 @@ class TableMethods(Methods):
         min_count: float = 0,
         min_prevalence: float = 0,
         most_variable: int | None = None,
-    ) -> xr.Dataset | xr.DataArray:
+    ) -> Labelled:
         """Drop shallow samples, and then the states that are rare in the samples left.
 
         Parameters
@@ -58,7 +55,7 @@ class TableMethods(Methods):
         """
         return prepare.filter_table(self._obj, min_depth, min_count, min_prevalence, most_variable)
 
-    def collapse(self, by: str) -> xr.Dataset | xr.DataArray:
+    def collapse(self, by: str) -> Labelled:
         """Add up the states that share a value of the state coord `by`, such as `"genus"`.
 
         States without a value make a state called `"unassigned"`. At a taxonomic rank, states
@@ -74,9 +71,7 @@ class TableMethods(Methods):
         """
         return prepare.collapse(self._obj, by)
 
-    def rarefy(
-        self, depth: int, *, rng: int | np.random.Generator | None = 0
-    ) -> xr.Dataset | xr.DataArray:
+    def rarefy(self, depth: int, *, rng: Seed = 0) -> Labelled:
         """Draw `depth` counts from every sample, without replacement. All states are kept.
 
         Samples with fewer are left out, with a warning. `fit` does not need this: it weighs each
@@ -84,9 +79,7 @@ class TableMethods(Methods):
         """
         return prepare.rarefy(self._obj, depth, rng)
 
-    def split(
-        self, fraction: float, *, rng: int | np.random.Generator | None = 0
-    ) -> tuple[xr.Dataset | xr.DataArray, ...]:
+    def split(self, fraction: float, *, rng: Seed = 0) -> tuple[Labelled, ...]:
         """Deal the counts of every sample at random into a training and a held-out table.
 
         A count goes to training with the probability `fraction`. Both tables have all of the
@@ -103,11 +96,7 @@ class TableMethods(Methods):
         return prepare.split(self._obj, fraction, rng)
 
     def save(
-        self,
-        store: str | PathLike[str],
-        *,
-        overwrite: bool = False,
-        storage_options: StorageOptions = None,
+        self, store: FilePath, *, overwrite: bool = False, storage_options: StorageOptions = None
     ) -> None:
         """Save a table, a model or any other result as a Zarr store, which `tmi_xr.read` opens.
 
