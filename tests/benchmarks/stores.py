@@ -15,7 +15,7 @@ from scipy import sparse
 import tmi_xr
 from tests.benchmarks.common import machine, peak_gigabytes, timed
 from tmi_xr._blocks.table import Table
-from tmi_xr._schema.values import values_of
+from tmi_xr._schema.data import values_of
 from tmi_xr._store import write_sparse
 
 N_STATES, DEPTH, BLOCK = 10_000, 100, 20_000

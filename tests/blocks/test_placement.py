@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from tmi_xr._blocks.placement import shared_out
+from tmi_xr._blocks.sweep import shared_out
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from scipy import sparse
 
 import tmi_xr
 from tests.fit.tables import fitted, planted
-from tmi_xr._blocks import block_array, sweep, table
+from tmi_xr._blocks import sweep, table
 from tmi_xr._fit.problem import Problem
 
 TABLE = planted(120, 60, depth=30)[0]
@@ -77,7 +77,7 @@ def test_a_cluster_gives_what_threads_give(client, stored, expected, kind, tmp_p
 def test_blocks_are_kept_if_they_fit_and_the_graph_never_grows(client, stored, monkeypatch, fits):
     if not fits:
         monkeypatch.setattr(sweep, "memory_bytes", lambda: 1000)
-    monkeypatch.setattr(block_array, "_LONGEST_HISTORY", 3)
+    monkeypatch.setattr(sweep, "_LONGEST_HISTORY", 3)
     held = []
 
     def look(_):
@@ -143,7 +143,7 @@ def test_workers_may_join_and_die(stored, monkeypatch):
     with dask.config.set(scheduler="threads"):
         rough, fine = stored.tmi.fit(3, tol=3e-3), stored.tmi.fit(3, tol=1e-5)
     # The seventh pass then begins from λ that are some passes into their history.
-    monkeypatch.setattr(block_array, "_LONGEST_HISTORY", 3)
+    monkeypatch.setattr(sweep, "_LONGEST_HISTORY", 3)
     assert rough.n_iter > 8
     monkeypatch.setattr(table, "_SMALLEST_BLOCK_CELLS", 100)
 

@@ -6,8 +6,7 @@ from scipy import sparse
 
 import tmi_xr
 from tmi_xr._blocks.table import Table
-from tmi_xr._schema.data import as_data
-from tmi_xr._schema.values import values_of
+from tmi_xr._schema.data import as_data, values_of
 
 SPARSE_FORMS = ("sparse", "store", "engine", "engine-chunks", "engine-transposed")
 FORMS = (*SPARSE_FORMS, "numpy", "dask", "zarr-unchunked")

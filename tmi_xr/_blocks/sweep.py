@@ -1,19 +1,23 @@
-"""Visiting the same blocks many times."""
+"""Visiting the same blocks many times, with arrays that stay on the workers between visits."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import getitem
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.placement import workers_for
 from tmi_xr._blocks.scheduler import (
+    active_client,
     added,
     compute,
     memory_bytes,
@@ -25,10 +29,19 @@ from tmi_xr._blocks.scheduler import (
     task,
     tree,
 )
-from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, even_slices, useful_threads
+from tmi_xr._blocks.table import (
+    SPARSE_BELOW,
+    Block,
+    Table,
+    blocks_in_turn,
+    even_slices,
+    useful_threads,
+)
 
 _KEPT_SHARE = 0.3  # of the workers' memory; past it they would spill, which is slower than reading
 _KEPT_DENSE_BYTES = 2**28  # on threads, which never spill
+# Dask restores a lost block by repeating the steps that made it, and holds their inputs meanwhile.
+_LONGEST_HISTORY = 12
 
 
 def memory_load(table: Table, n_entries: int) -> float:
@@ -140,3 +153,82 @@ def map_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     threads = dask.config.get("num_workers", None) or CPU_COUNT
     with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+class BlockArray:
+    """An array over all rows, block by block."""
+
+    def __init__(self, like: Iterable[Block], parts: Iterable[Delayed], history: int = 0) -> None:
+        self.blocks = [Block(block.rows, part) for block, part in zip(like, parts, strict=True)]
+        self._history = history  # the steps since its values were last in the graph itself
+
+    @classmethod
+    def of(cls, like: list[Block], values: Array) -> "BlockArray":
+        return cls(like, persist(shared(values[block.rows]) for block in like))
+
+    def over(self, rows: slice) -> Delayed:
+        """Return a block, or a part of one."""
+        place = bisect_right(self.blocks, rows.start, key=lambda block: block.rows.start) - 1
+        whole, data = self.blocks[place]
+        if whole == rows:
+            return data
+        return task(getitem, data, slice(rows.start - whole.start, rows.stop - whole.start))
+
+    def made_from(self, *sources: "BlockArray") -> "BlockArray":
+        """Note what persisted blocks were made from. A long history is cut, through the client."""
+        self._history = 1 + max(source._history for source in sources)
+        if self._history < _LONGEST_HISTORY or not on_cluster():
+            return self
+        return BlockArray(self.blocks, persist(map(shared, blocks_in_turn(self.blocks))))
+
+    def values(self, width: int) -> Array:
+        values = np.empty((self.blocks[-1].rows.stop, width))
+        for block, part in zip(self.blocks, blocks_in_turn(self.blocks), strict=True):
+            values[block.rows] = part[:, :width]
+        return values
+
+    def lazy(self, width: int) -> da.Array:
+        """Join blocks of float64 into a Dask array of even chunks, as Zarr wants them."""
+        parts = [
+            da.from_delayed(data, (rows.stop - rows.start, width), meta=np.empty((0, 0)))
+            for rows, data in self.blocks
+        ]
+        return da.concatenate(parts).rechunk((max(map(len, parts)), width))
+
+
+def workers_for(persisted: Sequence[Delayed]) -> Sequence[str | None]:
+    """Return a worker for each value, if there is a cluster."""
+    client = active_client()
+    if not client or not (threads := running_threads(client)):
+        return [None] * len(persisted)
+    holders = client.sync(client.scheduler.who_has, keys=[each.key for each in persisted])
+    return shared_out([holders[each.key] for each in persisted], threads)
+
+
+def running_threads(client: Any) -> dict[str, int]:
+    """Count those of the workers that take tasks, which one that is short of memory does not."""
+    return client.sync(client.scheduler.ncores_running)
+
+
+def shared_out(holders: Sequence[Collection[str]], threads: dict[str, int]) -> list[str | None]:
+    """Leave each block with one of its holders, but for those past a worker's fair share.
+
+    A block that is still being read gets no home.
+    """
+    rounds = -(-len(holders) // sum(threads.values()))
+    taken: Counter[str] = Counter()
+    homes: list[str | None] = [None] * len(holders)
+    unplaced = []
+
+    def give(block: int, workers: Collection[str]) -> None:
+        homes[block] = home = min(workers, key=lambda w: (taken[w] / threads[w], w))
+        taken[home] += 1
+
+    for block in sorted(range(len(holders)), key=lambda block: len(holders[block])):
+        if free := [w for w in holders[block] if taken[w] < rounds * threads.get(w, 0)]:
+            give(block, free)
+        elif holders[block]:
+            unplaced.append(block)
+    for block in unplaced:
+        give(block, threads)
+    return homes

@@ -1,6 +1,6 @@
 """Any 2-D array as blocks of whole rows: one code path for NumPy, sparse and Dask input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from operator import getitem
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._blocks.expressions import BLOCK_ENTRIES
-from tmi_xr._blocks.scheduler import held_by_workers, shared, task, thread_count
+from tmi_xr._blocks.scheduler import compute, held_by_workers, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import sparse_beneath
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
@@ -21,6 +21,7 @@ _DENSE_BLOCK_CELLS = 2**23  # 64 MB, so that every thread can hold a few blocks
 _SPARSE_BLOCK_CELLS = 2**28  # so that a visit to every cell of a block takes under a second
 SPARSE_BELOW = 0.25  # share of non-zeros under which CSR takes less than half the memory
 _TALL_BAND_BYTES = 2**28  # a band of chunks that a worker can hold beside its blocks
+_MOST_BLOCKS = 4  # that the client holds at once, however large the cluster
 
 
 class Block(NamedTuple):
@@ -106,6 +107,13 @@ def gathered(blocks: list[Block], most_rows: int) -> list[Block]:
         else g[0]
         for g in groups
     ]
+
+
+def blocks_in_turn(blocks: list[Block]) -> Iterator[Rows]:
+    """Compute blocks in order, a few at a time."""
+    step = min(thread_count(), _MOST_BLOCKS)
+    for start in range(0, len(blocks), step):
+        yield from compute(block.data for block in blocks[start : start + step])
 
 
 def lazy_square(tile: Callable[[Block, Block], Array], blocks: list[Block]) -> da.Array:

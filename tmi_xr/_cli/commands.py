@@ -17,7 +17,7 @@ from tmi_xr._cli.paths import call, flags_for, read_input, read_model, read_tabl
 from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
 from tmi_xr._samples.new import without_rare_states
-from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import values_along
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 

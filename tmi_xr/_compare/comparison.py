@@ -17,7 +17,7 @@ from tmi_xr._arrays import Array, Rows
 from tmi_xr._compare.least_squares import Design, averaging, summing
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import values_along
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.design import REST, as_term, formula_terms, levels_of
 

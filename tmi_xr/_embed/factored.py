@@ -5,8 +5,8 @@ import psutil
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
+from tmi_xr._blocks.progress import compute_stepwise
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
-from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._embed import eigen, scaling
 from tmi_xr._embed.divergences import Divergence, quadratic_form

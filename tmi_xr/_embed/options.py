@@ -9,9 +9,8 @@ import xarray as xr
 
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._schema.arguments import non_negative
-from tmi_xr._schema.data import as_data, expand_sample, with_labels
+from tmi_xr._schema.data import as_data, expand_sample, values_of, with_labels
 from tmi_xr._schema.names import check_format, coords_over, refuse_raw_view
-from tmi_xr._schema.values import values_of
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from tmi_xr._embed.modes import DISTANCES, as_embedding, is_fitted
 from tmi_xr._embed.ordination import shares
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import storable
+from tmi_xr._schema.data import values_of
 from tmi_xr._schema.names import TESTS, kind_of
-from tmi_xr._schema.values import values_of
 
 _LINES = ("sample", "step", "state")  # a variable along one of these gets a line for each
 _SPREAD = ("component", "mode", "known", "topic")  # and a column for each of these

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.block_array import BlockArray
 from tmi_xr._blocks.scheduler import persist, reuse_freed_memory, task
-from tmi_xr._blocks.sweep import Sweep
+from tmi_xr._blocks.sweep import BlockArray, Sweep
 from tmi_xr._passes.counts import Counts
 
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.block_array import BlockArray
 from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
-from tmi_xr._blocks.sweep import Sweep, unpaired
+from tmi_xr._blocks.sweep import BlockArray, Sweep, unpaired
 from tmi_xr._blocks.table import even_slices
 from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.plan import Plan, Shape

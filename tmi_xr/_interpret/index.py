@@ -8,8 +8,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from tmi_xr._arrays import Array, row_dots
+from tmi_xr._blocks.progress import compute_stepwise
 from tmi_xr._blocks.scheduler import shared, task
-from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.factored import model_features
 from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, vectors

@@ -8,8 +8,8 @@ import xarray as xr
 from sklearn.utils import gen_batches
 
 from tmi_xr._arrays import Array, Rows, row_dots
+from tmi_xr._blocks.progress import compute_stepwise
 from tmi_xr._blocks.scheduler import shared, task
-from tmi_xr._blocks.stepwise import compute_stepwise
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform

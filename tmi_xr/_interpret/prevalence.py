@@ -5,8 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError
-from tmi_xr._schema.along import values_along
-from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.arguments import one_of, values_along
 from tmi_xr._schema.design import as_term, levels_of
 
 _PERIODS = ("s", "min", "h", "D", "W", "M", "Q", "Y")

@@ -15,8 +15,7 @@ from tmi_xr._plot.colors import Coord, coloring, listed
 from tmi_xr._plot.labels import INK, LETTER, labels
 from tmi_xr._plot.points import scatter
 from tmi_xr._plot.states import Labels, component_places, points_of, state_names
-from tmi_xr._schema.along import values_along
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import values_along, whole_number
 from tmi_xr._schema.model import as_model
 
 _WIDTH, _HEIGHT = 700, 460  # pixels, with room for names on both sides

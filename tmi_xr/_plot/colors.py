@@ -13,7 +13,7 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._plot.style import CMAP, GREY
 from tmi_xr._plot.text import MISSING, as_text, inert
-from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import values_along
 
 Coord: TypeAlias = str | xr.DataArray  # a coord's name, or values to match by label
 _LONGEST_LEGEND = 24  # entries, which fit beside a plot

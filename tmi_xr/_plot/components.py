@@ -13,8 +13,7 @@ from tmi_xr._plot.cloud import Axis, Cloud
 from tmi_xr._plot.colors import Coord, colors_of
 from tmi_xr._plot.points import curves, is_raster, scatter
 from tmi_xr._plot.states import Labels, component_places, points_of, state_names
-from tmi_xr._schema.along import values_along
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import values_along, whole_number
 from tmi_xr._schema.model import as_model
 
 _TICK_LETTER = 5.8  # pixels that a letter of a tick's label takes

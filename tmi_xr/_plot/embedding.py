@@ -19,8 +19,7 @@ from tmi_xr._plot.plane import plane
 from tmi_xr._plot.points import curves, scatter
 from tmi_xr._plot.scene import scene
 from tmi_xr._plot.states import Labels, Points, points_of
-from tmi_xr._schema.along import values_along
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import values_along, whole_number
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import kind_of
 

@@ -18,8 +18,7 @@ from tmi_xr._plot.points import scatter
 from tmi_xr._plot.states import MOST_PANELS, names_of
 from tmi_xr._plot.volcano import changes_coloring, tested_results, title_of
 from tmi_xr._samples.samples import check_table
-from tmi_xr._schema.along import values_along
-from tmi_xr._schema.arguments import non_negative, whole_number
+from tmi_xr._schema.arguments import non_negative, values_along, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.design import REST, as_term, levels_of
 

@@ -11,7 +11,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._plot.cloud import Axis
 from tmi_xr._plot.text import MISSING, as_text, shortened
-from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import values_along
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 

@@ -14,14 +14,12 @@ from tmi_xr import _store as stores
 from tmi_xr._arrays import Rows
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
-from tmi_xr._blocks.stepwise import blocks_in_turn
-from tmi_xr._blocks.table import Table
+from tmi_xr._blocks.table import Table, blocks_in_turn
 from tmi_xr._read.entries import Entries
 from tmi_xr._read.metadata import label_coords
 from tmi_xr._read.request import Request
-from tmi_xr._schema.data import as_data
+from tmi_xr._schema.data import as_data, values_of
 from tmi_xr._schema.names import coords_over
-from tmi_xr._schema.values import values_of
 
 Path = str | os.PathLike[str]
 _T = TypeVar("_T")

@@ -26,7 +26,7 @@ from tmi_xr._report.menu import coloring, scale_of
 from tmi_xr._report.nouns import Nouns, nouns_of
 from tmi_xr._report.packing import packed
 from tmi_xr._report.settings import REPORT, number, settings
-from tmi_xr._schema.along import values_along
+from tmi_xr._schema.arguments import values_along
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._store import Location
 from tmi_xr._store.outputs import check_file, write_file

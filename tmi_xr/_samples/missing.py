@@ -12,8 +12,7 @@ from tmi_xr._blocks.scheduler import compute, task
 from tmi_xr._blocks.table import Block, Table, compact
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
-from tmi_xr._schema.data import as_data
-from tmi_xr._schema.values import values_of
+from tmi_xr._schema.data import as_data, values_of
 
 
 class WithGaps(Table):

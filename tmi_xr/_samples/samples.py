@@ -18,10 +18,9 @@ from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._model import Family
 from tmi_xr._model.missing import Missing
 from tmi_xr._samples.missing import WithGaps
-from tmi_xr._schema.data import check_values
+from tmi_xr._schema.data import check_values, values_of
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
-from tmi_xr._schema.values import values_of
 
 _DENSE_CELLS = 2**22  # 32 MB, so that every thread can hold a few blocks
 

@@ -1,10 +1,11 @@
-"""Checks of plain arguments."""
+"""Checks of arguments: numbers, choices, seeds, and those that name a coord."""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
 
 import numpy as np
+import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
 
@@ -42,3 +43,27 @@ def check_fraction(fraction: object) -> None:
             f"fraction is the share that is kept for training, and must lie between 0 and 1, "
             f"not {fraction!r}. Try 0.8."
         )
+
+
+def values_along(
+    obj: xr.Dataset | xr.DataArray, what: object, dim: str, argument: str
+) -> xr.DataArray:
+    """Return the DataArray along `dim` that an argument names or is, matched by label."""
+    if isinstance(what, xr.DataArray):
+        if what.dims != (dim,):
+            raise InputError(f"{argument}= must lie along {dim!r} alone, not {what.dims}.")
+        if dim in what.indexes and dim in obj.indexes:
+            if len(lacking := obj.indexes[dim].difference(what.indexes[dim], sort=False)):
+                raise InputError(f"{argument}= has no value for {name_some(lacking)}. Add them.")
+            return what.sel({dim: obj.indexes[dim]})
+        if what.size != obj.sizes[dim]:
+            raise InputError(f"{argument}= has {what.size} values, and needs {obj.sizes[dim]}.")
+        return what
+    variables = obj.variables if isinstance(obj, xr.Dataset) else obj.coords
+    choices = [name for name in variables if obj[name].dims == (dim,)]
+    if not isinstance(what, str) or what not in [*choices, dim]:
+        raise InputError(
+            f"{argument}= must name a coord along {dim!r}, or be a DataArray, but it is "
+            f"{name_some([what])}. The choices are {name_some(choices, 30)}."
+        )
+    return obj[what]

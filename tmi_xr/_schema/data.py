@@ -1,5 +1,7 @@
 """Finding and checking a table over `sample` and `state`."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -19,6 +21,7 @@ _FIXES = {
         "counts in a layer: tmi_xr.read(path, layer=...)."
     ),
 }
+_CHUNK_CELLS = 2**22  # 32 MB, so that every thread can hold a few chunks
 
 
 def as_data(obj: xr.Dataset | xr.DataArray, *, extra_dims: tuple[str, ...] = ()) -> xr.DataArray:
@@ -123,3 +126,20 @@ def check_values(
             f"The totals of these samples overflow: {name_some(samples[overflowing])}. "
             "Divide the table by a constant."
         )
+
+
+def values_of(data: xr.DataArray) -> Any:
+    """Return the values as a NumPy or Dask array.
+
+    `data.data` would load all of a variable that was opened without `chunks=`.
+    """
+    variable = data.variable
+    if variable.chunks is not None or variable._in_memory or not variable.ndim:
+        return variable.data
+    # Whole rows, cut where the store cuts them, so that no stored chunk is read twice.
+    along = "sample" if "sample" in variable.dims else variable.dims[0]
+    rows = max(1, _CHUNK_CELLS * variable.sizes[along] // max(1, variable.size))
+    stored = variable.encoding.get("preferred_chunks", {}).get(along, 1)
+    if stored <= 8 * rows:
+        rows = max(1, rows // stored) * stored
+    return variable.chunk({dim: rows if dim == along else -1 for dim in variable.dims}).data

@@ -8,8 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._schema.coords import category_attrs
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import category_attrs, is_gap
 
 _CONTROL = re.compile(
     r"(\w+[ _-])?(controls?|ctrl)([ _-]?(group|diet))?|healthy|hc|normal|untreated|unstimulated"

@@ -11,7 +11,7 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
 from tmi_xr._schema.coords import category_attrs, storable
-from tmi_xr._schema.values import values_of
+from tmi_xr._schema.data import values_of
 from tmi_xr._store.layout import OWN_GROUP, Note
 
 _CHUNK_CELLS = 2**20  # a few MB: few files, and little to read for one row

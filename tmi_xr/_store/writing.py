@@ -10,12 +10,10 @@ from zarr.abc.store import Store
 from zarr.codecs import ZstdCodec
 
 from tmi_xr._arrays import Rows
-from tmi_xr._blocks.stepwise import blocks_in_turn
-from tmi_xr._blocks.table import Table
+from tmi_xr._blocks.table import Table, blocks_in_turn
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._schema.data import with_labels
+from tmi_xr._schema.data import values_of, with_labels
 from tmi_xr._schema.names import check_format, format_of, kind_of
-from tmi_xr._schema.values import values_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
 from tmi_xr._store.layout import OWN_GROUP, Note, followed, locate, manifest_or_empty

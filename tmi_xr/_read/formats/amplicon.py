@@ -12,7 +12,7 @@ from tmi_xr._read.formats.layout import Layout, first_columns
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.stream import Options, Stream
 from tmi_xr._read.formats.tables import any_table, table
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 
 _LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)?__.*")
 # What the reference databases put at the top of a lineage without a prefix.

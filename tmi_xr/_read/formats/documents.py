@@ -16,7 +16,7 @@ from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, parquet_frames
 from tmi_xr._read.formats.records import text_frames
 from tmi_xr._read.formats.stream import Labels, Options, Stream, batch_rows, labelled, numbered
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 from tmi_xr._words.tokens import Text, as_tokens
 
 _DOCUMENT_CELLS = 1000  # a document takes about the memory of so many cells

@@ -6,7 +6,7 @@ from collections import Counter
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 

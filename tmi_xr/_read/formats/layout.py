@@ -11,7 +11,7 @@ from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.totals import is_summary_name, not_samples
 from tmi_xr._read.formats.workbook import Worksheet
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 from tmi_xr._schema.taxonomy import RANKS, is_lineage_name
 
 TAXON_IDS = ("ncbi_tax_id", "clade_taxid")

@@ -9,7 +9,7 @@ import numpy as np
 from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
 from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # 1,234 and 1.234 are each a thousand or so in one country, and a little over one in another.

@@ -22,7 +22,7 @@ from tmi_xr._read.formats.numbers import (
 )
 from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, batch_rows
 from tmi_xr._read.formats.totals import is_summary_name
-from tmi_xr._schema.gaps import is_gap
+from tmi_xr._schema.coords import is_gap
 from tmi_xr._schema.long_form import LongForm, three_columns
 
 _DIRECTIVE = re.compile(r"#(?:q2|sk):(types|missing)\b")  # of QIIME 2 and of scikit-bio
