@@ -66,6 +66,11 @@ def check_format(attrs: dict[Any, Any], what: str) -> None:
         )
 
 
+def check_formats(ds: xr.Dataset, what: str) -> None:
+    for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
+        check_format(attrs, what)
+
+
 def format_of(ds: xr.Dataset) -> int:
     """Return the format that a store of this Dataset needs."""
     return max([FORMAT, *(int(v.attrs.get("tmi_format", FORMAT)) for v in ds.variables.values())])

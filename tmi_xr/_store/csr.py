@@ -15,7 +15,6 @@ from tmi_xr._arrays.canonical import canonical_csr
 from tmi_xr._blocks.expressions import Expression, Plan, joined
 from tmi_xr._blocks.scheduler import Delayed, task
 from tmi_xr._store.guard import GuardedStore, damaged, reporting_damage
-from tmi_xr._store.location import Location
 
 _CHUNK = 2**18  # entries: about 1 MB, which is worth a request to an object store
 _BATCH = 2**22  # entries read at once, when only some of them are wanted
@@ -46,8 +45,8 @@ def write_csr(store: Store, group: str, blocks: Iterable[Rows]) -> None:
 class StoredSource(Expression):
     """The rows of a sparse store. It pickles as its location, so workers read for themselves."""
 
-    def __init__(self, location: Location, stamp: str, group: str, shape: tuple[int, int]) -> None:
-        self.location, self.stamp, self.group, self.shape = location, stamp, group, shape
+    def __init__(self, store: GuardedStore, group: str, shape: tuple[int, int]) -> None:
+        self.store, self.location, self.group, self.shape = store, store.location, group, shape
         super().__init__(shape, self._arrays[2].dtype)
         self.in_memory = False
 
@@ -56,11 +55,9 @@ class StoredSource(Expression):
 
     @cached_property
     def _arrays(self) -> tuple[zarr.Array, ...]:
-        paths = [f"{self.group}/{name}" for name in _ARRAYS]
-        store = GuardedStore(self.location, self.stamp, paths)
+        read = partial(zarr.open_array, self.store, mode="r", zarr_format=3)
         with reporting_damage(self.location):
-            arrays = [zarr.open_array(store, path=path, mode="r", zarr_format=3) for path in paths]
-        indptr, indices, data = arrays
+            indptr, indices, data = (read(path=f"{self.group}/{name}") for name in _ARRAYS)
         if (
             indptr.shape != (self.shape[0] + 1,)
             or indices.shape != data.shape

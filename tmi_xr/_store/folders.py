@@ -13,7 +13,7 @@ import stat
 import sys
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -31,8 +31,8 @@ def try_writing(location: Location) -> None:
 
 
 @contextmanager
-def staged(location: Location, check: Callable[[], None]) -> Iterator[Location]:
-    """Give a path to write a file or a folder at. It replaces `location` if `check` then passes."""
+def staged(location: Location) -> Iterator[Location]:
+    """Give a path to write a file or a folder at, which then replaces `location`."""
     target = Path(location.address)
     target.parent.mkdir(parents=True, exist_ok=True)
     for earlier in _work_folders(target):
@@ -47,9 +47,7 @@ def staged(location: Location, check: Callable[[], None]) -> Iterator[Location]:
         try:
             yield location_of(work / "new")
             (work / "claim").stat()  # Zarr would have made a cleared folder anew, in silence
-            replacing = target.exists()
-            check()
-            if replacing:
+            if target.exists():
                 _replace(work, target)
             else:
                 (work / "new").rename(target)

@@ -1,19 +1,18 @@
-"""Reading stores so that damage is an error, where Zarr would give zeros."""
+"""A location as a store of Zarr's, in which damage is an error where Zarr would give zeros."""
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
-from zarr.storage import WrapperStore
+from zarr.storage import FsspecStore, WrapperStore
 
 from tmi_xr._errors import InputError
-from tmi_xr._schema.names import check_format
-from tmi_xr._store.layout import MANIFEST, METADATA, Note
-from tmi_xr._store.location import Location
-from tmi_xr._store.zarr_store import zarr_store
+from tmi_xr._store.layout import MANIFEST, METADATA, OWN_GROUP
+from tmi_xr._store.location import Location, make_parent
 
 
 def damaged(location: Location, cause: object) -> InputError:
@@ -33,76 +32,60 @@ def reporting_damage(location: Location) -> Iterator[None]:
         raise damaged(location, f"{type(error).__name__}: {error}") from error
 
 
-def read_manifest(location: Location) -> tuple[Note, str] | None:
-    """Return the manifest of a store of ours, and a stamp that no other write shares."""
-    found = (location / MANIFEST).content()
-    if found is None:
-        return None
-    manifest = json.loads(found)["attributes"]
-    check_format(manifest, "store")
-    return manifest, _stamp(found)
-
-
-def _stamp(manifest: bytes) -> str:
+def stamp_of(manifest: bytes) -> str:
+    """Return what tells one write of a store from any other."""
     return hashlib.sha256(manifest).hexdigest()
 
 
 class GuardedStore(WrapperStore[Store]):
     """Refuses a chunk that is missing, or that was read after its store was replaced.
 
-    A store of ours has the `stamp` of its manifest, and every chunk of the named `arrays`. Plain
-    Zarr leaves out chunks of zeros, so there a chunk may be missing while its array's `metadata`
-    file is not. Either file is read after the chunk, so that it vouches for that read.
+    A store of ours has the `stamp` of its manifest, and every chunk of the arrays listed there.
+    Plain Zarr leaves out chunks of zeros, so there a chunk may be missing while its array's
+    metadata is not. Either file is looked at after the chunk, so that it vouches for that read.
+    Errors quote no credential, on the workers too.
     """
 
-    def __init__(
-        self,
-        location: Location,
-        stamp: str | None = None,
-        arrays: Collection[str] = (),
-        metadata: str = METADATA,
-    ) -> None:
-        super().__init__(zarr_store(location))
-        self.location, self.stamp, self.metadata = location, stamp, metadata
-        self.arrays = sorted(arrays)
+    def __init__(self, location: Location, stamp: str = "", read_only: bool = True) -> None:
+        self.location, self.stamp = location, stamp
+        self._files, self._root = location.open()
+        # On Zarr's own event loop, a file system would never close its connections.
+        files = AsyncFileSystemWrapper(self._files, asynchronous=True)
+        super().__init__(FsspecStore(files, read_only=read_only, path=self._root))
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return GuardedStore, (self.location, self.stamp, self.arrays, self.metadata)
+    def __reduce__(self) -> tuple[type, tuple[Location, str, bool]]:
+        return GuardedStore, (self.location, self.stamp, self.read_only)
 
     def _with_store(self, store: Store) -> "GuardedStore":
-        return self  # it is read-only for good
+        return GuardedStore(self.location, self.stamp, store.read_only)
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        try:
-            value = await self._store.get(key, prototype, byte_range)
-        except FileNotFoundError as error:  # of the whole folder, on a first read
-            raise self._gone() from error
-        if proof := self._proof_key(key, value):
-            self._check(key, value, await self._store.get(proof, prototype))
-        return value
-
-    def get_sync(self, key: str, **options: object) -> Buffer | None:
-        get = self._store.get_sync  # type: ignore[attr-defined]  # newer Zarr has it, and uses it
-        value = get(key, **options)
-        if proof := self._proof_key(key, value):
-            self._check(key, value, get(proof))
-        return value
-
-    def _proof_key(self, key: str, value: Buffer | None) -> str | None:
-        if self.stamp:
-            return MANIFEST
         array, _, rest = key.partition("/")
-        is_chunk = rest.startswith(tuple("c0123456789"))
-        return f"{array}/{self.metadata}" if is_chunk and value is None else None
+        with self.location.reporting_errors():
+            value = await self._store.get(key, prototype, byte_range)
+            if self.stamp:
+                manifest = await self._store.get(MANIFEST, prototype)
+                if manifest is None or stamp_of(manifest.to_bytes()) != self.stamp:
+                    raise self._gone()
+                if value is None and "/c/" in f"{key}/":
+                    listed = json.loads(manifest.to_bytes())["attributes"]["variables"]
+                    if array in (OWN_GROUP, *listed):
+                        raise damaged(self.location, f"the chunk {key} is missing")
+            elif value is None and self.read_only and rest.startswith(tuple("c0123456789")):
+                metadata = (f"{array}/{name}" for name in (METADATA, ".zarray"))
+                if not any([await self._store.get(each, prototype) for each in metadata]):
+                    raise self._gone()
+        return value
 
-    def _check(self, key: str, value: Buffer | None, proof: Buffer | None) -> None:
-        if proof is None or (self.stamp and _stamp(proof.to_bytes()) != self.stamp):
-            raise self._gone()
-        array, in_chunks, _ = f"{key}/".rpartition("/c/")
-        if value is None and in_chunks and array in self.arrays:
-            raise damaged(self.location, f"the chunk {key} is missing")
+    async def set(self, key: str, value: Buffer) -> None:
+        with self.location.reporting_errors():
+            make_parent(self._files, f"{self._root}/{key}")
+            await self._store.set(key, value)
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        await Store.set_if_not_exists(self, key, value)  # by way of `set`
 
     def _gone(self) -> InputError:
         return InputError(

@@ -33,7 +33,7 @@ def is_store(path: Place, storage_options: StorageOptions = None) -> bool:
     location = locate(path, storage_options)
     if location.address.startswith(("http://", "https://")) and "?" in location.address:
         return False  # a key added to its query would name the same file
-    return any((location / key).is_file() for key in _MARKS)
+    return any((location / key).exists() for key in _MARKS)
 
 
 def manifest_or_empty(location: Location) -> Note:
@@ -52,7 +52,7 @@ def followed(location: Location) -> Location:
     )
 
 
-def foreign_keys(location: Location, keys: Iterable[str], rewritten: Iterable[str]) -> list[str]:
+def foreign_keys(location: Location, rewritten: Iterable[str]) -> list[str]:
     """Return those of a store's keys that tmi_xr did not write, but for the `rewritten` arrays."""
     manifest = manifest_or_empty(location)
     arrays = "|".join(map(re.escape, [OWN_GROUP, *manifest.get("variables", ()), *rewritten]))
@@ -62,4 +62,4 @@ def foreign_keys(location: Location, keys: Iterable[str], rewritten: Iterable[st
         rf"({OWN_GROUP}/)?({arrays})(/indptr|/indices|/data)?(/{METADATA}|/c(/\d+)*)?"
         rf"|{METADATA}|{re.escape(HIDDEN_PREFIX)}.*|{_SYSTEM_FILES}"
     )
-    return [key for key in keys if not ours.fullmatch(key)]
+    return [key for key in location.listing() if not ours.fullmatch(key)]

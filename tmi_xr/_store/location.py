@@ -1,9 +1,10 @@
 """A path or an fsspec URL with its options, which shows no credential as text or in an error."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 from urllib.request import url2pathname
@@ -67,20 +68,25 @@ class Location:
         files.invalidate_cache()  # fsspec keeps listings, and another process may have written
         return files, path
 
-    def is_file(self) -> bool:
-        if not self.is_url:
-            return os.path.isfile(self.address)
+    def exists(self) -> bool:
         files, path = self.open()
         with self.reporting_errors():
-            return bool(files.exists(path))  # `isfile` would take a refusal for a no
+            return bool(files.exists(path))
 
     def content(self) -> bytes | None:
         files, path = self.open()
-        with self.reporting_errors():
-            try:
-                return files.cat_file(path)
-            except (FileNotFoundError, NotADirectoryError):
-                return None
+        with self.reporting_errors(), suppress(FileNotFoundError, NotADirectoryError):
+            return files.cat_file(path)
+        return None
+
+    def listing(self, *, nested: bool = True) -> list[str]:
+        """Return the keys under it, or else what lies directly in it, which is far quicker."""
+        files, root = self.open()
+        with self.reporting_errors(), suppress(FileNotFoundError):
+            paths = files.find(root) if nested else files.ls(root, detail=False)
+            # A console makes a "folder" as an empty object whose name ends in a slash.
+            return [path.removeprefix(f"{root.rstrip('/')}/") for path in paths if path[-1] != "/"]
+        return []
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -144,6 +150,12 @@ def location_of(path: Place, storage_options: StorageOptions = None) -> Location
     if "::" not in text and set(options) & protocols:
         options = dict(cast(Mapping[str, object], options.get(protocol, {})))
     return Location(text.rstrip("/"), options)
+
+
+def make_parent(files: fsspec.AbstractFileSystem, path: str) -> None:
+    """fsspec's object stores are asynchronous. The rest, such as disks, need folders made."""
+    if not files.async_impl:
+        files.makedirs(posixpath.dirname(path), exist_ok=True)
 
 
 def overtaken(location: Location) -> InputError:

@@ -17,98 +17,61 @@ from fsspec import AbstractFileSystem
 
 from tmi_xr._errors import warn
 from tmi_xr._store.layout import MANIFEST, METADATA, followed
-from tmi_xr._store.location import HIDDEN_PREFIX, AccessError, Location, overtaken
+from tmi_xr._store.location import HIDDEN_PREFIX, AccessError, Location, make_parent, overtaken
 
 _CLAIM = f"{HIDDEN_PREFIX}claim"  # names the hidden folder of the latest writer
 _POINTER_FORMAT = 2  # a release that does not follow pointers must refuse one
 _REQUESTS_AT_ONCE = 10  # the size of botocore's pool of connections
 
 
-def make_parent(files: AbstractFileSystem, path: str) -> None:
-    """fsspec's object stores are asynchronous. The rest, such as SFTP, need folders made."""
-    if not files.async_impl:
-        files.makedirs(posixpath.dirname(path), exist_ok=True)
-
-
 class Objects:
-    """The objects under a URL, by their keys from there."""
+    """Changes the objects under a URL, by their keys from there."""
 
     def __init__(self, location: Location) -> None:
-        self.location = location
         self._files, root = location.open()
-        self._root = root.rstrip("/")
-        self._has_folders = not self._files.async_impl
-
-    def _path(self, key: str) -> str:
-        return f"{self._root}/{key}"
-
-    def names(self) -> list[str]:
-        """Return what lies directly here, which is quick even in a full bucket."""
-        return self._listed(lambda: self._files.ls(self._root, detail=False))
-
-    def keys(self) -> list[str]:
-        return self._listed(lambda: self._files.find(self._root))
-
-    def _listed(self, listing: Callable[[], Iterable[str]]) -> list[str]:
-        self._files.invalidate_cache()
-        with self.location.reporting_errors(), suppress(FileNotFoundError):
-            # A console makes a "folder" as an empty object whose name ends in a slash.
-            return [path.removeprefix(self._path("")) for path in listing() if path[-1] != "/"]
-        return []
+        self._root, self._has_folders = root.rstrip("/"), not self._files.async_impl
 
     def put(self, key: str, content: bytes) -> None:
-        with self.location.reporting_errors():
-            make_parent(self._files, self._path(key))
-            self._files.pipe_file(self._path(key), content)
+        make_parent(self._files, f"{self._root}/{key}")
+        self._files.pipe_file(f"{self._root}/{key}", content)
 
     def copy(self, folder: str, keys: Iterable[str]) -> None:
         """Copy objects out of a folder, on the server if it can."""
 
         def copy_one(key: str) -> None:
-            source = self._path(f"{folder}/{key}")
+            source = f"{self._root}/{folder}/{key}"
             if self._has_folders:
                 self.put(key, self._files.cat_file(source))
             else:
-                self._files.cp_file(source, self._path(key))
+                self._files.cp_file(source, f"{self._root}/{key}")
 
         self._each(copy_one, keys)
 
     def remove(self, keys: list[str]) -> None:
         def remove_one(key: str) -> None:
             with suppress(FileNotFoundError):
-                self._files.rm_file(self._path(key))
+                self._files.rm_file(f"{self._root}/{key}")
 
         self._each(remove_one, keys)
         folders = {key[: slash.start()] for key in keys for slash in re.finditer("/", key)}
         for folder in sorted(folders, reverse=True) if self._has_folders else ():
             with suppress(OSError):  # it is not empty
-                self._files.rmdir(self._path(folder))
+                self._files.rmdir(f"{self._root}/{folder}")
 
     def _each(self, action: Callable[[str], None], keys: Iterable[str]) -> None:
         """Go one key at a time, since fsspec's bulk calls read `[` and `*` in a name as a glob."""
-        at_once = 1 if self._has_folders else _REQUESTS_AT_ONCE
-        with self.location.reporting_errors(), ThreadPoolExecutor(at_once) as pool:
+        with ThreadPoolExecutor(1 if self._has_folders else _REQUESTS_AT_ONCE) as pool:
             list(pool.map(action, keys))
 
 
-def try_writing(location: Location) -> None:
-    """Only a write tells whether the bucket exists, and whether the credentials allow one."""
-    objects, key = Objects(location), f"{HIDDEN_PREFIX}trial"
-    objects.put(key, b"")
-    objects.remove([key])
-
-
 @contextmanager
-def staged_file(
-    location: Location, check: Callable[[], None]
-) -> Iterator[tuple[AbstractFileSystem, str]]:
-    """Give a path to write a file at. It replaces `location` if `check` then passes."""
+def staged_file(location: Location) -> Iterator[tuple[AbstractFileSystem, str]]:
+    """Give a path to write a file at, which then replaces `location`."""
     files, target = location.open()
     draft = posixpath.join(posixpath.dirname(target), HIDDEN_PREFIX + uuid.uuid4().hex)
     try:
         make_parent(files, draft)
         yield files, draft
-        check()
         # fsspec's own `mv` is a copy, which would read `[` and `*` in a name as a glob.
         can_rename = type(files).mv is not AbstractFileSystem.mv
         (files.mv if can_rename else files.cp_file)(draft, target)
@@ -118,8 +81,8 @@ def staged_file(
 
 
 @contextmanager
-def staged_store(location: Location, check: Callable[[], None]) -> Iterator[Location]:
-    """Give a URL to write a store at. It replaces `location` if `check` then passes."""
+def staged_store(location: Location) -> Iterator[Location]:
+    """Give a URL to write a store at, which then replaces `location`."""
     objects, folder = Objects(location), HIDDEN_PREFIX + uuid.uuid4().hex
     objects.put(_CLAIM, folder.encode())
     try:
@@ -128,29 +91,33 @@ def staged_store(location: Location, check: Callable[[], None]) -> Iterator[Loca
         finally:
             if not _has_claim(location, folder):
                 raise overtaken(location)
-        check()
         attributes = {"tmi_format": _POINTER_FORMAT, "folder": folder}
         pointer = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         objects.put(MANIFEST, json.dumps(pointer).encode())
         try:
-            _move_into_place(objects, folder)
+            with location.reporting_errors():
+                _move_into_place(location, folder)
         except AccessError as error:
             warn(
                 f"{location} is saved, and tmi_xr.read opens it, but other Zarr readers will not "
                 f"until it is saved again. {error}"
             )
     finally:
-        with suppress(AccessError):  # the next write removes what is left
-            _clear(objects, folder)
+        with suppress(AccessError), location.reporting_errors():  # the next write removes the rest
+            # The server is asked, since a request that raised may still have been carried out.
+            if followed(location) != location / folder:
+                objects.remove([f"{folder}/{key}" for key in (location / folder).listing()])
+            if _has_claim(location, folder):
+                objects.remove([_CLAIM])
 
 
 def _has_claim(location: Location, folder: str) -> bool:
     return (location / _CLAIM).content() == folder.encode()
 
 
-def _move_into_place(objects: Objects, folder: str) -> None:
+def _move_into_place(location: Location, folder: str) -> None:
     """Stop as soon as a later writer appears: the pointer stands until that one commits."""
-    keys = objects.keys()
+    objects, keys = Objects(location), location.listing()
     ours = {key.removeprefix(f"{folder}/") for key in keys if key.startswith(f"{folder}/")}
     stale = [key for key in keys if key.partition("/")[0] not in (folder, _CLAIM)]
     steps = (
@@ -163,13 +130,5 @@ def _move_into_place(objects: Objects, folder: str) -> None:
         lambda: objects.copy(folder, [MANIFEST]),
     )
     for step in steps:
-        if _has_claim(objects.location, folder):
+        if _has_claim(location, folder):
             step()
-
-
-def _clear(objects: Objects, folder: str) -> None:
-    # The server is asked, since a request that raised may still have been carried out.
-    if followed(objects.location) != objects.location / folder:
-        objects.remove([key for key in objects.keys() if key.startswith(f"{folder}/")])  # noqa: SIM118
-    if _has_claim(objects.location, folder):
-        objects.remove([_CLAIM])

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
@@ -87,21 +86,18 @@ def _check_place(target: Location) -> None:
 def _check_store(target: Location, overwrite: bool, rewritten: Collection[str] = ()) -> None:
     _check_place(target)
     there = locate(target)
-    if target.is_url:
-        vacant = all(name.startswith(HIDDEN_PREFIX) for name in objects.Objects(there).names())
-    else:
-        folder = Path(there.address)
-        vacant = not os.path.lexists(folder) or (folder.is_dir() and not any(folder.iterdir()))
-    if vacant:
+    names = there.listing(nested=False)
+    # At a URL, the drafts of a store lie inside it.
+    if all(target.is_url and name.startswith(HIDDEN_PREFIX) for name in names):
         return
-    if not (there / MANIFEST).is_file():
+    if not (there / MANIFEST).exists():
         raise InputError(
             f"{target} exists and is not a store that tmi_xr wrote, so it is never replaced, "
             "even with overwrite=True. Choose another path, or remove it yourself."
         )
     if not overwrite:
         raise InputError(f"{target} exists. {_OVERWRITE}")
-    if foreign := foreign_keys(there, objects.Objects(there).keys(), rewritten):
+    if foreign := foreign_keys(there, rewritten):
         raise InputError(
             f"{target} also holds {name_some(sorted(foreign), 3)}, which tmi_xr did not write and "
             "would be lost. Move that out, or choose another path."
@@ -115,8 +111,10 @@ def check_writable(
     target = location_of(store, storage_options).resolved()
     with target.reporting_failed_write():
         _check_store(target, overwrite)
-        if target.is_url:
-            objects.try_writing(target)
+        if target.is_url:  # only a write tells if the bucket exists and the credentials allow one
+            trial = objects.Objects(target)
+            trial.put(key := f"{HIDDEN_PREFIX}trial", b"")
+            trial.remove([key])
 
 
 @contextmanager
@@ -124,11 +122,11 @@ def new_store(
     target: Location, overwrite: bool, arrays: Collection[str] = ()
 ) -> Iterator[Location]:
     """Give a place to write these arrays in, which becomes `target` if nothing goes wrong."""
-    check = partial(_check_store, target, overwrite, arrays)
     with target.reporting_failed_write():
-        check()
-        with (objects.staged_store if target.is_url else folders.staged)(target, check) as draft:
+        _check_store(target, overwrite, arrays)
+        with (objects.staged_store if target.is_url else folders.staged)(target) as draft:
             yield draft
+            _check_store(target, overwrite, arrays)  # the writing may have taken hours
 
 
 def check_file(target: Location, overwrite: bool, kind: Kind | None = None) -> None:
@@ -159,14 +157,15 @@ def write_files(
         check_file(target, overwrite, kind)
     with ExitStack() as drafts:
         for target, (_, write) in zip(targets, outputs, strict=True):
-            check = partial(check_file, target, overwrite, kind)
             drafts.enter_context(target.reporting_failed_write())
             if target.is_url:
-                files, path = drafts.enter_context(objects.staged_file(target, check))
+                files, path = drafts.enter_context(objects.staged_file(target))
             else:
-                files, path = drafts.enter_context(folders.staged(target, check)).open()
+                files, path = drafts.enter_context(folders.staged(target)).open()
             with files.open(path, "wb") as file:
                 write(file)
+        for target in targets:
+            check_file(target, overwrite, kind)
 
 
 def write_file(target: Location, content: bytes, overwrite: bool, kind: Kind | None = None) -> None:

@@ -13,13 +13,13 @@ from tmi_xr._arrays import Rows
 from tmi_xr._blocks.table import Table, blocks_in_turn
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.data import values_of, with_labels
-from tmi_xr._schema.names import check_format, format_of, kind_of
+from tmi_xr._schema.names import check_formats, format_of, kind_of
 from tmi_xr._store.csr import write_csr
 from tmi_xr._store.encoding import encode, json_attrs, stored_names
+from tmi_xr._store.guard import GuardedStore
 from tmi_xr._store.layout import OWN_GROUP, Note, followed, locate, manifest_or_empty
 from tmi_xr._store.location import Location
 from tmi_xr._store.outputs import new_store
-from tmi_xr._store.zarr_store import zarr_store
 
 _DIMS = ("sample", "state")
 _SPARSE_HINT = "The table is sparse: open it with tmi_xr.read or xr.open_dataset(engine='tmi')."
@@ -33,11 +33,10 @@ def write_object(
 ) -> None:
     """Write a store. If given, these blocks of rows are the values of the variable `observed`."""
     ds = _as_dataset(obj)
-    for attrs in (ds.attrs, *(variable.attrs for variable in ds.variables.values())):
-        check_format(attrs, "object")
+    check_formats(ds, "object")
     names = stored_names(ds.variables)
     with new_store(target, overwrite, names.values()) as place:
-        store = zarr_store(place, read_only=False)
+        store = GuardedStore(place, read_only=False)
         _refuse_lost_table(ds, locate(target))
         tables = {name: rows for name in ds.data_vars if (rows := _sparse_rows(ds[name]))}
         tables |= {"observed": observed} if observed else {}
