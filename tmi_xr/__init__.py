@@ -1,6 +1,6 @@
 """Thermodynamic Manifold Inference and intensive embeddings, as a `.tmi` accessor on xarray."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tmi_xr._accessor import DataArrayAccessor, DatasetAccessor
 from tmi_xr._embed.moments import iskl_from_moments
@@ -14,7 +14,7 @@ from tmi_xr._tables.from_table import from_table
 from tmi_xr._words.texts import from_texts
 
 if TYPE_CHECKING:
-    from tmi_xr._estimator.transformer import TMI
+    from tmi_xr._estimator import TMI
 
 __version__ = "0.2.0"
 
@@ -37,11 +37,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     """Load `TMI` on first use, since scikit-learn is slow to import."""
     if name != "TMI":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tmi_xr._estimator.transformer import TMI
+    from tmi_xr._estimator import TMI
 
     return TMI
 

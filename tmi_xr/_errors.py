@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Collection
 from itertools import islice
-from typing import Any
 
 
 class InputError(ValueError):
@@ -19,14 +18,14 @@ class ConvergenceWarning(UserWarning):
     __module__ = "tmi_xr"
 
 
-def name_some(labels: Collection[Any], limit: int = 5) -> str:
+def name_some(labels: Collection[object], limit: int = 5) -> str:
     """Quote the first few labels for a message: `'a', 'b' and 7 more`."""
     shown = ", ".join(_quote(label) for label in islice(labels, limit))
     rest = len(labels) - limit
     return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
-def _quote(label: Any) -> str:
+def _quote(label: object) -> str:
     if not isinstance(label, str):
         return str(label)
     # Labels can be whole DNA sequences.

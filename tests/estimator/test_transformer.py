@@ -73,7 +73,7 @@ def test_a_pipeline_keeps_names_and_survives_a_pickle():
     frame, truth = TABLE["observed"].to_pandas(), TABLE["topic"].values
     pipeline = make_pipeline(TMI(4), LogisticRegression()).set_output(transform="pandas")
     stored = pickle.dumps(pipeline.fit(frame[:60], truth[:60]))
-    assert b"_estimator.transformer" not in stored
+    assert b"tmi_xr._estimator" not in stored
     pipeline = pickle.loads(stored)
     assert pipeline.score(frame[60:], truth[60:]) > 0.7  # chance is 0.4
     placed = pipeline[0].transform(frame[60:])
