@@ -72,6 +72,7 @@ def test_refusals_are_one_line(tmi, model):
         ("plot model.zarr -o figure.jpg", "must end in"),
         ("plot model.zarr -o counts.csv", "--overwrite"),
         ("plot model.zarr --level a -o figure.html", "takes no --level"),
+        ("plot model.zarr -n 3 -o figure.html", "takes no -n."),
         ("plot model.zarr --by batch -o figure.html", "both --states and --by"),
         ("embed model.zarr --method pca --tree counts.csv -o e.zarr", "takes no --tree"),
     ]:

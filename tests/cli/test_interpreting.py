@@ -55,6 +55,16 @@ def test_similar_and_prevalence_print_what_the_methods_give(tmi, model):
     xr.testing.assert_allclose(tmi_xr.read("test.zarr"), expected)
 
 
+@pytest.mark.parametrize("command", ["compare topics.zarr", "permanova --divergence hellinger"])
+def test_numbers_with_gaps_are_taken_as_categories(tmi, model, command):
+    model.tmi.topics(2).tmi.save("topics.zarr")
+    room = ("sample", ["1", "2", "3", "NA"] * 10)
+    tmi_xr.read("corpus.zarr").assign_coords(room=room).tmi.save("rooms.zarr")
+    assert not tmi(f"{command} rooms.zarr --by room --categories --permutations 9 -o test.zarr")[0]
+    found = tmi_xr.read("test.zarr")
+    assert (found.attrs["n_levels"], found.attrs["n_samples"]) == (3, 30)
+
+
 def test_nearest_takes_labels_texts_and_tables(tmi, model):
     for flags, query in [
         ("--label 7 3", [7, 3]),

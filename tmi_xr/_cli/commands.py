@@ -18,6 +18,7 @@ from tmi_xr._embed.modes import is_fitted
 from tmi_xr._embed.ordination import check_labels
 from tmi_xr._samples.new import without_rare_states
 from tmi_xr._schema.arguments import values_along
+from tmi_xr._schema.design import as_term
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 
@@ -107,7 +108,8 @@ def _refuse_flags_of_others(
 ) -> None:
     typed = {name for other in others for name in flags_for(other, args)}
     if foreign := typed - flags_for(chosen, args).keys() - {"progress"}:
-        raise InputError(f"{what} takes no --{min(foreign)}. Leave it out.")
+        flag = "-n" if "n" in foreign else f"--{min(foreign)}"
+        raise InputError(f"{what} takes no {flag}. Leave it out.")
 
 
 def embed(args: Namespace) -> None:
@@ -132,18 +134,23 @@ def embed(args: Namespace) -> None:
     show(describe(embedding))
 
 
-def _test(args: Namespace, ds: xr.Dataset) -> xr.Dataset:
+def _tested(
+    test: Callable[..., xr.Dataset], args: Namespace, ds: xr.Dataset, **more: object
+) -> xr.Dataset:
+    """Run and save a test of the samples of `ds`."""
     by = args.by
-    if args.categories and by in ds.variables:
-        by = ds[by].astype(str).assign_attrs({"categories": []} | ds[by].attrs)
+    if args.categories and by in ds.variables and ds[by].ndim == 1:
+        # Gaps are blanked first, since "NA" would count as one of the declared categories.
+        names = ds[by].astype(str).where(as_term(ds[by]).notna().to_numpy(), "")
+        by = names.assign_attrs({"categories": []} | ds[by].attrs)
     with step(args, f"Testing {size(ds)}"):
-        result = call(getattr(ds.tmi, args.command), args, by=by)
-    show(describe(save(result, args)))
-    return result
+        result = call(test, args, by=by, **more)
+    return save(result, args)
 
 
 def permanova(args: Namespace) -> None:
-    _test(args, read_input(args))
+    ds = read_input(args)
+    show(describe(_tested(getattr(ds.tmi, args.command), args, ds)))
 
 
 permdisp = permanova
@@ -158,7 +165,9 @@ def diversity(args: Namespace) -> None:
 
 
 def differential(args: Namespace) -> None:
-    result = _test(args, read_table(args))
+    ds = read_table(args)
+    result = _tested(ds.tmi.differential, args, ds)
+    show(describe(result))
     table = result.drop_vars([n for n, v in result.coords.items() if not v.ndim]).to_dataframe()
     table = table[table["q_value"] < 0.05].nsmallest(_LISTED, "p_value").reset_index()
     if len(table):
@@ -225,10 +234,7 @@ def prevalence(args: Namespace) -> None:
 
 def compare(args: Namespace) -> None:
     ds = _read_every_state(args, found := paths.read_store(args.topics, args))
-    by = ds[args.by].astype(str) if args.categories and args.by in ds.variables else args.by
-    with step(args, f"Testing {size(ds)}"):
-        result = call(found.tmi.compare, args, by=by, data=ds)
-    show_table(save(result, args).to_dataframe().reset_index())
+    show_table(_tested(found.tmi.compare, args, ds, data=ds).to_dataframe().reset_index())
 
 
 def _as_labels(typed: list[str], coord: xr.DataArray) -> list[object]:
