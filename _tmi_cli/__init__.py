@@ -3,13 +3,13 @@
 They lie outside `tmi_xr`, which takes seconds to import, so that help and bad flags need no wait.
 """
 
-from _tmi_cli.parser import build_parser
+from _tmi_cli.parser import PARSER
 
 INTERRUPTED = 130  # as a shell reports SIGINT
 
 
-def main() -> int:
-    args = build_parser().parse_args()
+def main(argv: list[str] | None = None) -> int:
+    args = PARSER.parse_args(argv)
     try:
         from tmi_xr._cli import run
     except KeyboardInterrupt:

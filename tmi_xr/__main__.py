@@ -2,7 +2,7 @@
 
 import sys
 
-from tmi_xr._cli import main
+from _tmi_cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -1,7 +1,7 @@
 import pytest
 
+from _tmi_cli import main
 from tests.assess.planted import with_batches
-from tmi_xr._cli import main
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import tmi_xr
+from _tmi_cli import main
 from tests.read.files import assert_table
 from tests.read.test_tools import kraken
-from tmi_xr._cli import main
 
 
 def test_a_folder_in_a_bucket(bucket):

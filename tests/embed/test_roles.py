@@ -6,9 +6,9 @@ import xarray as xr
 from scipy.special import softmax
 
 import tmi_xr
+from _tmi_cli import main
 from tests.reference.embeddings import distributions, intervals, squared_distances
 from tmi_xr import InputError
-from tmi_xr._cli import main
 
 ROLES = {"sample": ("run", "epoch"), "state": "class", "independent": "example", "log": True}
 LOGITS = xr.DataArray(

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import tmi_xr
+from _tmi_cli import main
 from tmi_xr import InputError
-from tmi_xr._cli import main
 
 RNG = np.random.default_rng(0)
 CELLS, GENES = [f"c{at}" for at in range(40)], list("abcdefgh")

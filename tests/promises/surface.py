@@ -11,7 +11,7 @@ from pathlib import Path
 import xarray as xr
 
 import tmi_xr
-from _tmi_cli.parser import build_parser
+from _tmi_cli.parser import PARSER
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 
@@ -68,7 +68,7 @@ def command_facts(parser):
 
 
 def current():
-    return {*python_facts(), *command_facts(build_parser())}
+    return {*python_facts(), *command_facts(PARSER)}
 
 
 def recorded():

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image, ImageColor
 
 import tmi_xr
+from _tmi_cli import main
 from tests.interpret.corpus import planted_texts
 from tests.report.browser import chromium
 from tests.report.test_contents import read_page
-from tmi_xr._cli import main
 
 MARKUP = '</script><blink id="mine">{{7*7}} "<!-- &amp;'
 READY = "document.querySelector('#legend li')"

@@ -4,9 +4,8 @@ import os
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
 
-from _tmi_cli import INTERRUPTED, build_parser
+from _tmi_cli import INTERRUPTED
 from tmi_xr import InputError
 from tmi_xr._cli import commands
 from tmi_xr._cli.cluster import scheduler
@@ -15,10 +14,6 @@ from tmi_xr._cli.paths import check_outputs
 from tmi_xr._store.outputs import protecting_inputs
 
 _FAILED, _PIPE_CLOSED = 1, 141  # the second as a shell reports SIGPIPE
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    return run(build_parser().parse_args(argv))
 
 
 def run(args: Namespace) -> int:
