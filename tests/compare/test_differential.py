@@ -10,7 +10,7 @@ import tmi_xr
 from tests.assess.planted import labelled
 from tests.benchmarks import differential as simulation
 from tmi_xr import InputError
-from tmi_xr._compare.effects import Moments, damped_shares
+from tmi_xr._compare.effects import Residuals, damped_shares
 from tmi_xr._compare.least_squares import summing
 
 N, D = 120, 80
@@ -130,12 +130,13 @@ def test_the_sums_equal_literal_residuals():
     x, y = rng.normal(size=(30, 3)), rng.poisson(0.7, (30, 6)) * 1.0
     y, beta = np.column_stack([y, y.sum(axis=1)]), rng.normal(size=(3, 7))
     mixing, slope = summing(np.arange(30) // 3, rng.normal(size=30)), rng.uniform(1, 2, 6)
-    residuals = mixing @ (y - x @ beta)
+    weights = rng.uniform(1, 2, 10)
+    residuals = np.sqrt(weights)[:, None] * (mixing @ (y - x @ beta))
     logs, typical = residuals[:, :-1] / slope, residuals[:, -1:] / slope.sum()
     excess = 3 * (np.pi / 2 - 1) * np.sum((logs * slope / slope.sum()) ** 2)
-    moments = Moments.of(mixing, sparse.csr_array(x), sparse.csr_array(y))
-    expected = np.sum((logs - typical) ** 2, axis=0) + excess
-    np.testing.assert_allclose(moments.relative_variance(beta, slope, slope), expected)
+    squares = Residuals(sparse.csr_array(x), mixing, weights)
+    found = squares.relative_variance(squares.sums(sparse.csr_array(y)), beta, slope, slope)
+    np.testing.assert_allclose(found, np.sum((logs - typical) ** 2, axis=0) + excess)
 
 
 def test_the_slope_is_the_derivative_of_the_mean_level():

@@ -121,7 +121,7 @@ class ComparingMethods(Methods):
         >>> found["richness"].values, found["simpson"].values, found.attrs["depth"]
         (array([2, 1]), array([0.5, 0. ]), 10)
         """
-        from tmi_xr._compare.ecology import diversity
+        from tmi_xr._tables.prepare import diversity
 
         return diversity(self._obj, depth, rng)
 

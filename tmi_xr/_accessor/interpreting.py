@@ -11,7 +11,7 @@ from tmi_xr._samples.new import TableOrTexts
 from tmi_xr._words.texts import Texts
 
 if TYPE_CHECKING:
-    from tmi_xr._interpret.index import SearchIndex
+    from tmi_xr._interpret.nearest import SearchIndex
 
 
 class InterpretingMethods(Methods):
@@ -32,7 +32,7 @@ class InterpretingMethods(Methods):
         >>> coin.tmi.top_states(1)["state"].sel(end="high").item()
         'heads'
         """
-        from tmi_xr._interpret.top_states import top_states
+        from tmi_xr._interpret.states import top_states
 
         return top_states(self._obj, n)
 
@@ -155,7 +155,7 @@ class InterpretingMethods(Methods):
         >>> model.tmi.similar_states("cat", 1)["neighbor"].item()
         'dog'
         """
-        from tmi_xr._interpret.similar_states import similar_states
+        from tmi_xr._interpret.states import similar_states
 
         return similar_states(self._obj, state, n)
 
@@ -208,7 +208,7 @@ class InterpretingMethods(Methods):
             `change` is the difference from the attr `reference`. For a number it is the change for
             each unit, and for a date each day.
         """
-        from tmi_xr._compare.topics import Question, compare
+        from tmi_xr._compare.permanova import Question, Settings, compare_topics
 
-        question = Question(by, covariates, groups)
-        return compare(self._obj, data, question, permutations, rng, progress)
+        settings = Settings(permutations=permutations, rng=rng, progress=progress)
+        return compare_topics(self._obj, data, Question(by, covariates, groups), settings)

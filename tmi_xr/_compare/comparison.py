@@ -14,7 +14,7 @@ import xarray as xr
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
-from tmi_xr._compare.least_squares import Design, averaging, summing
+from tmi_xr._compare.least_squares import Compares, Design, averaging, summing
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import values_along
@@ -58,10 +58,6 @@ class Comparison:
     def group_codes(self) -> Array:
         return np.arange(len(self.by)) if self.groups is None else pd.factorize(self.groups)[0]
 
-    @property
-    def compared(self) -> str:
-        return " and ".join(part.compares for part in self.parts()).replace("groups and", "and")
-
     def take(self, mask: pd.Series) -> "Comparison":
         def cut(term: pd.Series) -> pd.Series:
             return term[mask].cat.remove_unused_categories() if len(levels_of(term)) else term[mask]
@@ -82,53 +78,46 @@ class Comparison:
         """
         reference = levels_of(self.by)[0]
         in_pair = self.by.isin([reference, level])
-        if (pair := self.take(in_pair)).parts():
+        if (pair := self.take(in_pair)).parts:
             return pair
         by, others = (self.by.where(own, reference) for own in (in_pair, ~in_pair))
         linked = replace(self, factors=(by,), covariates=[*self.covariates, (others,)])
         return linked.take(by.notna())
 
-    def of_samples(self, weights: Array | None = None) -> Design:
-        """Return the design that ignores the groups."""
-        n, parts = len(self.by), [_columns(term) for term in (*self.covariates, self.factors)]
-        weights = np.ones(n) if weights is None else weights
-        columns, each = sparse.hstack(parts, format="csr"), sparse.eye_array(n, format="csr")
-        return Design(columns, parts[-1].shape[1], np.zeros(n, int), weights, each, "samples")
-
-    def designs(self, weights: Array | None = None) -> list[Design]:
-        """Return the design, split as in a split-plot analysis if there are groups."""
-        plain, groups = self.of_samples(weights), self.group_codes
-        if self.groups is None:
-            return [plain]
-        merge = averaging(groups, plain.weights)
-        means = np.bincount(groups, plain.weights) / np.bincount(groups)
-        between = merge @ plain.columns, plain.n_tested, np.zeros(len(means), int), means, merge
-        inside = replace(plain, strata=groups, compares="inside groups")
-        return [inside, Design(*between, "between groups")]
+    def design(self, compares: Compares = "samples", weights: Array | None = None) -> Design:
+        """Return the design that ignores the groups, or one of a split-plot analysis."""
+        terms, groups = [_columns(t) for t in (*self.covariates, self.factors)], self.group_codes
+        columns, merge = sparse.hstack(terms, format="csr"), sparse.eye_array(len(groups)).tocsr()
+        weights = np.ones(len(groups)) if weights is None else weights
+        if compares == "between groups":
+            merge = averaging(groups, weights)
+            columns, weights = merge @ columns, np.bincount(groups, weights) / np.bincount(groups)
+        strata = groups if compares == "inside groups" else np.zeros(len(weights), int)
+        return Design(columns, terms[-1].shape[1], strata, weights, merge, compares)
 
     @cached_property
-    def _unweighted(self) -> list[Design]:
-        return self.designs()
+    def _designs(self) -> list[Design]:
+        if self.groups is None:
+            return [self.design()]
+        return [self.design("inside groups"), self.design("between groups")]
 
-    def parts(self, weights: Array | None = None) -> list[Design]:
-        """Return the designs in which `by` varies, and some noise is left to judge it by."""
-        plain = self._unweighted
-        pairs = zip(plain, plain if weights is None else self.designs(weights), strict=True)
-        return [own for d, own in pairs if d.tested_freedom and d.residual_freedom > 0]
+    @property
+    def parts(self) -> list[Design]:
+        """The designs in which `by` varies, and some noise is left to judge it by."""
+        return [d for d in self._designs if d.tested_freedom and d.residual_freedom > 0]
 
-    def checked_parts(self) -> list[Design]:
-        if parts := self.parts():
-            return parts
-        if not any(design.tested_freedom for design in self._unweighted):
+    def check_testable(self) -> None:
+        if not any(design.tested_freedom for design in self._designs):
             raise InputError(
                 f"{self.by.name!r} is fully explained by {self.others}, so no test can tell their "
                 "effects apart. Leave out the covariate that goes with it."
             )
-        raise InputError(
-            f"{self.by.name!r} cannot be tested: its values, with any covariates, fit every "
-            f"{self.unit} exactly, which leaves no noise to judge them by. Compare values that "
-            "several share, or use fewer covariates."
-        )
+        if not self.parts:
+            raise InputError(
+                f"{self.by.name!r} cannot be tested: its values, with any covariates, fit every "
+                f"{self.unit} exactly, which leaves no noise to judge them by. Compare values that "
+                "several share, or use fewer covariates."
+            )
 
     @property
     def others(self) -> str:
@@ -158,7 +147,10 @@ def attrs_of(comparisons: list[Comparison]) -> dict[str, object]:
     if known := [name for name in map(_name, first.covariates) if name not in names]:
         attrs["covariates"] = ", ".join(known)
     if first.groups is not None:
-        each = [f"{c.by.name} " * (len(names) > 1) + c.compared for c in comparisons]
+        ways = (" and ".join(d.compares.split()[0] for d in c.parts) for c in comparisons)
+        each = [
+            f"{n} " * (len(names) > 1) + f"{w} groups" for n, w in zip(names, ways, strict=True)
+        ]
         attrs |= {"groups": first.groups.name, "compared": "; ".join(each)}
     return attrs
 

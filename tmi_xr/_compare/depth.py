@@ -10,6 +10,7 @@ from scipy.special import fdtrc
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.scheduler import compute, task
+from tmi_xr._blocks.table import Block
 from tmi_xr._compare.comparison import Comparison
 from tmi_xr._compare.least_squares import Design
 from tmi_xr._errors import InputError
@@ -24,35 +25,16 @@ _CAPS = (1, 0.75, 0.5, 0.25, 0.1, 0)  # quantiles of depth, tried in turn. The l
 _MOST_COUNTS = 9e8  # NumPy's hypergeometric sampler takes fewer than 10⁹
 
 
-class Thinning(NamedTuple):
-    """Each sample has a seed of its own, so that blocks and the order of rows change nothing."""
+class Thinned(NamedTuple):
+    """Samples whose depths are alike."""
 
-    unit: Array  # the value of one count, which is 1 unless the table holds shares
-    depths: Array  # how many counts each sample keeps
-    seeds: Array
-
-    def take(self, rows: Array | slice) -> "Thinning":
-        return Thinning(*(field[rows] for field in self))
-
-    def kept_of(self, samples: Samples) -> float:
-        return float(self.depths.sum() / np.sum(samples.survey.totals / self.unit))
-
-    def apply(self, rows: Rows) -> Rows:
-        counts = sparse.csr_array(rows, dtype=np.float64, copy=True)
-        counts.sort_indices()
-        counts.eliminate_zeros()
-        views = np.split(counts.data, counts.indptr[1:-1])
-        for own, unit, depth, seed in zip(views, *self, strict=True):
-            own[:] = np.rint(own / unit)
-            if depth < own.sum():
-                rng = np.random.default_rng(seed)
-                own[:] = rng.multivariate_hypergeometric(own.astype(np.int64), int(depth))
-        counts.eliminate_zeros()
-        return counts
+    blocks: list[Block]
+    depths: Array | None  # in counts, unless the values are none
+    kept: float  # share of the counts
 
 
-def thinning_for(samples: Samples, comparisons: list[Comparison], seed: int) -> Thinning | None:
-    """Return how to thin the comparisons' samples, unless their depths are alike already."""
+def thinned(samples: Samples, comparisons: list[Comparison], seed: int) -> Thinned:
+    """Thin the comparisons' samples lazily, unless their depths are alike already."""
     survey, totals = samples.survey, samples.survey.totals
     low, high = np.quantile(totals, [0.25, 0.75])
     if not survey.whole and high < 1.1 * low:  # shares, of which the smallest is one count
@@ -60,37 +42,59 @@ def thinning_for(samples: Samples, comparisons: list[Comparison], seed: int) -> 
     else:
         unit, has_depth = np.ones(len(totals)), (totals >= survey.n_positive).all()
     unit = np.maximum(unit, totals / _MOST_COUNTS)
+    # Each sample has a seed of its own, so that blocks and the order of rows change nothing.
     seeds = pd.util.hash_array(samples.labels.astype(str).to_numpy(object)) ^ np.uint64(seed)
     kept = depths = np.rint(totals / unit)
     for comparison in comparisons if has_depth else ():
-        kept = alike_depths(kept, comparison, _THIN_BELOW, seeds)
-    return Thinning(unit, kept, seeds) if (kept < depths).any() else None
+        kept = _alike_depths(kept, comparison, _THIN_BELOW, seeds)
+    if (kept == depths).all():
+        return Thinned(samples.blocks(), totals if survey.whole else None, 1.0)
+    blocks = [
+        Block(rows, task(_drawn, data, unit[rows], kept[rows], seeds[rows]))
+        for rows, data in samples.blocks()
+    ]
+    return Thinned(blocks, kept, float(kept.sum() / np.sum(totals / unit)))
+
+
+def _drawn(rows: Rows, units: Array, depths: Array, seeds: Array) -> Rows:
+    """Draw so many counts from each row, in which one count has the value of its unit."""
+    counts = sparse.csr_array(rows, dtype=np.float64, copy=True)
+    counts.sort_indices()
+    counts.eliminate_zeros()
+    views = np.split(counts.data, counts.indptr[1:-1])
+    for own, unit, depth, seed in zip(views, units, depths, seeds, strict=True):
+        own[:] = np.rint(own / unit)
+        if depth < own.sum():
+            rng = np.random.default_rng(seed)
+            own[:] = rng.multivariate_hypergeometric(own.astype(np.int64), int(depth))
+    counts.eliminate_zeros()
+    return counts
 
 
 def thinned_table(
     samples: Samples, comparisons: list[Comparison], seed: int
 ) -> tuple[xr.Dataset, float]:
-    """Return the samples in memory with their depths alike, and the share of counts kept."""
-    thinning, blocks = thinning_for(samples, comparisons, seed), samples.blocks()
-    parts = (task(thinning.take(r).apply if thinning else sparse.csr_array, d) for r, d in blocks)
-    table = from_table(sparse.vstack(compute(parts)), sample=samples.labels, state=samples.states)
-    return table, thinning.kept_of(samples) if thinning else 1.0
+    """Return the comparisons' samples in memory, thinned, and the share of the counts kept."""
+    blocks, _, kept = thinned(samples := samples.take(comparisons[0].rows), comparisons, seed)
+    rows = sparse.vstack(compute(task(sparse.csr_array, block.data) for block in blocks))
+    return from_table(rows, sample=samples.labels, state=samples.states), kept
 
 
-def refuse_uneven_depths(depths: Array, comparison: Comparison, test: str) -> None:
+def refuse_uneven_depths(depths: Array, comparisons: list[Comparison], test: str) -> None:
     """What was made from counts that are gone cannot be thinned."""
-    kept = alike_depths(depths, comparison, _REFUSE_BELOW, np.arange(len(depths)))
-    if np.sqrt(np.mean(np.log(depths / kept) ** 2)) > _HARMLESS:
-        raise InputError(
-            f"The samples' depths go with {comparison.by.name!r}, and depth alone can set them "
-            "apart. Test the table, whose depths are made alike first: "
-            f"data.tmi.{test}({comparison.by.name!r})."
-        )
+    for comparison in comparisons:
+        kept = _alike_depths(depths, comparison, _REFUSE_BELOW, np.arange(len(depths)))
+        if np.sqrt(np.mean(np.log(depths / kept) ** 2)) > _HARMLESS:
+            raise InputError(
+                f"The samples' depths go with {comparison.by.name!r}, and depth alone can set them "
+                "apart. Test the table, whose depths are made alike first: "
+                f"data.tmi.{test}({comparison.by.name!r})."
+            )
 
 
-def alike_depths(depths: Array, comparison: Comparison, p_value: float, ties: Array) -> Array:
+def _alike_depths(depths: Array, comparison: Comparison, p_value: float, ties: Array) -> Array:
     """Return depths that do not go with `by`, and are no lower than that needs."""
-    parts = comparison.of_coord(comparison.by).parts()
+    parts = comparison.of_coord(comparison.by).parts
     if not any(_goes_with(depths, part, p_value) for part in parts):
         return depths
     matched = _matched(depths, comparison.by, ties)

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
+from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.progress import progress_bar
-from tmi_xr._blocks.scheduler import added, compute, shared, tree
+from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._blocks.table import Block, gathered, picked
 from tmi_xr._compare import effects
 from tmi_xr._compare.comparison import Comparison, Question, attrs_of
-from tmi_xr._compare.depth import Thinning, thinning_for
+from tmi_xr._compare.depth import Thinned, thinned
 from tmi_xr._compare.series import refuse_series
 from tmi_xr._embed.factored import need_memory
 from tmi_xr._errors import InputError, name_some, warn
@@ -25,19 +26,12 @@ from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import seed_of
 from tmi_xr._schema.design import REST, levels_of
 from tmi_xr._schema.names import kind_of
+from tmi_xr._schema.results import described, with_coords
 
 _DEEP = 1e12  # shares are counts without counting noise
 _MOST_LEVELS = 100  # each takes two passes over the table
 _COMMON_STATES, _COMMON_CELLS = 1000, 2**21  # which are held in memory, to find factors in
-_LONG_NAMES = {
-    "log_fold_change": "ln of the change, relative to the typical state's",
-    "standard_error": "standard error of the log fold change",
-    "degrees_of_freedom": "degrees of freedom of the standard error",
-    "p_value": "p-value",
-    "q_value": "false discovery rate, by Benjamini and Hochberg",
-    "mean_share": "share of a sample's total, averaged over the samples",
-    "prevalence": "share of the samples that have the state",
-}
+_SUMS_HELD = 24  # of a row for each term: two for each of a dozen blocks or so
 
 
 class Effect(NamedTuple):
@@ -71,23 +65,35 @@ def differential(
     shares, present = compute([tree(added, compared.tasks(compared.blocks(), _share_sums))])[0]
     states, shares = np.flatnonzero(present >= effects.FEWEST_PRESENT), shares / len(compared)
     states = states[np.argsort(-present[states], kind="stable")]  # the commonest come first
-    found, kept = np.full((5, len(wanted), len(shares)), np.nan), 1.0
+    found, kept = np.full((3, len(shares), len(wanted)), np.nan), 1.0
     with progress_bar(progress, iterable=wanted * bool(states.size), desc="differential") as bar:
         for place, effect in enumerate(bar):
             estimates, (signs, pairs) = [], zip(*effect.pairs, strict=True)
             for pair in pairs:
-                thinning = thinning_for(own := samples.take(pair.rows), [pair], seed)
-                estimates.append(_estimate(own, pair, thinning, states, shares[states]))
-                kept = min(kept, thinning.kept_of(own) if thinning else 1)
-            found[:4, place, states] = effects.signed_sum(signs, np.array(estimates))
-    terms, (p_values, q_values) = np.array([effect.term for effect in wanted]), found[3:]
+                alike = thinned(own := samples.take(pair.rows), [pair], seed)
+                estimates.append(_estimate(own, pair, alike, states, shares[states]))
+                kept = min(kept, alike.kept)
+            found[:, states, place] = effects.weighted_sum(np.vstack(signs), np.array(estimates))
+    change, error, freedom = found
+    p_values, q_values = 2 * stdtr(freedom, -np.abs(change) / error), np.full_like(change, np.nan)
+    terms = np.array([effect.term for effect in wanted])
     for term in np.unique(terms):
-        if (tested := np.isfinite(p_values) & (terms == term)[:, None]).any():
+        if (tested := np.isfinite(p_values) & (terms == term)).any():
             q_values[tested] = false_discovery_control(p_values[tested])
     if np.isnan(p_values).all():
         warn("Every state is too rare to test. Add states up first, as in collapse('genus').")
-    values = [*found, shares, present / len(compared)]
-    result = _labelled(values, samples.cells, wanted, question.has_terms(comparisons))
+    variables = described(
+        "state",
+        "term" if question.has_terms(comparisons) else "level",
+        log_fold_change=(change, "ln of the change, relative to the typical state's"),
+        standard_error=(error, "standard error of the log fold change"),
+        degrees_of_freedom=(freedom, "degrees of freedom of the standard error"),
+        p_value=(p_values, "p-value"),
+        q_value=(q_values, "false discovery rate, by Benjamini and Hochberg"),
+        mean_share=(shares, "share of a sample's total, averaged over the samples"),
+        prevalence=(present / len(compared), "share of the samples that have the state"),
+    )
+    result = _labelled(xr.Dataset(variables, attrs={"test": "differential"}), samples.cells, wanted)
     return result.assign_attrs(attrs_of(comparisons), counts_kept=kept)
 
 
@@ -100,7 +106,7 @@ def _effects(comparison: Comparison, rest: bool) -> list[Effect]:
             f"{name!r} has {len(levels):,} values, and the limit is {_MOST_LEVELS}. Merge some or, "
             "if they are numbers held as text, convert them with .astype(float)."
         )
-    comparison.checked_parts()
+    comparison.check_testable()
     if len(lone := comparison.lone_levels()):
         raise InputError(
             f"These values of {name!r} have only one {comparison.unit} each, so nothing shows how "
@@ -115,7 +121,7 @@ def _effects(comparison: Comparison, rest: bool) -> list[Effect]:
         found = [Effect(name, v, levels[0], [(1, comparison.of_level(v))]) for v in levels[1:]]
     else:
         found = [Effect(name, "", "", [(1, comparison)])]
-    if not all(pair.parts() for effect in found for _, pair in effect.pairs):
+    if not all(pair.parts for effect in found for _, pair in effect.pairs):
         raise InputError(
             f"Some differences between the values of {name!r} are fully explained by "
             f"{comparison.others}. Select the samples of values that can be told apart, or leave "
@@ -172,85 +178,53 @@ def _share_sums(rows: Rows, reading: Reading) -> Array:
 
 
 def _estimate(
-    samples: Samples, pair: Comparison, thinning: Thinning | None, states: Array, shares: Array
+    samples: Samples, pair: Comparison, alike: Thinned, states: Array, shares: Array
 ) -> Array:
     """Return each state's change, its error, and their degrees of freedom."""
-    totals, counted = samples.survey.totals, samples.survey.whole or thinning
-    depths = thinning.depths if thinning else totals if counted else np.full(len(totals), _DEEP)
-    shallow = np.quantile(depths, 0.25)
-    scale = shares + 1 / shallow
-    one_count = 1 / shallow if counted else np.min(samples.survey.smallest / totals)
-    first = slice(min(_COMMON_STATES, _COMMON_CELLS // len(samples)))
-    common = _damped_table(samples, thinning, depths, states[first], scale[first])
-    for design in pair.parts():
-        # Inside groups, the sandwich allows for drift, if there are several.
-        if design.compares != "inside groups" or not design.strata.any():
-            refuse_series(pair, design, common)
-    tested, estimates = (shared(states), shared(scale)), []
-    for design in pair.parts(weights=depths / (depths + shallow)):
-        n_terms, sums = design.columns.shape[1] + 1, []
+    depths = np.full(len(samples), _DEEP) if alike.depths is None else alike.depths
+    shallow, survey = np.quantile(depths, 0.25), samples.survey
+    one_count = np.min(survey.smallest / survey.totals) if alike.depths is None else 1 / shallow
+    scale, first = shares + 1 / shallow, slice(min(_COMMON_STATES, _COMMON_CELLS // len(samples)))
+    held = shared(states[first]), shared(scale[first])
+    parts = (task(effects.damped_shares, data, depths[rows], *held) for rows, data in alike.blocks)
+    common = np.vstack([dense(levels) for levels, _ in compute(parts)])
+    refuse_series(pair, common, enough=2)  # inside several groups, the sandwich allows for drift
+    held, estimates = (shared(states), shared(scale)), []
+    for part in pair.parts:
+        design, sums = pair.design(part.compares, weights=depths / (depths + shallow)), []
+        n_terms = design.columns.shape[1] + 1
         what = f"A test of {len(states):,} states with {n_terms:,} terms"
-        # Two sets of moments are held for each of a dozen blocks or so.
         need_memory(
-            24 * n_terms * len(states), what, "Use fewer covariates, or filter rare states."
+            _SUMS_HELD * n_terms * len(states), what, "Use fewer covariates, or filter rare states."
         )
-        contrast = effects.Contrast(design, common)
-        for rows, block in _whole_groups(samples, pair.group_codes):
-            own = shared(thinning and thinning.take(rows)), shared(contrast.part(rows, depths))
-            sums += samples.tasks([block], _block_sums, *own, *tested)
-        [total] = compute([tree(effects.joined, sums)])
+        held_contrast = shared(contrast := effects.Contrast(design, common))
+        for rows, block in _whole_groups(alike.blocks, pair.group_codes):
+            damped = task(effects.damped_shares, block.data, depths[rows], *held)
+            sums.append(task(effects.Contrast.sums, held_contrast, damped, rows))
+        [total] = compute([tree(effects.Sums.added, sums)])
         estimates.append(contrast.estimate(total, one_count / (one_count + 2 * scale)))
     unit = 1 if len(levels_of(pair.by)) else pair.by.std(ddof=0)
     return effects.combined(np.array(estimates)) / np.array([[unit], [unit], [1]])
 
 
-def _damped_table(
-    samples: Samples, thinning: Thinning | None, depths: Array, states: Array, scale: Array
-) -> Array:
-    parts = []
-    for block in samples.blocks():
-        own = thinning and thinning.take(block.rows), depths[block.rows], states, scale
-        parts += samples.tasks([block], _damped_rows, *map(shared, own))
-    return np.concatenate(compute(parts))
-
-
-def _damped_rows(rows: Rows, _: Reading, thinning: Thinning | None, *arguments: Array) -> Array:
-    return dense(effects.damped_shares(thinning.apply(rows) if thinning else rows, *arguments)[0])
-
-
-def _block_sums(
-    rows: Rows, _: Reading, thinning: Thinning | None, part: effects.Part, *common: Array
-) -> effects.Sums:
-    return effects.block_sums(thinning.apply(rows) if thinning else rows, part, *common)
-
-
-def _whole_groups(samples: Samples, groups: Array) -> Iterator[tuple[Array, Block]]:
-    """Cut the samples into blocks of about the usual size, and no group into two."""
-    blocks, sizes = samples.blocks(), np.bincount(groups)
-    edges = [block.rows.stop for block in blocks]
+def _whole_groups(blocks: list[Block], groups: Array) -> Iterator[tuple[Array, Block]]:
+    """Cut the rows anew into blocks of about the same size, and no group into two."""
+    sizes, edges = np.bincount(groups), [block.rows.stop for block in blocks]
     piece = np.searchsorted(edges, np.cumsum(sizes) - sizes, side="right")[groups]
     for number in np.unique(piece):
         rows = np.flatnonzero(piece == number)
         yield rows, gathered(picked(blocks, rows), len(rows))[0]
 
 
-def _labelled(
-    found: list[Array], states: xr.Dataset, wanted: list[Effect], has_terms: bool
-) -> xr.Dataset:
-    dim, table = "term" if has_terms else "level", pd.DataFrame(wanted)
-    variables = {
-        name: xr.Variable(("state", dim)[: values.ndim], values.T, {"long_name": text})
-        for (name, text), values in zip(_LONG_NAMES.items(), found, strict=True)
-    }
-    for name in {*variables, dim, "level", *["reference"] * has_terms} & set(states.coords):
-        warn(f"The result has its own {name!r}, so that coord is now 'state_{name}'.")
-        states = states.rename({name: f"state_{name}"})
-    result = xr.Dataset(variables, states.coords, {"test": "differential"})
-    if has_terms:
-        terms, levels, references = (table[name].map(str) for name in Effect._fields[:3])
-        labels = terms.mask(terms.duplicated(keep=False), terms + "[" + levels + "]")
-        coords = {"term": labels, "level": levels, "reference": references}
-        return result.assign_coords({n: ("term", v.to_numpy(object)) for n, v in coords.items()})
+def _labelled(result: xr.Dataset, states: xr.Dataset, wanted: list[Effect]) -> xr.Dataset:
+    table, own = pd.DataFrame(wanted), Effect._fields[:3] if "term" in result.dims else ["level"]
+    result = with_coords(result, states.variables, "state", *own)
+    if "term" in result.dims:
+        table = table[list(own)].map(str)
+        table["term"] += ("[" + table["level"] + "]").where(
+            table.duplicated("term", keep=False), ""
+        )
+        return result.assign_coords({name: ("term", table[name].to_numpy(object)) for name in own})
     if wanted[0].reference != "":
         result = result.assign_coords(level=table["level"].to_numpy())
         result.attrs["reference"] = str(wanted[0].reference)

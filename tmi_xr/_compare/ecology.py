@@ -1,4 +1,4 @@
-"""The distances and the diversities of community ecology, by SciPy and scikit-bio."""
+"""The distances of community ecology."""
 
 import os
 from dataclasses import replace
@@ -7,36 +7,24 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
-from scipy.special import entr
 
-from tmi_xr._arrays import Array, Rows, dense
-from tmi_xr._arrays.reading import Reading
+from tmi_xr._arrays import Array, dense
 from tmi_xr._blocks.scheduler import compute, task
 from tmi_xr._embed import distances
 from tmi_xr._embed.factored import need_memory
 from tmi_xr._embed.inputs import as_samples
 from tmi_xr._embed.options import Options
-from tmi_xr._errors import InputError, warn
+from tmi_xr._errors import InputError
 from tmi_xr._geometry.tree import tree_of_states
-from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.arguments import one_of
-from tmi_xr._schema.data import as_data
 from tmi_xr._schema.names import kind_of
-from tmi_xr._tables.prepare import rarefy
 
 Tree: TypeAlias = str | os.PathLike[str] | None
 _UNIFRACS = {"unifrac": "unweighted_unifrac", "weighted_unifrac": "weighted_unifrac"}
 KINDS = ("bray_curtis", "jaccard", "aitchison", *_UNIFRACS)
 ALL_KINDS = (*distances.KINDS, *KINDS)
 MOST_PAIRED = 10_000  # samples, whose N×N distances take minutes to decompose
-_FAILED = 0.1  # of the median depth: shallower samples would cost all others most of their counts
-_INDICES = {
-    "richness": "states found",
-    "shannon": "Shannon's entropy, in nats",
-    "simpson": "Simpson's index, 1 − Σp²",
-}
 
 
 def check_tree(kind: str | None, tree: Tree) -> None:
@@ -122,35 +110,3 @@ def _unifrac(metric: str, shares: Array, states: pd.Index, source: Tree) -> Arra
     # scikit-bio takes only whole numbers, so it gets parts per 10¹².
     counts = np.ceil(shares * 1e12).astype(np.int64)
     return beta_diversity(metric, counts, validate=False, taxa=taxa, tree=nodes[0]).condensed_form()
-
-
-def diversity(
-    obj: xr.Dataset | xr.DataArray, depth: int | None, rng: int | np.random.Generator | None
-) -> xr.Dataset:
-    samples = check_table(as_data(obj))
-    if not samples.survey.whole:
-        raise InputError(
-            "diversity draws the same number of counts from each sample, and this table holds "
-            "values that are not whole numbers. Use the raw counts."
-        )
-    if depth is None:
-        totals = samples.filled(quiet=True).totals
-        depth = int(totals[totals >= _FAILED * np.median(totals)].min())
-    drawn = check_table(as_data(rarefy(obj, depth, rng)))
-    found, points = drawn.map(_indices).T, drawn.points
-    for name in _INDICES.keys() & points.coords.keys():
-        warn(f"The result has its own {name!r}, so that coord is now 'sample_{name}'.")
-        points = points.rename({name: f"sample_{name}"})
-    variables = {
-        name: ("sample", values, {"long_name": text})
-        for (name, text), values in zip(_INDICES.items(), found, strict=True)
-    }
-    result = xr.Dataset(variables, points.coords, {"depth": int(depth)})
-    return result.assign(richness=result["richness"].astype(np.int64, keep_attrs=True))
-
-
-def _indices(rows: Rows, _: Reading) -> Array:
-    shares = sparse.diags_array(1 / rows.sum(axis=1)) @ sparse.csr_array(rows)
-    entropy = sparse.csr_array((entr(shares.data), shares.indices, shares.indptr), shares.shape)
-    sums = (shares > 0).sum(axis=1), entropy.sum(axis=1), 1 - (shares**2).sum(axis=1)
-    return np.column_stack(sums)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
 
+Compares = Literal["samples", "inside groups", "between groups"]
 _EXPLAINED = 1e-9  # a direction with less than this share of its square left has none
 _PIECE = 32  # columns that are dense at one time
 
@@ -33,7 +35,7 @@ class Design:
     strata: Array  # a code for each row
     weights: Array
     merge: Rows  # from samples to observations
-    compares: str  # "samples", "inside groups" or "between groups"
+    compares: Compares
 
     def centred(self, values: Array) -> Array:
         return values - (averaging(self.strata, self.weights) @ values)[self.strata]
@@ -55,12 +57,16 @@ class Design:
         return known, _orthonormal(tested - known @ (known.T @ gram @ tested), gram)
 
     @property
+    def n_strata(self) -> int:
+        return int(self.strata.max()) + 1
+
+    @property
     def tested_freedom(self) -> int:
         return self.bases[1].shape[1]
 
     @property
     def residual_freedom(self) -> int:
-        return len(self.strata) - int(self.strata.max() + 1) - sum(b.shape[1] for b in self.bases)
+        return len(self.strata) - self.n_strata - sum(basis.shape[1] for basis in self.bases)
 
     @property
     def precision(self) -> float:
@@ -88,14 +94,6 @@ class Design:
     def tested_sums(self, values: Array) -> Array:
         """Return coordinates whose squares add up to what the tested columns explain."""
         return self.bases[1].T @ (self.columns.T @ (self.weights[:, None] * self.centred(values)))
-
-    def with_intercept(self) -> tuple[Rows, Array]:
-        """Return the columns and a column of ones, and the inverse of their weighted squares."""
-        basis, total = np.hstack(self.bases), self.weights.sum()
-        means = self.columns.T @ self.weights / total
-        basis = np.block([[basis, np.zeros((len(basis), 1))], [-means @ basis, total**-0.5]])
-        ones = sparse.csr_array(np.ones((len(self.weights), 1)))
-        return sparse.hstack([self.columns, ones], format="csr"), basis @ basis.T
 
     def contrast(self) -> Array:
         """Return a, such that aᵀy is the coefficient of the last column."""

@@ -3,6 +3,8 @@
 The sums of squares of the N×N distances are then those of the coordinates, signed and added.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -10,6 +12,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sweep import map_here
 from tmi_xr._compare.least_squares import Design
+from tmi_xr._compare.series import FEWEST_SERIES
 from tmi_xr._errors import InputError
 
 _BATCH_VALUES = 2**18  # fit the cache. A batch has its own seed, so threads make no difference
@@ -21,34 +24,34 @@ def pseudo_f(points: Array, signs: Array, design: Design) -> tuple[float, float,
 
     Distances that are not Euclidean can give a negative sum of squares, which counts as 0.
     """
-    total = signed_square(design.centred(points), signs)
+    total = _signed_square(design.centred(points), signs)
     if total <= 1e-20 * np.vdot(points, points):
         raise InputError(
             "The squared distances between these samples add up to zero or less, so there is "
             "nothing to explain. Check that the samples differ."
         )
-    tested = np.clip(signed_square(design.tested_sums(points), signs), 0, total)
-    left = signed_square(design.residuals(points), signs)
+    tested = np.clip(_signed_square(design.tested_sums(points), signs), 0, total)
+    left = _signed_square(design.residuals(points), signs)
     odds = tested / (left - tested) if left > tested else np.inf if tested else 0.0
     return odds * design.residual_freedom / design.tested_freedom, float(tested), float(total)
 
 
-class Permuted:
+class _Permuted:
     """The points less what the covariates explain, which Freedman and Lane (1983) permute.
 
-    With `flips`, the residuals of each stratum keep their order and change sign as a whole, which
-    is valid however they depend on each other.
+    If there are enough strata, the residuals of each keep their order and change sign as a whole,
+    which is valid however they depend on each other.
     """
 
-    def __init__(self, points: Array, signs: Array, design: Design, flips: bool) -> None:
+    def __init__(self, points: Array, signs: Array, design: Design) -> None:
         # With strata of one size side by side, each size takes one call to shuffle.
         sizes = np.bincount(design.strata)[design.strata]
         order = np.lexsort((design.strata, sizes))
         self._sizes, self._starts = np.unique(sizes[order], return_index=True)
-        self._flipped = design.strata[order] if flips else None
+        self._flipped = design.strata[order] if design.n_strata >= FEWEST_SERIES else None
         self._points, self._signs = design.residuals(design.merge @ points)[order], signs
         self._columns, self._bases = sparse.csr_array(design.columns[order].T), design.bases
-        self.total = max(float(signed_square(self._points, signs)), 0)
+        self._total = max(float(_signed_square(self._points, signs)), 0)
         self._spreads = np.maximum(self._points**2 @ signs, 0)
         self._leverages = design.leverages[order]
         self.observed = self._shares(np.arange(len(order))[None], np.ones((1, len(order)))).item()
@@ -56,7 +59,9 @@ class Permuted:
         self.cost = len(order) + self._columns.nnz + self._columns.shape[0] * len(signs)
         # Where parts are added, each share is scaled to a mean of 1, and weighed by its precision.
         freedom = design.tested_freedom + design.residual_freedom
-        self.weight = design.precision * freedom**2 / design.tested_freedom / (self.total or np.inf)
+        self.weight = (
+            design.precision * freedom**2 / design.tested_freedom / (self._total or np.inf)
+        )
 
     def _shares(self, orders: Array, flips: Array) -> Array:
         """Return tested/(tested + residual), which rises with F, for each order of the rows.
@@ -71,9 +76,9 @@ class Permuted:
         moved = (entries * columns.data).ravel(), rows.ravel(), np.append(0, ends)
         adding = sparse.csr_array(moved, (len(ends), len(self._points)))
         sums = (adding @ self._points).reshape(count, -1, len(self._signs))
-        known, tested = (signed_square(basis.T @ sums, self._signs) for basis in self._bases)
+        known, tested = (_signed_square(basis.T @ sums, self._signs) for basis in self._bases)
         tested = np.maximum(tested, 0)
-        shares = tested / np.where(tested, np.maximum(self.total - known, tested), 1)
+        shares = tested / np.where(tested, np.maximum(self._total - known, tested), 1)
         met = self._spreads[orders] @ self._leverages / self._leverages.sum()
         return shares * self._spreads.mean() / np.where(met, met, np.inf)
 
@@ -89,23 +94,30 @@ class Permuted:
         return self._shares(orders, np.ones(orders.shape))
 
 
-def p_value(parts: list[Permuted], permutations: int, seed: int, progress: bool | None) -> float:
-    """The parts inside and between groups are permuted apart, and their statistics are added."""
-    if not permutations:
-        return np.nan
-    least = sum(part.weight * (part.observed * (1 - _TIE) - _TIE**2) for part in parts)
-    size = max(1, _BATCH_VALUES // sum(part.cost for part in parts))
-    with progress_bar(progress, total=permutations, desc="permanova", unit=" permutations") as bar:
+class Permutations(NamedTuple):
+    n: int
+    seed: int
+    progress: bool | None
+
+    def p_value(self, points: Array, signs: Array, designs: list[Design]) -> float:
+        """The designs inside and between groups are permuted apart, and their statistics added."""
+        if not self.n:
+            return np.nan
+        parts = [_Permuted(points, signs, design) for design in designs]
+        least = sum(part.weight * (part.observed * (1 - _TIE) - _TIE**2) for part in parts)
+        size = max(1, _BATCH_VALUES // sum(part.cost for part in parts))
+        bar = progress_bar(self.progress, total=self.n, desc="permanova", unit=" permutations")
 
         def count_as_large(start: int) -> int:
-            length, rng = min(size, permutations - start), np.random.default_rng([seed, start])
+            length, rng = min(size, self.n - start), np.random.default_rng([self.seed, start])
             drawn = sum(part.weight * part.drawn(length, rng) for part in parts)
             bar.update(length)
             return int(np.sum(drawn >= least))
 
-        count = sum(map_here(count_as_large, range(0, permutations, size)))
-    return (count + 1) / (permutations + 1)
+        with bar:
+            count = sum(map_here(count_as_large, range(0, self.n, size)))
+        return (count + 1) / (self.n + 1)
 
 
-def signed_square(values: Array, signs: Array) -> Array:
+def _signed_square(values: Array, signs: Array) -> Array:
     return np.einsum("...nk,...nk->...k", values, values) @ signs

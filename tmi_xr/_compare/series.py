@@ -10,14 +10,17 @@ from tmi_xr._compare.least_squares import Design
 from tmi_xr._errors import InputError
 
 FEWEST_SERIES = 6  # groups, whose 2⁶ changes of sign are the fewest that can give p < 0.05
-_SHUFFLES, _LEVEL = 99, 0.05
+_SHUFFLES, _LEVEL = 99, 0.05  # the usual level, and enough shuffles to find that quantile
 # Errors grow by about the product of the two autocorrelations, of `by` and of the residuals.
 _HARMLESS = 0.05
 
 
-def refuse_series(comparison: Comparison, design: Design, points: Array) -> None:
-    """Refuse a design that takes its rows as independent, if they and `by` both drift in time."""
-    for name, time in _orders(comparison, design):
+def refuse_series(comparison: Comparison, points: Array, enough: int = FEWEST_SERIES) -> None:
+    """Refuse a test that takes its rows as independent, if they and `by` both drift in time.
+
+    Inside `enough` groups, the test takes each group as one piece of evidence instead.
+    """
+    for design, name, time in _orders(comparison, enough):
         order = np.lexsort((time, design.strata))  # each stratum is a series
         pairs = np.stack([order[:-1], order[1:]])[:, np.diff(design.strata[order]) == 0]
         if 2 * np.sum(time[pairs[0]] == time[pairs[1]]) > pairs.shape[1]:
@@ -32,17 +35,18 @@ def refuse_series(comparison: Comparison, design: Design, points: Array) -> None
             )
 
 
-def _orders(comparison: Comparison, design: Design) -> Iterator[tuple[str, Array]]:
-    """Yield each known time of the design's rows. Groups have one only if they do not overlap."""
+def _orders(comparison: Comparison, enough: int) -> Iterator[tuple[Design, str, Array]]:
+    """Yield each known time of each design's rows. Groups have one only if they do not overlap."""
     times = [time for time in comparison.times if not time.hasnans]
-    if design.compares == "inside groups" and not times:
-        yield "the table's order", comparison.rows
-    for time in times:
-        if design.compares == "between groups":
-            spans = time.groupby(comparison.group_codes).agg(["min", "max"]).sort_values("min")
-            if (spans["min"] <= spans["max"].shift()).any():
-                continue
-        yield repr(time.name), design.merge @ time.to_numpy()
+    for design in (part for part in comparison.parts if part.n_strata < enough):
+        if design.compares == "inside groups" and not times:
+            yield design, "the table's order", comparison.rows
+        for time in times:
+            if design.compares == "between groups":
+                spans = time.groupby(comparison.group_codes).agg(["min", "max"]).sort_values("min")
+                if (spans["min"] <= spans["max"].shift()).any():
+                    continue
+            yield design, repr(time.name), design.merge @ time.to_numpy()
 
 
 def _excess(design: Design, points: Array, pairs: Array) -> float:

@@ -7,15 +7,11 @@ import xarray as xr
 from tmi_xr._errors import InputError
 from tmi_xr._schema.arguments import one_of, values_along
 from tmi_xr._schema.design import as_term, levels_of
+from tmi_xr._schema.results import described
 
 _PERIODS = ("s", "min", "h", "D", "W", "M", "Q", "Y")
 _MOST_PERIODS = 30  # by default, which a small plot shows apart
 _FEWEST_A_PERIOD = 20  # samples on average, by default, which give a share to about 0.05
-_LONG_NAMES = {
-    "prevalence": "mean share",
-    "standard_error": "standard error of the mean share",
-    "n_samples": "number of samples",
-}
 
 
 def as_topics(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
@@ -35,15 +31,18 @@ def prevalence(
     if (share := found["share"].transpose(..., "topic")).ndim != 2:
         raise InputError("These topics have only one sample. Check the selection before this.")
     coord = values_along(found, by, str(share.dims[0]), "by")
-    dim = "by" if coord.name in (None, "topic", "name", *_LONG_NAMES) else coord.name
+    taken = None, "topic", "name", "prevalence", "standard_error", "n_samples"
+    dim = "by" if coord.name in taken else coord.name
     if (keys := _keys(coord, period)).isna().all():
         raise InputError(f"No sample has a value for {dim!r}. Check the metadata's labels.")
     groups = pd.DataFrame(share.values).groupby(keys, observed=True)
-    tables = zip(_LONG_NAMES.items(), (groups.mean(), groups.sem(), groups.size()), strict=True)
-    variables = {
-        name: ((dim, "topic")[: table.ndim], table.to_numpy(), {"long_name": text})
-        for (name, text), table in tables
-    }
+    variables = described(
+        dim,
+        "topic",
+        prevalence=(groups.mean().to_numpy(), "mean share"),
+        standard_error=(groups.sem().to_numpy(), "standard error of the mean share"),
+        n_samples=(groups.size().to_numpy(), "number of samples"),
+    )
     marks: dict[str, list[str]] = {"categories": []} if keys.dtype == "category" else {}
     coords = {dim: (dim, np.asarray(groups.size().index), marks)}
     return xr.Dataset(variables, coords).assign_coords(found["topic"].coords)

@@ -1,6 +1,6 @@
 """Topics: the directions in λ that many samples share, and the states that mark them."""
 
-from collections.abc import Hashable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,30 +13,24 @@ from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
 from tmi_xr._embed.factored import model_features
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.transform import transform
-from tmi_xr._interpret import clusters
-from tmi_xr._interpret.directions import (
-    averaged,
-    mean_profile,
-    shuffled,
-    standardising,
-    usual_depth,
-    vectors,
-    whitening,
-)
-from tmi_xr._interpret.identity import Names, earlier_centres, named, numbered
-from tmi_xr._interpret.ranked import coords_at, ranks, with_coords
+from tmi_xr._interpret import clusters, directions
+from tmi_xr._interpret.directions import standardising, vectors
 from tmi_xr._model import GIBBS, Manifold
 from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of, whole_number
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
+from tmi_xr._schema.results import at_places, described, ranks, with_coords
+from tmi_xr._words.counter import listed
 
+Names = Sequence[str] | Mapping[int, str]
 _MOST_TOPICS = 1_000  # since a sample's shares cost their square
 _MOST_CLUSTERED, _SAMPLES_A_TOPIC = 20_000, 50  # k-means sees the larger number, in seconds
 _SHARES_A_TASK = 2**14  # about a second's work
 _MOVED = 0.5  # mean squared distance over variance: about 0 for the same samples, and 2 for others
 _DEEPER = 3  # than the usual sample, at which words were more coherent in each corpus tried
+_LEAST_SHARED = 0.1  # of a model's q, below which the topics of another are of other data
 _DIMS = ("topic", "rank")
 _OWN = (*_DIMS, "state", "score", "mean", "example", "share", "prevalence", "coherence", "name")
 
@@ -59,7 +53,7 @@ def topics(
     points = model.listed_points()
     n_states = min(whole_number("n_states", n_states), len(model.states))
     most = max(_MOST_CLUSTERED, _SAMPLES_A_TOPIC * (n_topics or 0))
-    drawn = points.values[rows := shuffled(model, points.values, seed_of(rng))[:most]]
+    drawn = points.values[rows := directions.shuffled(model, points.values, seed_of(rng))[:most]]
     cluster, affine = _clustered(model, drawn, n_topics, like, progress)
     found = _placing(model, clusters.means_of(drawn, cluster), affine)
     found = _with_shares(found, points, n_states, progress)
@@ -77,7 +71,7 @@ def topics(
     if table is not None:
         coherence = _coherence(samples, found["state"].values)
         found["coherence"] = ("topic", coherence, {"long_name": "NPMI of the listed states"})
-    return named(numbered(found, sizes, like), names)
+    return _named(_numbered(found, sizes, like), names)
 
 
 def _clustered(
@@ -88,14 +82,14 @@ def _clustered(
     Clusters are found in ⟨Y⟩, where a blend of two topics lies between them. In λ, the states that
     a sample lacks count for too much. But λ is at hand for every sample, so it gives the shares.
     """
-    profile = mean_profile(model, drawn)
-    of_intensive, of_means = whitening(model, profile)
+    profile = directions.mean_profile(model, drawn)
+    of_intensive, of_means = directions.whitening(model, profile)
     means = np.hsplit(model_features(model, drawn, progress), 2)[1]
     means = vectors(means, standardising(means, of_means))
     affine = standardising(drawn, of_intensive)
     if like is None:
         return clusters.clustered(means, n_topics), affine
-    earlier = vectors(earlier_centres(as_model(_centres(like)), model, profile), affine)
+    earlier = vectors(_earlier_centres(as_model(_centres(like)), model, profile), affine)
     if not len(earlier) <= (n_topics := n_topics or len(earlier)) <= len(drawn):
         raise InputError(
             f"n_topics must lie between the {len(earlier):,} of like= and the model's "
@@ -103,6 +97,51 @@ def _clustered(
         )
     nearest = clusters.assigned(vectors(drawn, affine), earlier)
     return clusters.extended(means, nearest, n_topics), affine
+
+
+def _earlier_centres(old: Model, model: Model, profile: Array) -> Array:
+    """Return the λ whose ln q is nearest to that of the topics' centres, which are `old`."""
+    columns = old.states.get_indexer(model.states)
+    if profile[both := columns >= 0].sum() < _LEAST_SHARED:
+        raise InputError(
+            "The topics of like= lack most of this model's states, such as "
+            f"{name_some(model.states[~both])}. Pass topics of the model that it came from."
+        )
+    energy = old.manifold.energy(old.intensive.values)[:, columns[both]] - model.offset[both]
+    basis = np.vstack([model.extensive.values[:, both], np.ones(both.sum())])
+    weights = np.sqrt(profile[both])
+    return np.linalg.lstsq((basis * weights).T, (energy * weights).T)[0][:-1].T
+
+
+def _numbered(found: xr.Dataset, sizes: Array, like: xr.Dataset | None) -> xr.Dataset:
+    """Give the first topics the numbers and names of `like`, and number the others by size."""
+    kept = np.arange(0) if like is None else like["topic"].values
+    others = np.argsort(-sizes[len(kept) :], kind="stable")
+    numbers = np.append(kept, kept.max(initial=-1) + 1 + np.arange(len(others)))
+    found = found.isel(topic=np.append(np.arange(len(kept)), len(kept) + others))
+    found = found.assign_coords(topic=numbers)
+    if like is None or "name" not in like.coords:
+        return found
+    return _named(found, like["name"].to_series().to_dict())
+
+
+def _named(found: xr.Dataset, names: Names | None) -> xr.Dataset:
+    """Add names, or replace some. A topic without one has the empty string."""
+    if names is None:
+        return found
+    topics = found.indexes["topic"]
+    if not isinstance(names, Mapping):
+        if len(given := listed("names", names, "names")) != len(topics):
+            raise InputError(
+                f"There are {len(given):,} names for {len(topics):,} topics. To name some, pass a "
+                "dict such as {0: 'sport'}."
+            )
+        return _named(found, dict(zip(topics.tolist(), map(str, given), strict=True)))
+    if unknown := [number for number in names if number not in topics]:
+        raise InputError(f"There is no topic {name_some(unknown)}, only {name_some(topics, 30)}.")
+    old = found["name"].values if "name" in found.coords else [""] * len(topics)
+    merged = [str(names.get(number, name)) for number, name in zip(topics, old, strict=True)]
+    return found.assign_coords(name=("topic", np.array(merged, object)))
 
 
 def transform_topics(
@@ -154,25 +193,25 @@ def _with_states(
 
     The log of the counts keeps a state that is rife in a few samples from outranking one in many.
     """
-    held, depth = shared(model.manifold), _DEEPER * usual_depth(model)
-    some = (averaged(each, model.manifold, len(members)) for each in members)
+    held, depth = shared(model.manifold), _DEEPER * directions.usual_depth(model)
+    some = (directions.averaged(each, model.manifold, len(members)) for each in members)
     profiles, logs = np.stack(compute(task(_profiles, held, each, depth) for each in some), axis=1)
     score = np.sqrt(logs) * np.log(logs / np.average(logs, 0, list(map(len, members))))
     if absent is not None:
         score[absent] = -np.inf
     top = np.argsort(-score, kind="stable")[:, :n_states]
-    score, mean = (np.take_along_axis(each, top, 1) for each in (score, profiles))
-    found = found.assign(
-        state=(_DIMS, model.extensive["state"].values[top]),
-        score=(_DIMS, score, {"long_name": "how strongly the state marks the topic"}),
-        mean=(_DIMS, mean, {"long_name": "q, averaged over the topic's samples"}),
+    labels, coords = at_places(model.extensive.T, _DIMS, top)
+    variables = described(
+        *_DIMS,
+        score=(np.take_along_axis(score, top, 1), "how strongly the state marks the topic"),
+        mean=(np.take_along_axis(profiles, top, 1), "q, averaged over the topic's samples"),
     )
-    return with_coords(found, coords_at(model.extensive, "state", _DIMS, top), "state", *_OWN)
+    return with_coords(found.assign({"state": labels, **variables}), coords, "state", *_OWN)
 
 
 def _profiles(manifold: Manifold, points: Array, depth: float) -> Array:
     """Return the means of q and of ln(1 + depth·q)."""
-    tiles = (tile.factor[:, None] * tile.cells for tile in manifold.tiles(points))
+    tiles = (tile.values for tile in manifold.tiles(points))
     sums = sum(np.array([q.sum(axis=0), np.log1p(depth * q).sum(axis=0)]) for q in tiles)
     return np.asarray(sums) / len(points)
 
@@ -199,23 +238,21 @@ def _with_shares(
         found = found.drop_vars([n for n, v in found.variables.items() if "tmi_example" in v.attrs])
     metadata = coords_over(points, dim)
     places = clusters.typical(own, centres, share.argmax(axis=1), points[dim].values, n_examples)
+    labels, theirs = at_places(points, _DIMS, places, "example_")
     rank = found.indexes.get("rank", ranks(n_examples))
     found = found.assign_coords({dim: metadata.pop(dim), "rank": rank}).assign(
         share=((dim, "topic"), share, {"long_name": "share of the topic"}),
         prevalence=("topic", share.mean(axis=0), {"long_name": "mean share"}),
-        example=(_DIMS, points[dim].values[places], {"long_name": "most typical samples"}),
+        example=(_DIMS, labels.data, {"long_name": "most typical samples"}),
     )
-    theirs: dict[Hashable, xr.Variable] = {
-        f"example_{name}": xr.Variable(_DIMS, coord.values, {"tmi_example": 1})
-        for name, coord in coords_at(points, dim, _DIMS, places).items()
-    }
+    for coord in theirs.values():
+        coord.attrs = {"tmi_example": 1}  # so that other samples' can take their place
     return with_coords(with_coords(found, metadata, dim, *_OWN), theirs, "example")
 
 
 def _coherence(data: Samples, labels: Array) -> Array:
-    listed = pd.Index(labels.ravel())
-    columns = data.states.get_indexer(listed)
-    if len(lacking := listed[columns < 0].unique()):
+    columns = data.states.get_indexer(labels.ravel())
+    if len(lacking := pd.unique(labels.ravel()[columns < 0])):
         warn(f"The data lack {name_some(lacking)}, which lowers the coherence of their topics.")
     parts = data.tasks(data.blocks(), clusters.cooccurrence, shared(columns.reshape(labels.shape)))
     return clusters.npmi(compute([tree(added, parts)])[0] / len(data))

@@ -8,7 +8,7 @@ import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
-from tmi_xr._interpret.top_states import loadings
+from tmi_xr._interpret.states import loadings
 from tmi_xr._plot import style, text
 from tmi_xr._plot.cloud import Cloud
 from tmi_xr._plot.colors import Coord, coloring, listed

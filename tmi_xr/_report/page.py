@@ -16,7 +16,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError
-from tmi_xr._interpret.top_states import loadings
+from tmi_xr._interpret.states import loadings
 from tmi_xr._plot.colors import Coord
 from tmi_xr._plot.states import state_names
 from tmi_xr._plot.text import MISSING, as_text

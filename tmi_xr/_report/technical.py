@@ -6,7 +6,7 @@ import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._embed.ordination import shares
-from tmi_xr._interpret.top_states import Loadings
+from tmi_xr._interpret.states import Loadings
 from tmi_xr._plot.components import both_ends
 from tmi_xr._plot.states import state_names
 from tmi_xr._schema.model import Model

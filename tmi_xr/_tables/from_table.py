@@ -1,6 +1,6 @@
 """Tables in memory, as Datasets over `sample` and `state`."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -119,23 +119,17 @@ def _widened(frame: pd.DataFrame, columns: Sequence[Hashable]) -> xr.Dataset:
     return with_columns(ds, {"sample": samples, "state": states})
 
 
-def _is_text(table: object) -> bool:
-    """Tell documents from a table by the first item, before NumPy pads each to the longest."""
-    if isinstance(table, str | bytes) or not isinstance(table, Collection):
-        return False
-    if getattr(table, "ndim", 1) != 1 or sparse.issparse(table):
-        return False
-    items = table.values() if isinstance(table, Mapping) else table
-    return isinstance(next(iter(items), None), str)
-
-
 def _values(table: Rows) -> Rows:
     lazy = hasattr(table, "__dask_graph__") and hasattr(table, "chunks")
-    if not lazy and _is_text(table):
-        raise InputError("These are strings. Count their words with tmi_xr.from_texts.")
+    is_array = lazy or sparse.issparse(table)
+    # Documents are told by the first item, before NumPy pads each to the longest.
+    if not is_array and pd.api.types.is_list_like(table) and getattr(table, "ndim", 1) == 1:
+        items = table.values() if isinstance(table, Mapping) else table
+        if isinstance(next(iter(items), None), str):
+            raise InputError("These are strings. Count their words with tmi_xr.from_texts.")
     if np.ma.is_masked(table):
         raise InputError("The table has masked cells. If they stand for zeros, pass .filled(0).")
-    if not lazy and not sparse.issparse(table):
+    if not is_array:
         try:
             array = np.asarray(table)
         except ValueError as error:
@@ -172,11 +166,9 @@ def _frame_values(frame: pd.DataFrame) -> Rows:
         )
     if any(isinstance(dtype, pd.SparseDtype) for dtype in dtypes):
         return _sparse_frame_values(frame)
-    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return frame.to_numpy(np.result_type(*set(dtypes)) if len(dtypes) else None)
-    if frame.isna().to_numpy().any():
+    if not all(isinstance(dtype, np.dtype) for dtype in dtypes) and frame.isna().any(axis=None):
         return frame.to_numpy(np.float64, na_value=np.nan)
-    return frame.to_numpy(np.result_type(*{getattr(t, "numpy_dtype", t) for t in dtypes}))
+    return frame.to_numpy(np.result_type(bool, *{getattr(t, "numpy_dtype", t) for t in dtypes}))
 
 
 def _sparse_frame_values(frame: pd.DataFrame) -> Rows:

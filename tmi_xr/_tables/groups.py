@@ -53,21 +53,16 @@ def _labels(lineages: pd.DataFrame) -> Array:
     """Label distinct lineages by their last names, and by as many parents as tell them apart."""
     if lineages.shape[1] == 1 and lineages.notna().all(axis=None):
         return lineages.iloc[:, 0].to_numpy()
-    rows = [["" if pd.isna(name) else str(name) for name in row] for row in lineages.to_numpy()]
-    parents = [[name for name in row[:-1] if name] for row in rows]
-    labels = pd.Series(
-        [
-            row[-1] or " ".join([_UNASSIGNED, *above[-1:]])
-            for row, above in zip(rows, parents, strict=True)
-        ],
-        dtype=object,
-    )
-    names = labels.copy()
+    names, parents = [], []
+    for *ranks, last in lineages.to_numpy():
+        above = [str(name) for name in ranks if pd.notna(name)]
+        names.append(" ".join([_UNASSIGNED, *above[-1:]]) if pd.isna(last) else str(last))
+        parents.append(above[:-1] if pd.isna(last) else above)
+    labels = pd.Series(names, dtype=object)
     for n_parents in range(1, lineages.shape[1]):
         for at in np.flatnonzero(labels.duplicated(keep=False)):
-            above = parents[at] if rows[at][-1] else parents[at][:-1]
-            if above:
-                labels[at] = f"{names[at]} ({'; '.join(above[-n_parents:])})"
+            if parents[at]:
+                labels[at] = f"{names[at]} ({'; '.join(parents[at][-n_parents:])})"
     # What is still alike differs only in where its gaps are.
     while (repeats := labels.groupby(labels).cumcount()).any():
         labels = labels.where(repeats == 0, labels + " #" + (repeats + 1).astype(str))

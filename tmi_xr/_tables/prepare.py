@@ -8,48 +8,70 @@ from functools import partial
 import numpy as np
 import xarray as xr
 from scipy import sparse
-from scipy.special import xlogy
+from scipy.special import entr, xlogy
 
-from tmi_xr._arrays import Array, Rows
+from tmi_xr._arrays import Array, Rows, with_values
 from tmi_xr._arrays.canonical import wide_dtype
 from tmi_xr._arrays.reading import Reading
-from tmi_xr._arrays.survey import Survey
 from tmi_xr._blocks.row_maps import RowMap, map_rows
 from tmi_xr._blocks.scheduler import added, compute, tree
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._samples.samples import check_table
+from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import check_fraction, non_negative, seed_of, whole_number
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.names import coords_over
-from tmi_xr._tables import resample
+from tmi_xr._schema.results import described, with_coords
 from tmi_xr._tables.groups import group_states
 
 Labelled = xr.Dataset | xr.DataArray
 Seed = int | np.random.Generator | None
+Draw = Callable[[Rows, np.random.Generator], Array]  # a new value for each entry of some counts
 _DIMS = ("sample", "state")
 _EXACT_IN_FLOAT = 2**53  # the largest of the whole numbers that a float holds with no gaps
+_MOST_TO_RAREFY = 10**9  # NumPy's hypergeometric sampler takes fewer than this
+_FAILED = 0.1  # of the median depth: shallower samples would cost all others most of their counts
 
 
 def summarise(obj: Labelled) -> xr.Dataset:
-    samples = check_table(data := as_data(obj)).survey
-    totals, prevalence = samples.column_sums
+    samples = check_table(data := as_data(obj))
+    totals, prevalence = samples.survey.column_sums
     exact = data.dtype.kind != "f" and totals.sum() <= _EXACT_IN_FLOAT
     dtype = np.int64 if exact else np.float64
-    variables = {
-        "depth": ("sample", samples.totals.astype(dtype), "total of the sample"),
-        "richness": ("sample", samples.n_positive, "states found in the sample"),
-        "count": ("state", totals.astype(dtype), "total of the state"),
-        "prevalence": ("state", prevalence.astype(np.int64), "samples that hold the state"),
-        "sparsity": ((), 1 - prevalence.sum() / data.size, "share of cells that are zero"),
-    }
-    # Metadata may have a "depth" of its own, in metres.
-    coords = {
-        f"{coord.dims[0]}_{name}" if name in variables else name: coord
-        for name, coord in coords_over(data, *_DIMS).items()
-    }
-    described = {name: (*parts, {"long_name": text}) for name, (*parts, text) in variables.items()}
-    return xr.Dataset(described, coords)
+    variables = described(
+        "sample",
+        depth=(samples.totals.astype(dtype), "total of the sample"),
+        richness=(samples.survey.n_positive, "states found in the sample"),
+    ) | described(
+        "state",
+        count=(totals.astype(dtype), "total of the state"),
+        prevalence=(prevalence.astype(np.int64), "samples that hold the state"),
+        sparsity=(1 - prevalence.sum() / data.size, "share of cells that are zero"),
+    )
+    result = with_coords(xr.Dataset(variables), samples.points.variables, "sample")
+    return with_coords(result, samples.cells.variables, "state")
+
+
+def diversity(obj: Labelled, depth: int | None, rng: Seed) -> xr.Dataset:
+    _, samples = _counts(obj, "diversity", _MOST_TO_RAREFY)
+    if depth is None:
+        totals = samples.filled(quiet=True).totals
+        depth = int(totals[totals >= _FAILED * np.median(totals)].min())
+    drawn = check_table(as_data(rarefy(obj, depth, rng)))
+    entropy, squares = drawn.map(_entropy_and_squares).T
+    variables = described(
+        "sample",
+        richness=(drawn.survey.n_positive, "states found"),
+        shannon=(entropy, "Shannon's entropy, in nats"),
+        simpson=(1 - squares, "Simpson's index, 1 − Σp²"),
+    )
+    result = xr.Dataset(variables, attrs={"depth": int(depth)})
+    return with_coords(result, drawn.points.variables, "sample")
+
+
+def _entropy_and_squares(rows: Rows, reading: Reading) -> Array:
+    shares = sparse.diags_array(1 / rows.sum(axis=1)) @ sparse.csr_array(rows)
+    terms = with_values(shares, entr(shares.data)), shares**2
+    return np.column_stack([each.sum(axis=1) for each in terms])
 
 
 def filter_table(
@@ -108,13 +130,14 @@ def collapse(obj: Labelled, by: str) -> Labelled:
     group_of_state, coords = group_states(data := as_data(obj), by)
     samples = check_table(data)
     dtype, n_groups = wide_dtype(data.dtype), coords["state"].size
-    membership = sparse.csr_array(
-        (np.ones(group_of_state.size, dtype), group_of_state, np.arange(group_of_state.size + 1)),
-        shape=(group_of_state.size, n_groups),
-    )
-    row_map = RowMap(partial(resample.add_states, membership), n_groups, dtype)
+    membership = sparse.eye_array(n_groups, dtype=dtype, format="csr")[group_of_state]
+    row_map = RowMap(partial(_added_states, membership), n_groups, dtype)
     values = map_rows(samples.table, row_map, samples.survey.n_positive)
     return _like(obj, data, values, {}, new_states=coords)
+
+
+def _added_states(membership: Rows, rows: Rows, number: int) -> Rows:
+    return (rows.astype(membership.dtype, copy=False) @ membership).sorted_indices()
 
 
 def rarefy(obj: Labelled, depth: float | xr.DataArray, rng: Seed) -> Labelled:
@@ -123,36 +146,63 @@ def rarefy(obj: Labelled, depth: float | xr.DataArray, rng: Seed) -> Labelled:
     if isinstance(depth, float) and depth.is_integer():
         depth = int(depth)
     depth, seed = whole_number("depth", depth), seed_of(rng)
-    data, table, samples = _counts(obj, "rarefy", resample.MOST_TO_RAREFY)
-    rows = _deep_enough(samples.totals, depth, "depth")
-    if rows.size < table.shape[0]:
-        shallow = data.indexes["sample"][samples.totals < depth]
+    data, samples = _counts(obj, "rarefy", _MOST_TO_RAREFY)
+    table, rows = samples.table, _deep_enough(samples.totals, depth, "depth")
+    if len(shallow := samples.labels[samples.totals < depth]):
         warn(
             f"{len(shallow):,} sample(s) with fewer than {depth:,} counts are left out of the "
             f"result: {name_some(shallow)}."
         )
         table = Table(table.array[rows])
-    row_map = _drawn(partial(resample.rarefy, depth, seed), data)
-    return _like(obj, data, map_rows(table, row_map, samples.n_positive[rows]), {"sample": rows})
+    values = _drawn(table, partial(_hypergeometric, depth), seed, samples.survey.n_positive[rows])
+    return _like(obj, data, values, {"sample": rows})
+
+
+def _hypergeometric(depth: int, counts: Rows, rng: np.random.Generator) -> Array:
+    """Draw `depth` counts from each row, without replacement.
+
+    A multivariate hypergeometric draw is a plain one between two halves of the entries, and then
+    one within each half. So all rows are drawn together, in log₂(entries) steps.
+    """
+    before, drawn = np.concatenate([[0], np.cumsum(counts.data)]), np.zeros_like(counts.data)
+    low, high = counts.indptr[:-1], counts.indptr[1:]
+    draws = np.minimum(depth, before[high] - before[low])
+    while low.size:
+        single = high - low == 1
+        drawn[low[single]] = draws[single]
+        undecided = ~single & (draws > 0)
+        low, high, draws = low[undecided], high[undecided], draws[undecided]
+        middle = low + (high - low) // 2
+        halves = before[middle] - before[low], before[high] - before[middle]
+        left = rng.hypergeometric(*halves, draws)
+        low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
+        draws = np.concatenate([left, draws - left])
+    return drawn
 
 
 def split(obj: Labelled, fraction: float, rng: Seed) -> tuple[Labelled, Labelled]:
     check_fraction(fraction)
     seed = seed_of(rng)
-    data, table, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
+    data, samples = _counts(obj, "split", _EXACT_IN_FLOAT)
+    # It tells `score` that the parts' rows are the same samples, even if they have no labels.
+    digest = zlib.crc32(samples.totals.tobytes() + samples.survey.column_sums.tobytes())
+    marked = data["sample"].assign_attrs(tmi_split=f"{digest:08x}").variable
 
     def part(held_out: bool) -> Labelled:
-        row_map = _drawn(partial(resample.deal, float(fraction), seed, held_out), data)
-        result = _like(obj, data, map_rows(table, row_map, samples.n_positive), {})
-        return result.assign_coords(sample=data["sample"].assign_attrs(mark).variable)
+        draw = partial(_binomial, float(fraction), held_out)
+        values = _drawn(samples.table, draw, seed, samples.survey.n_positive)
+        return _like(obj, data, values, {}).assign_coords(sample=marked)
 
-    # It tells `score` that the parts' rows are the same samples, even if they have no labels.
-    digest = zlib.crc32(samples.totals.tobytes() + samples.column_sums.tobytes())
-    mark = {"tmi_split": f"{digest:08x}"}
     return part(held_out=False), part(held_out=True)
 
 
-def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, Survey]:
+def _binomial(fraction: float, held_out: bool, counts: Rows, rng: np.random.Generator) -> Array:
+    """Keep each count with probability `fraction`, or return the counts that this leaves."""
+    kept = rng.binomial(counts.data, fraction)
+    return counts.data - kept if held_out else kept
+
+
+def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Samples]:
     samples = check_table(data := as_data(obj))
     if not samples.survey.whole:
         raise InputError(
@@ -163,14 +213,27 @@ def _counts(obj: Labelled, verb: str, limit: int) -> tuple[xr.DataArray, Table, 
     if (huge := samples.totals >= limit).any():
         raise InputError(
             f"{verb} takes samples of fewer than {limit:,} counts, and these have more: "
-            f"{name_some(data.indexes['sample'][huge])}. Leave them out with .drop_sel."
+            f"{name_some(samples.labels[huge])}. Leave them out with .drop_sel."
         )
-    return data, samples.table, samples.survey
+    return data, samples
 
 
-def _drawn(function: Callable[[Rows, int], Rows], data: xr.DataArray) -> RowMap:
-    dtype = data.dtype.newbyteorder("=") if data.dtype.kind in "iu" else np.dtype(np.int64)
-    return RowMap(function, data.sizes["state"], dtype)
+def _drawn(table: Table, draw: Draw, seed: int, row_sizes: Array) -> Rows:
+    dtype = table.array.dtype.newbyteorder("=") if table.array.dtype.kind in "iu" else np.int64
+    row_map = RowMap(partial(_drawn_rows, draw, seed), table.shape[1], np.dtype(dtype))
+    return map_rows(table, row_map, row_sizes)
+
+
+def _drawn_rows(draw: Draw, seed: int, rows: Rows, number: int) -> Rows:
+    counts = sparse.csr_array(rows, dtype=np.int64, copy=True)
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    # With the total in the seed, a second draw from the result of a first is independent of it.
+    counts.data = draw(
+        counts, np.random.default_rng([seed, number, int(counts.data.sum()) % 2**63])
+    )
+    counts.eliminate_zeros()
+    return counts
 
 
 def _like(
