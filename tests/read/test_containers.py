@@ -256,8 +256,8 @@ def test_the_wrong_kind_of_file(tmp_path):
 
 
 def test_limits_on_what_is_unpacked(tmp_path, monkeypatch, tiny_pieces):
-    monkeypatch.setattr("tmi_xr._read.formats.input_file.MAX_UNPACKED_BYTES", 5000)
-    monkeypatch.setattr("tmi_xr._read.formats.input_file.MAX_LINE_CHARACTERS", 1000)
+    monkeypatch.setattr("tmi_xr._read.input_file.MAX_UNPACKED_BYTES", 5000)
+    monkeypatch.setattr("tmi_xr._read.input_file.MAX_LINE_CHARACTERS", 1000)
     monkeypatch.setattr("tmi_xr._read.formats.biom.MAX_JSON_CHARACTERS", 100)
     packed = gzip.compress(written("biom_hdf5", tmp_path).read_bytes())
     for path in (

@@ -98,11 +98,11 @@ def test_tokens_dates_and_lists_of_authors(tmp_path, kind):
 
 
 def test_ingest_does_not_hold_the_counts(tmp_path, monkeypatch):
-    for name in "_words.counter._BLOCK_WORDS", "_read.formats.corpus._HELD_BYTES":
+    for name in "_words.counter._BLOCK_WORDS", "_read.formats.texts._HELD_BYTES":
         monkeypatch.setattr(f"tmi_xr.{name}", 2000)
     monkeypatch.setattr("tmi_xr._read.entries.BLOCK_ENTRIES", 4000)
-    monkeypatch.setattr("tmi_xr._read.formats.stream.PIECE_CELLS", 1)
-    monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 10_000)
+    monkeypatch.setattr("tmi_xr._read.entries.BATCH_CELLS", 1)
+    monkeypatch.setattr("tmi_xr._read.input_file.CHUNK_CHARACTERS", 10_000)
     totals = []
     monkeypatch.setattr("tmi_xr._store.open_store", str)
     monkeypatch.setattr(

@@ -43,7 +43,7 @@ def test_entries_in_any_order(tmp_path, tiny_pieces):
 
 
 def test_sorting_holds_a_block_and_not_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("tmi_xr._read.formats.input_file.CHUNK_CHARACTERS", 2**14)
+    monkeypatch.setattr("tmi_xr._read.input_file.CHUNK_CHARACTERS", 2**14)
     monkeypatch.setattr("tmi_xr._read.entries.BLOCK_ENTRIES", 2**12)
     size, totals = 200_000, []
     path, expected = shuffled_corpus(tmp_path, (500, 500), size)

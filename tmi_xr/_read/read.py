@@ -4,7 +4,8 @@ import os
 import pathlib
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Literal, TypeAlias, TypeVar
+from contextlib import nullcontext
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import pandas as pd
 import xarray as xr
@@ -15,15 +16,26 @@ from tmi_xr._arrays import Rows
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
 from tmi_xr._blocks.table import Table, blocks_in_turn
-from tmi_xr._read.entries import Entries
-from tmi_xr._read.metadata import label_coords
-from tmi_xr._read.request import Request
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.entries import Entries, EntriesOnDisk
+from tmi_xr._read.formats.profiles import without_taxids
+from tmi_xr._read.formats.workbook import Worksheet
+from tmi_xr._read.input_file import InputFile
+from tmi_xr._read.inputs import Inputs, find_inputs
+from tmi_xr._read.metadata import Join, joined, label_coords
+from tmi_xr._read.options import PER_FILE, Options
+from tmi_xr._read.registry import DELIMITED, FORMATS, noting_prose
+from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import as_data, values_of
 from tmi_xr._schema.names import coords_over
+from tmi_xr._schema.single_cell import with_suffixes
 
 Path = str | os.PathLike[str]
 _T = TypeVar("_T")
 PerFile: TypeAlias = _T | Mapping[str, _T] | None
+_JOINS = {"metadata": "sample", "taxonomy": "state"}
+# Those that only some formats take. Any table accepts `like`, which one of counts has no need of.
+_FORMAT_OPTIONS = {"samples", "sheet"}.union(*(f.options for f in FORMATS.values())) - {"like"}
 
 
 def read(
@@ -133,13 +145,13 @@ def read(
     >>> ds["observed"].sel(sample="002").values
     array([1, 4])
     """
-    request = Request(dict(locals()))
-    if request.inputs is None:
-        return request.stored()
-    entries = Entries(request.inputs, request.options)
-    observed = lazy_from_sparse(entries.gathered())
-    coords = label_coords(entries.labels, request.joins)
-    return coords.assign(observed=(("sample", "state"), observed))
+    inputs, joins = _opened(dict(locals()))
+    if inputs.format == "zarr":
+        return joined(stores.open_store(inputs.whole.location), joins)
+    entries = Entries()
+    coords = joined(_read_table(inputs, entries), joins)
+    observed = entries.matrix((coords.sizes["sample"], coords.sizes["state"]))
+    return coords.assign(observed=(("sample", "state"), lazy_from_sparse(observed)))
 
 
 def ingest(
@@ -216,26 +228,116 @@ def ingest(
     """
     given, target = dict(locals()), stores.location_of(store, storage_options)
     stores.check_writable(target, overwrite=overwrite)
-    request = Request(given)
+    inputs, joins = _opened(given)
     # A local store's disk is preferred, since the system's temporary folder may be small.
     disks = () if target.is_url else pathlib.Path(target.address).parents
     with tempfile.TemporaryFile(dir=next(filter(os.path.isdir, disks), None)) as file:
         blocks: Iterable[Rows]
-        if request.inputs is None:
-            data = as_data(request.stored())
+        if inputs.format == "zarr":
+            data = as_data(joined(stores.open_store(inputs.whole.location), joins))
             blocks = map(sparse.csr_array, blocks_in_turn(Table(values_of(data)).blocks()))
             coords = xr.Dataset(coords=coords_over(data, "sample") | coords_over(data, "state"))
         else:
-            entries = Entries(request.inputs, request.options)
-            blocks = entries.sorted_in(file, progress)
-            coords = label_coords(entries.labels, request.joins)
-        blocks = _counted(blocks, coords.sizes["sample"], progress)
+            layout = "{l_bar}{bar}| [{elapsed}<{remaining}]"
+            with progress_bar(progress, desc="Reading", total=1, bar_format=layout) as bar:
+                entries = EntriesOnDisk(file, lambda done: bar.update(min(done, 1) - bar.n))
+                coords = joined(_read_table(inputs, entries), joins)
+                entries.report(1)
+            blocks = entries.blocks((coords.sizes["sample"], coords.sizes["state"]))
+        blocks = _with_progress(blocks, coords.sizes["sample"], progress)
         stores.write_sparse(target, blocks, coords, overwrite=overwrite)
     return stores.open_store(target)
 
 
-def _counted(blocks: Iterable[Rows], total: int, progress: bool | None) -> Iterator[Rows]:
+def _with_progress(blocks: Iterable[Rows], total: int, progress: bool | None) -> Iterator[Rows]:
     with progress_bar(progress, desc="Writing", total=total, unit=" samples") as bar:
         for block in blocks:
             yield block
             bar.update(block.shape[0])
+
+
+def _opened(given: Mapping[str, Any]) -> tuple[Inputs, dict[str, Join]]:
+    """Find the table's files, and load the metadata and the taxonomy, by the dim of each."""
+    format, path, options = given["format"], given["path"], Options.of("table", given)
+    if format is not None:
+        one_of("format", format, (*FORMATS, "xlsx", "zarr"))
+    sources = [InputFile(each, options) for each in _paths(path)]
+    inputs = find_inputs(sources, format, is_list=not _is_path(path))
+    # What the table has no use for is meant for the files that are joined to it. The encoding and
+    # the decimal mark follow from a user's country, and so hold for all.
+    ignored, joins = _check_options(inputs, given) - {"encoding", "decimal"}, {}
+    for role, dim in _JOINS.items():
+        if _is_path(other := given[role]):
+            other = InputFile(other, Options.of(role, given, ignored))
+        if other is not None:
+            joins[dim] = Join(other, dim, inputs.whole)
+    return inputs, joins
+
+
+def _is_path(path: object) -> bool:
+    return isinstance(path, str | os.PathLike)
+
+
+def _paths(path: Any) -> list[Path]:
+    is_list = isinstance(path, Iterable) and not isinstance(path, str | Mapping)
+    paths = list(path) if is_list and getattr(path, "ndim", 1) == 1 else [path]
+    if not paths:
+        raise InputError("The list of paths is empty. Check the pattern that made it.")
+    if not all(map(_is_path, paths)):
+        raise InputError(
+            f"Expected a path, a URL or a list of them, not {type(path).__name__}. "
+            "For a table in memory, use tmi_xr.from_table(table)."
+        )
+    # A glob's order differs from one disk to another.
+    return paths if hasattr(path, "__getitem__") else sorted(paths, key=str)
+
+
+def _check_options(inputs: Inputs, given: Mapping[str, Any]) -> set[str]:
+    """Refuse an option that nothing takes, and return those that the table does."""
+    source, name, options = inputs.whole, inputs.format, inputs.whole.options
+    taken: set[str] = set()
+    if name != "zarr":
+        taken = {"samples", *FORMATS[name].options, *(DELIMITED if options.text else ())}
+        if (side := FORMATS[name].samples) and options.samples not in (None, side):
+            raise source.error(
+                f"the {name} format has its samples in {side}, so leave samples= out. "
+                "If this file was transposed, follow with .rename(sample='state', state='sample'); "
+                "if it is a plain table, pass format='csv'."
+            )
+        if options.samples and options.columns is not None:
+            raise source.error("columns= says where the samples are, so leave samples= out.")
+    if isinstance(inputs.files[0], Worksheet):
+        taken = taken - {"encoding", "delimiter"} | {"sheet"}
+        name = "xlsx" if name == "csv" else name
+    passed_on = PER_FILE if any(_is_path(given[role]) for role in _JOINS) else ()
+    for option in sorted(_FORMAT_OPTIONS.difference(taken, passed_on)):
+        if given[option] is not None:
+            raise source.error(f"{option}= does not apply to the {name} format. Leave it out.")
+    return taken
+
+
+def _read_table(inputs: Inputs, entries: Entries) -> xr.Dataset:
+    """Fill the entries, check the table as a whole, and return its coords."""
+    source = inputs.whole
+    with noting_prose(source) if inputs.format in ("csv", "tsv") else nullcontext():
+        samples, states = inputs.read(entries)
+        source.check_shape(len(samples), len(states))
+        if not len(samples) or not len(states):
+            lacking = "states" if len(samples) else "samples"
+            raise source.error(f"the table has no {lacking}. Check that the file is complete.")
+    if inputs.format in ("kraken", "bracken"):
+        states = without_taxids(states)
+    if inputs.format in ("h5ad", "loom", "10x"):  # barcodes repeat between runs
+        samples = samples.set_axis(with_suffixes(samples.index, "sample", source.warn))
+    if not samples.index.is_unique:
+        repeated = name_some(samples.index[samples.index.duplicated()].unique())
+        raise source.error(f"these sample labels are repeated: {repeated}. Give each its own.")
+    states = states.set_axis(with_suffixes(states.index, "state", source.warn))
+    if entries.not_finite:
+        row, column, value = entries.not_finite
+        raise source.error(
+            f"sample {name_some([samples.index[row]])}, state {name_some([states.index[column]])} "
+            f"holds {value}. Replace the values that are not finite, with 0 if nothing was "
+            "observed."
+        )
+    return label_coords(samples, states)

@@ -30,7 +30,6 @@ class WordCounter:
     def __init__(
         self,
         file: IO[bytes],
-        *,
         vocabulary: Iterable[str] | None = None,
         min_df: float = 1,
         max_df: float = 1.0,
@@ -85,8 +84,7 @@ class WordCounter:
                 "There are no texts, or they hold no words, or only stop words. Check them, and "
                 "pass tokenizer= if a word can be a single letter."
             )
-        blocks = self._blocks(words.get_indexer(seen), len(words))
-        return xr.Variable("state", words.to_numpy(), record.attrs), blocks
+        return xr.Variable("state", words.to_numpy(), record.attrs), self._blocks(seen, words)
 
     def _states_of(self, text: Text) -> list[str]:
         record = self._record
@@ -131,24 +129,20 @@ class WordCounter:
         words = commonest(seen[kept], totals[kept], record.max_words) if len(seen) else seen
         return words, replace(record, n_words=len(seen), too_common=frozenset(seen[too_common]))
 
-    def _blocks(self, columns: Array, width: int) -> Iterator[Rows]:
-        """Read the counts back, with each word in its final column. Those of −1 are left out."""
+    def _blocks(self, seen: pd.Index, words: pd.Index) -> Iterator[Rows]:
+        """Read the counts back, in the columns of `words`."""
         self._file.seek(0)
+        columns = seen.get_indexer(words)  # −1, for a word never seen, picks an extra, empty column
         for _ in range(self._n_blocks):
-            counts, first, ends = (np.load(self._file) for _ in range(3))
-            kept = columns[first] >= 0
-            parts = counts[kept], columns[first[kept]], np.append(0, kept.cumsum())[ends]
-            yield sparse.csr_array(parts, (len(ends) - 1, width)).sorted_indices()
+            *parts, ends = (np.load(self._file) for _ in range(3))
+            block = sparse.csr_array((*parts, ends), (len(ends) - 1, len(seen) + 1))
+            yield block[:, columns].sorted_indices()
 
 
 def commonest(words: pd.Index, totals: Array, n: int | None) -> pd.Index:
     """Return the `n` words with the largest totals, sorted. Ties go by the alphabet."""
-    return (
-        pd.Series(totals, words)
-        .sort_index()
-        .nlargest(len(words) if n is None else n)
-        .index.sort_values()
-    )
+    by_word = pd.Series(totals, words).sort_index()
+    return by_word.index if n is None else by_word.nlargest(n).index.sort_values()
 
 
 def number_of_texts(name: str, limit: object, n_texts: int) -> float:

@@ -28,13 +28,8 @@ class Counting:
         if not (texts := [c.attrs["tmi_words"] for c in coords if "tmi_words" in c.attrs]):
             return None
         fields = json.loads(texts[0])
-        for name, kind in {
-            "stop_words": frozenset,
-            "too_common": frozenset,
-            "ngrams": tuple,
-        }.items():
-            fields[name] = kind(fields[name])
-        return cls(**fields)
+        sets = {name: frozenset(fields[name]) for name in ("stop_words", "too_common")}
+        return cls(**fields | sets | {"ngrams": tuple(fields["ngrams"])})
 
     @property
     def attrs(self) -> dict[str, str]:

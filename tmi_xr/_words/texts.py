@@ -83,18 +83,8 @@ def from_texts(
     (['cat', 'meets', 'sat'], [[1, 0, 1], [2, 1, 0]])
     """
     own, texts = _labelled(texts)
-    counter = WordCounter(
-        BytesIO(),
-        vocabulary=vocabulary,
-        min_df=min_df,
-        max_df=max_df,
-        max_words=max_words,
-        stop_words=stop_words,
-        ngrams=ngrams,
-        lowercase=lowercase,
-        tokenizer=tokenizer,
-        like=like,
-    )
+    options = vocabulary, min_df, max_df, max_words, stop_words, ngrams, lowercase, tokenizer, like
+    counter = WordCounter(BytesIO(), *options)
     with progress_bar(progress, iterable=texts, desc="texts", unit=" texts") as shown:
         for text in shown:
             counter.add(text)

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 
-from tmi_xr._errors import InputError, name_some
+from tmi_xr._errors import name_some
+from tmi_xr._read.entries import Entries, Labels
 from tmi_xr._read.formats.delimited import is_remark, open_sheet, trimmed
 from tmi_xr._read.formats.headers import Row, is_id_name, tool_of
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.layout import Layout, first_columns
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.stream import Options, Stream
 from tmi_xr._read.formats.tables import any_table, table
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.coords import is_gap
 
 _LINEAGE = re.compile(r".*;.*|(?:sk|[dkpcofgst]|D_0)?__.*")
@@ -24,35 +23,32 @@ _KINGDOM = re.compile(
 )
 
 
-def read_biom_tsv(source: InputFile, options: Options) -> Stream:
+def read_biom_tsv(source: InputFile, entries: Entries) -> Labels:
     sheet = open_sheet(source)
     # `biom convert --header-key` puts any one kind of metadata last.
     header = trimmed(sheet.header)
     cells = [cell for cell in first_columns(sheet)[len(header) - 1] if not is_gap(cell)]
     is_text = len(header) > 2 and len(sheet.head) > 1 and cells and not any(map(is_number, cells))
-    return any_table(
-        sheet, "columns", header[-1:] if is_text and not is_id_name(header[-1]) else ()
-    )
+    return any_table(sheet, entries, header[-1:] if is_text and not is_id_name(header[-1]) else ())
 
 
-def read_barplot(source: InputFile, options: Options) -> Stream:
+def read_barplot(source: InputFile, entries: Entries) -> Labels:
     sheet = open_sheet(source)
     header, stop = sheet.header, 1 + lineage_count(sheet.header)
     if stop == 1:
-        raise source.error(
+        raise sheet.error(
             "expected the samples' ids and then lineages, such as 'd__Bacteria;p__Bacillota', not "
-            f"{name_some(header, 3)}. For another table, pass format='csv' and samples=.",
-            sheet.header_line,
+            f"{name_some(header, 3)}. For another table, pass format='csv' and samples=."
         )
-    labels = yield from table(sheet, Layout(range(1, stop), 0, range(stop, len(header))), "rows")
+    samples, states = table(sheet, Layout(range(1, stop), 0, range(stop, len(header))), entries)
     # With samples=, the file may be a plain table. A bare name may be that of a kingdom.
-    in_doubt = options.samples or not any(mark in header[1] for mark in (";", "__"))
-    if in_doubt and len(numeric := labels.samples.select_dtypes("number").columns):
+    in_doubt = source.options.samples or not any(mark in header[1] for mark in (";", "__"))
+    if in_doubt and (numeric := name_some(samples.select_dtypes("number").columns)):
         source.warn(
-            "as in a QIIME 2 barplot, the columns after the lineages are metadata: "
-            f"{name_some(numeric)}. If they are data, pass format='csv'."
+            f"as in a QIIME 2 barplot, the columns after the lineages are metadata: {numeric}. If "
+            "they are data, pass format='csv'."
         )
-    return labels._replace(states=labels.states.assign(taxonomy=labels.states.index))
+    return samples, states.assign(taxonomy=states.index)
 
 
 def lineage_count(header: list[str]) -> int:
@@ -68,45 +64,42 @@ def lineage_count(header: list[str]) -> int:
     return next((at for at, found in enumerate(alike) if not found), len(names))
 
 
-def read_mothur(source: InputFile, options: Options) -> Stream:
+def read_mothur(source: InputFile, entries: Entries) -> Labels:
     """The file has a block of rows for each `label`, and each block has its own width."""
-    sheet, level = open_sheet(source, _first_row).headless(), options.level
-    labels: dict[str, bool] = {}  # each block's label, and whether it is the chosen one
+    sheet, level = open_sheet(source, _first_row).headless(), source.options.level
+    blocks: dict[str, tuple[list[str], int]] = {}  # by label: the header above it, and its width
     header: list[str] = []
+    for _, cells in sheet.rows():
+        if (label := cells[0].strip()).lower() == "label":
+            header = [cell.strip() for cell in trimmed(cells)[3:]]
+        elif not is_remark(cells):
+            blocks.setdefault(label, (header, len(trimmed(cells)[3:])))
+    if not blocks:
+        raise source.error("the table has no samples. Check that it is complete.")
+    chosen = [label for label in blocks if level is None or _is_level(label, level)]
+    if len(chosen) != 1:
+        found = "several labels" if chosen else f"no label {str(level)!r}"
+        raise source.error(f"it has {found}. Pass level= one of {name_some(blocks, 50)}.")
 
     def chosen_rows() -> Iterator[Row]:
-        for line, cells in sheet.rows():
-            label = cells[0].strip()
-            if label.lower() == "label":
-                # A header that comes after the chosen rows belongs to a later block.
-                if not any(labels.values()):
-                    header[:] = map(str.strip, trimmed(cells)[3:])
-            elif not is_remark(cells) and labels.setdefault(
-                label, not labels if level is None else _is_level(label, level)
-            ):
-                if not _is_row(cells):
-                    raise source.error(
-                        f"{name_some(cells[:3])} should be a label, a group and the number of "
-                        f"counts that follow, which is {len(trimmed(cells)[3:]):,}.",
-                        line,
-                    )
-                yield line, cells
+        for line, cells in (row for row in sheet.rows() if row[1][0].strip() in chosen):
+            if not _is_row(cells):
+                raise source.error(
+                    f"{name_some(cells[:3])} should be a label, a group and the number of counts "
+                    f"that follow, which is {len(trimmed(cells)[3:]):,}.",
+                    line,
+                )
+            yield line, cells
 
-    rows = chosen_rows()
-    if (first := next(rows, None)) is None:
-        raise _no_choice(source, level, labels)
-    width = len(trimmed(first[1])) - 3
-    names = header[:width]
-    if len(names) < width:
-        names = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
-    sheet = sheet._replace(header=["label", "Group", "numOtus", *names])
+    header, width = blocks[chosen[0]]
+    numbers = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
+    names = ["label", "Group", "numOtus", *(header[:width] if len(header) >= width else numbers)]
+    next(chosen_rows())  # a broken first row would give a wrong width
     layout = Layout(range(3, 3 + width), label=1, whole=True)
-    found = yield from table(sheet, layout, "rows", rows=chain([first], rows))
-    if level is None and len(labels) > 1:
-        raise _no_choice(source, level, labels)
-    if len(labels) == 1 and len(header) not in (0, width):
+    labels = table(sheet._replace(header=names), layout, entries, rows=chosen_rows())
+    if len(blocks) == 1 and len(header) not in (0, width):
         raise source.error(f"the header names {len(header):,} OTUs, but the rows have {width:,}.")
-    return found
+    return labels
 
 
 def _is_row(cells: list[str]) -> bool:
@@ -128,10 +121,3 @@ def _is_level(label: str, level: str | float) -> bool:
     """A spreadsheet saves the label 0.10 as 0.1, or as 0,1."""
     own, wanted = (text.replace(",", ".") for text in (label, str(level)))
     return own == wanted or (is_number(own) and is_number(wanted) and float(own) == float(wanted))
-
-
-def _no_choice(source: InputFile, level: str | float | None, labels: dict[str, bool]) -> InputError:
-    if not labels:
-        return source.error("the table has no samples. Check that it is complete.")
-    found = "several labels" if level is None else f"no label {str(level)!r}"
-    return source.error(f"it has {found}. Pass level= one of {name_some(labels, 50)}.")

@@ -6,41 +6,35 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from h5py import Group
 from scipy import sparse
 
 from tmi_xr._arrays import Array
+from tmi_xr._read.entries import Entries, Labels, labelled
 from tmi_xr._read.formats import hdf5
-from tmi_xr._read.formats.dialect import Dialect
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import typed_column
-from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, labelled
 from tmi_xr._read.formats.workbook import ZIP_ERRORS
-
-if TYPE_CHECKING:
-    from h5py import Group
+from tmi_xr._read.input_file import InputFile
+from tmi_xr._read.options import Options
 
 MAX_JSON_CHARACTERS = 2**31  # which take about ten times that as Python's lists
 
 
-def read_biom(source: InputFile, options: Options) -> Stream:
-    return _read_hdf5(source) if hdf5.is_hdf5(source) else _read_json(source)
-
-
-def _read_hdf5(source: InputFile) -> Stream:
+def read_biom(source: InputFile, entries: Entries) -> Labels:
+    if not hdf5.is_hdf5(source):
+        return _read_json(source, entries)
     with hdf5.open_hdf5(source) as file:
-        labels = Labels(_hdf5_axis(file["sample"]), _hdf5_axis(file["observation"]))
+        labels = _hdf5_axis(file["observation"]), _hdf5_axis(file["sample"])
         _check_declared(source, hdf5.attribute(file, "shape"), labels)
-        matrix = file["sample/matrix"]
-        yield from hdf5.compressed_pieces(matrix, labels.samples.index, len(labels.states))
+        hdf5.add_sparse(entries, file["sample/matrix"], labels, by_column=True)
     return labels
 
 
 def _check_declared(source: InputFile, shape: object, labels: Labels) -> None:
-    found = [len(labels.states), len(labels.samples)]
+    found = [len(frame) for frame in labels]
     if np.asarray(shape, dtype=object).tolist() not in (found, None, ""):
         raise source.error(
             f"it declares the shape {shape}, but lists {found[0]:,} observations and "
@@ -48,16 +42,17 @@ def _check_declared(source: InputFile, shape: object, labels: Labels) -> None:
         )
 
 
-def _hdf5_axis(group: "Group") -> pd.DataFrame:
-    labels, metadata = hdf5.ids(group["ids"]), group.get("metadata", {})
-    if not hdf5.is_group(metadata):
+def _hdf5_axis(group: Group) -> pd.DataFrame:
+    labels, metadata = hdf5.ids(group["ids"]), group.get("metadata")
+    if metadata is None:
+        return labelled(labels)
+    if not isinstance(metadata, Group):
         # BIOM 2.0 holds all of the metadata in one JSON string.
         return _frame(labels, json.loads(hdf5.whole(metadata)[0]) or [None] * len(labels))
     names: list[str] = []
-    if metadata:
-        metadata.visit(names.append)  # older writers let a name such as a/b make a subgroup
+    metadata.visit(names.append)  # older writers let a name such as a/b make a subgroup
     columns = {}
-    for name in (name for name in names if not hdf5.is_group(metadata[name])):
+    for name in (name for name in names if not isinstance(metadata[name], Group)):
         values = hdf5.whole(metadata[name])
         plain = values.ndim == 1 and values.dtype.kind in "biuf"
         columns[name.replace("@@SLASH@@", "/")] = values if plain else _column(values.tolist())
@@ -68,7 +63,7 @@ def _column(values: list[object]) -> Array:
     present = [value for value in values if value is not None]
     if present and all(isinstance(value, bool | int | float) for value in present):
         return np.array(values, dtype=object)
-    return typed_column([_cell(value) for value in values])
+    return typed_column([_cell(value) for value in values], None, ",")[0]
 
 
 def _cell(value: object) -> str:
@@ -84,7 +79,7 @@ def _frame(labels: list[str], metadata: list[object]) -> pd.DataFrame:
     return labelled(labels, {n: _column([record.get(n) for record in records]) for n in names})
 
 
-def _read_json(source: InputFile) -> Stream:
+def _read_json(source: InputFile, entries: Entries) -> Labels:
     chunks, size, fix = [], 0, "Convert it with `biom convert --to-hdf5`."
     for _, chunk in source.chunks():
         chunks.append(chunk)
@@ -100,25 +95,25 @@ def _read_json(source: InputFile) -> Stream:
             _frame([str(e["id"]) for e in table[key]], [e.get("metadata") for e in table[key]])
             for key in needed[:2]
         )
-        _check_declared(source, table.get("shape"), Labels(samples, states))
+        _check_declared(source, table.get("shape"), (states, samples))
         if (data := np.array(table["data"])).dtype.kind not in "iuf":
             raise ValueError("'data' holds more than numbers")
         shape = len(states), len(samples)
         if table["matrix_type"] == "dense":
-            entries = sparse.coo_array(data, shape)
+            matrix = sparse.coo_array(data, shape)
         else:
             # biom-format writes an empty table as one empty entry.
             rows, columns, values = data.reshape(len(data) if data.size else 0, 3).T
             if (rows % 1).any() or (columns % 1).any():
                 raise ValueError("an index is a fraction")
-            entries = sparse.coo_array((values, (rows.astype(int), columns.astype(int))), shape)
-    yield Piece(entries.col, entries.row, entries.data, 1.0)
-    return Labels(samples, states)
+            matrix = sparse.coo_array((values, (rows.astype(int), columns.astype(int))), shape)
+    entries.add(matrix.row, matrix.col, matrix.data)
+    return states, samples
 
 
-def read_qza(source: InputFile, options: Options) -> Stream:
+def read_qza(source: InputFile, entries: Entries) -> Labels:
     with artifact(source, "FeatureTable", "feature-table.biom") as table:
-        return (yield from read_biom(table, options))
+        return read_biom(table, entries)
 
 
 @contextmanager
@@ -128,7 +123,7 @@ def artifact(source: InputFile, wanted: str, name: str) -> Iterator[InputFile]:
         with source.seekable() as raw, source.reporting_damage("archive", *ZIP_ERRORS):
             entry = _payload(source, archive := zipfile.ZipFile(raw), wanted, f"data/{name}")
             source.check_unpacked(entry.file_size)
-            payload = InputFile(archive.extract(entry, folder), Dialect(source.dialect.role))
+            payload = InputFile(archive.extract(entry, folder), Options(source.options.role))
         payload.path, payload.notes = f"{source.path} ({name})", source.notes
         yield payload
 

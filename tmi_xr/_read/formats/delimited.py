@@ -7,22 +7,18 @@ batch, which makes them ten times as slow or more on a table of 50,000 columns.
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from tmi_xr._read.formats.headers import (
-    ID_NAME,
-    Row,
-    is_comment,
-    is_id_name,
-    table_header,
-    usual_width,
-)
-from tmi_xr._read.formats.input_file import MAX_LINE_CHARACTERS, InputFile
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.entries import batch_rows
+from tmi_xr._read.formats.headers import ID_NAME, Row, is_comment, table_header, usual_width
 from tmi_xr._read.formats.numbers import is_number, typed_column
+from tmi_xr._read.input_file import MAX_LINE_CHARACTERS, InputFile
 
 _HEAD_LINES = 100  # enough to tell what a column holds; the other rows are checked against them
 _HEAD_CHARACTERS = 2**20  # past this, a few long lines tell as much as a hundred short ones
@@ -43,6 +39,9 @@ class Sheet(NamedTuple):
     first_line: int  # of the rows: that of the header, if there is none
     head: list[list[str]]  # the cells of the first rows, without padding
 
+    def error(self, message: str) -> InputError:
+        return self.source.error(message, self.header_line)
+
     def rows(self, *, indents: bool = False) -> Iterator[Row]:
         """Read the rows that hold anything. Their cells may be padded."""
         rows = split_rows(self.source, self.delimiter, self.first_line, indents=indents)
@@ -56,10 +55,38 @@ class Sheet(NamedTuple):
         header = [str(at + 1) for at in range(usual_width([trimmed(cells) for cells in head]))]
         return self._replace(header=header, first_line=self.header_line, head=head)
 
+    def frames(self, skip: Callable[[list[str]], bool], weight: int = 0) -> Iterator[pd.DataFrame]:
+        """Yield batches of cells without padding, with the lines' numbers as the index.
+
+        `weight` is the size of a row's long texts, in cells.
+        """
+        width, rows = len(self.header), (row for row in self.rows() if not skip(row[1]))
+        while True:
+            # One flat list, since a list for each row would keep the garbage collector busy.
+            lines, flat = [], []
+            for line, cells in islice(rows, batch_rows(width + weight)):
+                lines.append(line)
+                flat += cells if len(cells) == width else self._fitted(line, trimmed(cells))
+            if not lines:
+                return
+            stripped = np.array(list(map(str.strip, flat)), object).reshape(-1, width)
+            yield pd.DataFrame(stripped, lines, self.header, dtype=object)
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        if len(cells) > (width := len(self.header)):
+            raise self.source.error(
+                f"{name_some(cells[:1])} has {len(cells)} cells, but the header has {width}. Name "
+                "every column, and quote any cell that holds the delimiter. If line "
+                f"{self.header_line} is not the header, pass the right one's number, as in "
+                f"{self.source.options.advice('header', line)}.",
+                line,
+            )
+        return cells + [""] * (width - len(cells))
+
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Give each column of text its type, and leave out those that are empty."""
-        decimal, filled = self.source.dialect.decimal, frame.loc[:, (frame != "").any()]
-        columns = {n: typed_column(c.tolist(), decimal, self.delimiter) for n, c in filled.items()}
+        marks, filled = (self.source.options.decimal, self.delimiter), (frame != "").any()
+        columns = {n: typed_column(c.tolist(), *marks)[0] for n, c in frame.loc[:, filled].items()}
         return pd.DataFrame(columns, frame.index)
 
 
@@ -70,17 +97,17 @@ def open_sheet(
 ) -> Sheet:
     """Read the first lines. The header is the line that the user gave, or the one that has all
     of `names`, or the one that `find_header` picks."""
-    given = source.dialect.header
+    given = source.options.header
     top = _first_lines(source, given or 1)
     if given and given not in top:
         raise source.error(
-            f"this line is empty, so {source.dialect.advice('header', given)} cannot be right. "
+            f"this line is empty, so {source.options.advice('header', given)} cannot be right. "
             "Lines count from 1, with the empty ones.",
             given,
         )
     if not top:
         raise source.error("the file is empty.")
-    delimiter, last = source.dialect.delimiter or _delimiter(list(top.values()), names), max(top)
+    delimiter, last = source.options.delimiter or _delimiter(list(top.values()), names), max(top)
     rows = list(takewhile(lambda row: row[0] <= last, split_rows(source, delimiter, given or 1)))
     margin = _margin([cells for _, cells in rows])
     rows = [(line, [c.strip() for c in cells]) for line, cells in _without_margin(rows, margin)]
@@ -187,14 +214,14 @@ def _margin(rows: list[list[str]]) -> int:
     return min(starts) if len(starts) > 1 else 0
 
 
-def _without_margin(rows: Iterator[Row] | list[Row], margin: int) -> Iterator[Row]:
+def _without_margin(rows: Iterable[Row], margin: int) -> Iterator[Row]:
     for line, cells in rows:
         yield line, cells if "".join(cells[:margin]).strip() else cells[margin:]
 
 
 def _lacks_corner(header: list[str], head: list[list[str]], names: Collection[str]) -> bool:
     """Tell whether R left out the cell above its row names, which are never repeated."""
-    if not header[0] or (is_id_name(header[0]) and len(names) < 2):
+    if not header[0] or (ID_NAME.fullmatch(header[0]) and len(names) < 2):
         return False
     width, rows = len(trimmed(header)), [cells for cells in head if not is_comment(cells)]
     # Text under an empty last cell is a column of remarks.

@@ -7,25 +7,28 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+import h5py
 import numpy as np
-import pandas as pd
+from h5py import Dataset, Group, HLObject
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.input_file import MAX_UNPACKED_BYTES, InputFile
-from tmi_xr._read.formats.stream import MAX_LABELS, PIECE_CELLS, Piece, dense_piece
-
-if TYPE_CHECKING:
-    from h5py import Dataset, File, Group, HLObject
+from tmi_xr._read.entries import BATCH_CELLS, Entries, Labels
+from tmi_xr._read.input_file import MAX_LABELS, MAX_UNPACKED_BYTES, InputFile
 
 _HEAP_OBJECT = struct.Struct("<H6xQ")
 
 
 def is_hdf5(source: InputFile) -> bool:
-    # A user block may come first, whose size is a power of two from 512.
-    return source.holds(b"\x89HDF", [0, *(2**power for power in range(9, 25))])
+    with source.open() as (_, unpacked):
+        # A user block may come first, whose size is a power of two from 512.
+        for offset in 0, *(2**power for power in range(9, 25)):
+            unpacked.seek(offset)
+            if (found := unpacked.read(4)) in (b"\x89HDF", b""):
+                return bool(found)
+    return False
 
 
 class _HeapChecker:
@@ -64,9 +67,7 @@ class _HeapChecker:
 
 
 @contextmanager
-def open_hdf5(source: InputFile) -> Iterator["File"]:
-    import h5py
-
+def open_hdf5(source: InputFile) -> Iterator[h5py.File]:
     # h5py has no error class of its own: it maps HDF5's failures onto all of these.
     errors = OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError
     with (
@@ -77,22 +78,18 @@ def open_hdf5(source: InputFile) -> Iterator["File"]:
         yield file
 
 
-def is_group(node: "HLObject") -> bool:
-    return hasattr(node, "keys")
-
-
-def dataset(node: "HLObject") -> "Dataset":
+def dataset(node: HLObject) -> Dataset:
     """Return a node that must be an array held in this file."""
     if not getattr(node, "shape", None) or node.external or node.is_virtual:
         raise ValueError(f"{node.name!r} is no array, or is kept in another file")
     # HDF5 would fill an array that is only declared. A dense table of zeros may be one.
-    if node.ndim == 1 and node.size > PIECE_CELLS and not node.id.get_storage_size():
+    if node.ndim == 1 and node.size > BATCH_CELLS and not node.id.get_storage_size():
         raise ValueError(f"{node.name!r} declares {node.size:,} values but holds none")
     _check_type(node.name, node.dtype)
     return node
 
 
-def attribute(node: "HLObject", *names: str) -> Array | str:
+def attribute(node: HLObject, *names: str) -> Array | str:
     """Return the first of these attributes that a node has, or ""."""
     for name in names:
         if name in node.attrs:
@@ -109,7 +106,7 @@ def _check_type(name: str, dtype: np.dtype[np.void]) -> None:
         raise ValueError(f"{name!r} is neither numbers nor text")
 
 
-def whole(node: "HLObject") -> Array:
+def whole(node: HLObject) -> Array:
     """Read all of an array of labels or metadata, with its bytes decoded."""
     if len(dataset(node)) > MAX_LABELS + 1 or node.nbytes > MAX_UNPACKED_BYTES:
         raise ValueError(f"{node.name!r} declares the shape {node.shape}, past the limit")
@@ -124,12 +121,13 @@ def text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def ids(node: "HLObject") -> list[str]:
+def ids(node: HLObject) -> list[str]:
     return [str(label) for label in whole(node)]
 
 
-def compressed_pieces(group: "Group", major: pd.Index, n_minor: int) -> Iterator[Piece]:
-    """Yield a CSR matrix whose rows have the labels `major`."""
+def add_sparse(entries: Entries, group: Group, labels: Labels, *, by_column: bool) -> None:
+    """Add a CSR matrix, or a CSC one."""
+    major, n_minor = labels[by_column].index, len(labels[not by_column])
     data, indices = dataset(group["data"]), dataset(group["indices"])
     pointers = whole(group["indptr"])
     # Writers give empty arrays the type float.
@@ -146,28 +144,28 @@ def compressed_pieces(group: "Group", major: pd.Index, n_minor: int) -> Iterator
     ):
         raise ValueError(f"the parts of {group.name!r} do not agree with each other or the labels")
     pointers = pointers.astype(np.int64)
-    for start in range(0, data.size, PIECE_CELLS):
-        stop = min(start + PIECE_CELLS, data.size)
+    for start in range(0, data.size, BATCH_CELLS):
+        stop = min(start + BATCH_CELLS, data.size)
         first, last = np.searchsorted(pointers, [start, stop - 1], side="right") - 1
         sizes = np.diff(pointers[first : last + 2].clip(start, stop))
-        rows, columns = np.repeat(np.arange(first, last + 1), sizes), indices[start:stop]
-        if (outside := (columns < 0) | (columns >= n_minor)).any():
-            label, index = name_some([major[rows[outside][0]]]), columns[outside][0]
+        outer, inner = np.repeat(np.arange(first, last + 1), sizes), indices[start:stop]
+        if (outside := (inner < 0) | (inner >= n_minor)).any():
+            label, index = name_some([major[outer[outside][0]]]), inner[outside][0]
             raise ValueError(f"{label} has the index {index}, out of the range 0 to {n_minor - 1}")
-        yield Piece(rows, columns, data[start:stop], stop / data.size)
+        rows, columns = (inner, outer) if by_column else (outer, inner)
+        entries.add(rows, columns, data[start:stop], stop / data.size)
 
 
-def dense_pieces(node: "HLObject", shape: tuple[int, int]) -> Iterator[Piece]:
+def add_dense(entries: Entries, node: HLObject, shape: tuple[int, int]) -> None:
     if dataset(node).shape != shape or node.dtype.kind not in "biuf":
         raise ValueError(f"{node.name!r} is {node.shape} of {node.dtype}, not {shape} of numbers")
     if not node.size or not (node.id.get_storage_size() or node.fillvalue):
         return
     # Tiles follow the file's chunks, so that none is unpacked twice.
     unit_rows, unit_columns = node.chunks or (1, 1)
-    width = min(shape[1], max(1, PIECE_CELLS // (unit_rows * unit_columns)) * unit_columns)
-    height = max(1, PIECE_CELLS // (width * unit_rows)) * unit_rows
+    width = min(shape[1], max(1, BATCH_CELLS // (unit_rows * unit_columns)) * unit_columns)
+    height = max(1, BATCH_CELLS // (width * unit_rows)) * unit_rows
     for top in range(0, shape[0], height):
         for left in range(0, shape[1], width):
             tile = node[top : top + height, left : left + width]
-            piece = dense_piece(tile, top, (top + len(tile)) / shape[0])
-            yield piece._replace(states=piece.states + left)
+            entries.add_dense(tile, top, left, (top + len(tile)) / shape[0])

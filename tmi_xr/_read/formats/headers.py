@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.coords import is_gap
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
@@ -113,7 +113,7 @@ def _header_or_row(source: InputFile, rows: list[Row], at: int, width: int) -> i
 
 
 def _doubt(source: InputFile, number: int, cells: list[str], following: int) -> InputError:
-    advice = source.dialect.advice
+    advice = source.options.advice
     return source.error(
         f"cannot tell whether this line, {name_some(cells, 3)}, is the header or a remark. Pass "
         f"{advice('header', number)} if it is the header, or {advice('header', following)} if the "

@@ -4,19 +4,22 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tmi_xr._errors import InputError, name_some
+from tmi_xr._errors import name_some
 from tmi_xr._read.formats.delimited import Sheet, is_remark, trimmed
+from tmi_xr._read.formats.dense import (
+    TAXON_IDS,
+    describes_states,
+    is_summary_name,
+    long_table_error,
+    not_samples,
+)
 from tmi_xr._read.formats.headers import is_id_name
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-from tmi_xr._read.formats.totals import is_summary_name, not_samples
 from tmi_xr._read.formats.workbook import Worksheet
 from tmi_xr._schema.coords import is_gap
-from tmi_xr._schema.taxonomy import RANKS, is_lineage_name
+from tmi_xr._schema.taxonomy import is_lineage_name
 
-TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
-
-_DESCRIPTIONS = ("sequence", "seq", "description", "name", "symbol", "gene_name")
+_OR_HEADER = "If another line is the header, pass its number as header=."
 _REMARKS = re.compile(r"(?:remark|note|comment)s?", re.IGNORECASE)
 _NAMES_LABELS = re.compile(r"id$|sample|otu|gene|tax|word|term|label|name", re.IGNORECASE)
 _NAMES_PLACES = re.compile(r"site|plot|station|species|document|subject", re.IGNORECASE)
@@ -34,10 +37,6 @@ class Layout(NamedTuple):
     texts: Sequence[int] = ()
     no_numbers: Sequence[int] = ()  # texts in which a number shows that a row's cells have slipped
     whole: bool = False  # whether some numbers are counts, beside which 1.200 may be one too
-
-
-def describes_states(name: str) -> bool:
-    return is_lineage_name(name) or name.lower() in (*RANKS, *TAXON_IDS, *_DESCRIPTIONS)
 
 
 def suggests_labels(name: str) -> bool:
@@ -89,10 +88,8 @@ def find_layout(sheet: Sheet, samples: str, expected: Collection[str] = ()) -> L
         elif name:
             numbers.append(at)
         else:
-            raise source.error(
-                f"column {at + 1} has no label. Name it, or take it out. If another line is the "
-                "header, pass its number as header=.",
-                sheet.header_line,
+            raise sheet.error(
+                f"column {at + 1} has no label. Name it, or take it out. {_OR_HEADER}"
             )
     # A column such as Species labels the rows only if the first cannot.
     others = found if _can_label(columns[0]) else named + found
@@ -106,11 +103,9 @@ def find_layout(sheet: Sheet, samples: str, expected: Collection[str] = ()) -> L
         elif header[0]:
             named.append(0)
     if not numbers:
-        raise source.error(
+        raise sheet.error(
             f"there are no columns of numbers, only {name_some(header)}. If this is a taxonomy, "
-            "pass it as taxonomy= along with a table. If another line is the header, pass its "
-            "number as header=.",
-            sheet.header_line,
+            f"pass it as taxonomy= along with a table. {_OR_HEADER}"
         )
     texts = sorted({*named, *found} - {label})
     strict = [at for at in texts if at in found or is_lineage_name(header[at])]
@@ -160,13 +155,6 @@ def _label_column(
     return 0 if _has_labels(sheet, first, [header[at] for at in numbers]) else None
 
 
-def long_table_error(source: InputFile, names: list[str]) -> InputError:
-    return source.error(
-        "this looks like a long table, with a line for each sample and state. Pass "
-        f"columns=(sample, state, value), with three of {name_some(names, 10)}."
-    )
-
-
 def _has_labels(sheet: Sheet, labels: Sequence[str], names: list[str]) -> bool:
     """Refuse a table whose first row or column would be lost to labels that are really data."""
     source, corner, line = sheet.source, sheet.header[0], sheet.header_line
@@ -178,23 +166,21 @@ def _has_labels(sheet: Sheet, labels: Sequence[str], names: list[str]) -> bool:
             return all(map(is_number, others[:10]))
         return len({re.sub("[0-9]+", "0", cell) for cell in [corner, *others[:10]]}) == 1
 
-    told = source.dialect.header is not None
+    told = source.options.header is not None
     numeric_header = not told and all(map(is_number, names))
     if numeric_header and (like_corner(labels) or not _can_label(names)):
-        raise source.error(
+        raise sheet.error(
             f"this line, {name_some(sheet.header, 4)}, looks like data and not like a header. "
-            f"Pass header=False if it is data, or header={line} if it is the header.",
-            line,
+            f"Pass header=False if it is data, or header={line} if it is the header."
         )
     numeric_labels = all(map(is_number, labels))
     if numeric_labels and (like_corner(names) or not _can_label(labels)):
         if told and not suggests_labels(corner):
             return False
-        raise source.error(
+        raise sheet.error(
             f"the first column, {name_some([corner])}, looks like data or holds repeated labels "
             f"({name_some(labels)}). If it is data, pass header={line}, and the rows are numbered. "
-            "For a long table, pass columns=(sample, state, value).",
-            line,
+            "For a long table, pass columns=(sample, state, value)."
         )
     if _NAMES_LABELS.search(corner):
         return True

@@ -1,14 +1,14 @@
 """Cells of text as numbers, with either decimal mark, or as the dates or text of metadata."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.coords import is_gap
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -55,12 +55,18 @@ def parse_numbers(text: str, delimiter: str | None, width: int) -> Array | None:
 
 
 class NumberParser:
-    """Parses the columns `names`, a batch of rows at a time. Call `finish` after the last."""
+    """Parses the columns `names`, a batch of rows at a time. Call `finish` after the last.
 
-    def __init__(self, source: InputFile, names: list[str], *, doubt_points: bool) -> None:
-        self._source, self._names, self._decimal = source, names, source.dialect.decimal
+    `whole` says that some of the numbers are counts, beside which 1.200 may be one too.
+    """
+
+    def __init__(
+        self, source: InputFile, names: list[str], delimiter: str, whole: bool = False
+    ) -> None:
+        self._source, self._names, self._decimal = source, names, source.options.decimal
         self._first: dict[str, tuple[int, str]] = {}  # the first line and cell with each mark
-        self._surely_decimal = set() if doubt_points else {"."}
+        # Semicolons are the delimiter in the countries where a point sets off thousands.
+        self._surely_decimal = set() if whole or delimiter == ";" else {"."}
 
     def parse(self, lines: Sequence[int], labels: Sequence[str], rows: Sequence[str]) -> Array:
         """Each row is its cells with zero bytes between, which no text file holds."""
@@ -109,24 +115,21 @@ def _fault(cell: str) -> str:
     return f"{found}. Write plain numbers, with no units, and keep numbers out of remarks."
 
 
-def typed_column(
-    cells: Sequence[str],
-    decimal: str | None = None,
-    delimiter: str = ",",
-    on_doubt: Callable[[str], None] = lambda reason: None,
-) -> Array:
-    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text."""
+def typed_column(cells: Sequence[str], decimal: str | None, delimiter: str) -> tuple[Array, str]:
+    """Return numbers or dates if every cell is plainly one or a gap, and otherwise the text.
+
+    With it comes the reason why cells that look like numbers were kept as text, or "".
+    """
     present = {cell for cell in set(cells) if not is_gap(cell, among_numbers=True)}
     if present and all(map(_ISO_DATE.fullmatch, present)):
         with suppress(ValueError):
-            return np.array([c if c in present else "NaT" for c in cells], dtype="datetime64[ns]")
+            return np.array([c if c in present else "NaT" for c in cells], "datetime64[ns]"), ""
     numbers = {cell: with_points(cell, decimal) for cell in present}
     if not present or any(_CODE.fullmatch(n) or not is_finite_number(n) for n in numbers.values()):
-        return text_column(cells)
-    if decimal is None and (reason := _doubt(numbers, delimiter)):
-        on_doubt(reason)
-        return text_column(cells)
-    return numeric_column([numbers.get(cell, "nan") for cell in cells])
+        return text_column(cells), ""
+    if decimal is None and (doubt := _doubt(numbers, delimiter)):
+        return text_column(cells), doubt
+    return numeric_column([numbers.get(cell, "nan") for cell in cells]), ""
 
 
 def _doubt(numbers: dict[str, str], delimiter: str) -> str | None:

@@ -19,10 +19,10 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.entries import Entries, Labels
+from tmi_xr._read.formats.dense import no_side
 from tmi_xr._read.formats.parquet import frame_table
-from tmi_xr._read.formats.stream import Labels, Options, Piece, Stream, dense_piece
-from tmi_xr._read.formats.tables import no_side
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.taxonomy import with_ranks
 
 if TYPE_CHECKING:
@@ -46,19 +46,17 @@ def is_rds(source: InputFile) -> bool:
     return bool(re.match(_XDR + rb"|RD[XA][23]\n", source.head) or named)
 
 
-def read_rds(source: InputFile, options: Options) -> Stream:
+def read_rds(source: InputFile, entries: Entries) -> Labels:
     with _opened(source) as value:
         if value.is_a("phyloseq", "otu_table"):
-            if options.samples or options.columns:
-                raise source.error("phyloseq says where its samples are, so leave samples= out.")
-            return (yield from _phyloseq(source, value))
+            return _phyloseq(source, value, entries)
         if value.is_a("dgCMatrix"):
-            return (yield from _sparse(source, value, options.samples))
+            return _sparse(source, value, entries)
         frame = _frame(source, value)
     levels = int(not isinstance(frame.index, pd.RangeIndex))
     frame = frame.reset_index(drop=not levels, names="", allow_duplicates=True)
     frame.attrs["levels"] = levels
-    return (yield from frame_table(source, iter([frame]), options))
+    return frame_table(source, iter([frame]), entries)
 
 
 def rds_frame(source: InputFile) -> pd.DataFrame:
@@ -151,11 +149,11 @@ def _opened(source: InputFile) -> Iterator[_Value]:
             parsed = _parsed(content)
         except NotImplementedError as error:
             raise source.error(f"it cannot be read ({error}). {_SAVE_AGAIN}") from error
-        encoding = source.dialect.encoding or parsed.extra.encoding or "utf-8"
+        encoding = source.options.encoding or parsed.extra.encoding or "utf-8"
         try:
             yield _Value(parsed.object, encoding)
         except UnicodeError as error:
-            advice = source.dialect.advice("encoding", "cp1252")
+            advice = source.options.advice("encoding", "cp1252")
             raise source.error(f"its text is not {encoding}. Name its own: {advice}.") from error
 
 
@@ -195,18 +193,20 @@ def _frame(source: InputFile, value: _Value) -> pd.DataFrame:
     return pd.DataFrame(value.values().reshape(shape, order="F"), rows, names.map(str))
 
 
-def _sparse(source: InputFile, value: _Value, samples: str | None) -> Stream:
+def _sparse(source: InputFile, value: _Value, entries: Entries) -> Labels:
     rows, columns = value.dim_names("Dimnames", value["Dim"])
-    if samples is None:
+    if source.options.samples is None:
         raise no_side(source, list(rows[:3]), list(columns[:3]))
     matrix = sparse.csc_array((value["x"], value["i"], value["p"]), (len(rows), len(columns)))
     matrix.check_format(full_check=True)
-    entries = matrix.tocoo()
-    yield Piece(entries.row, entries.col, entries.data, 1.0).oriented(samples)
-    return Labels(pd.DataFrame(index=rows), pd.DataFrame(index=columns)).oriented(samples)
+    listed = matrix.tocoo()
+    entries.add(listed.row, listed.col, listed.data)
+    return pd.DataFrame(index=rows), pd.DataFrame(index=columns)
 
 
-def _phyloseq(source: InputFile, value: _Value) -> Stream:
+def _phyloseq(source: InputFile, value: _Value, entries: Entries) -> Labels:
+    if source.options.samples or source.options.columns:
+        raise source.error("phyloseq says where its samples are, so leave samples= out.")
     table = value.attribute("otu_table") or value
     counts = _frame(source, table)
     counts = counts.T if table["taxa_are_rows"][0] else counts
@@ -215,5 +215,5 @@ def _phyloseq(source: InputFile, value: _Value) -> Stream:
         _frame(source, slot).reindex(labels) if slot else pd.DataFrame(index=labels)
         for slot, labels in zip(slots, counts.axes, strict=True)
     )
-    yield dense_piece(counts.to_numpy(), 0, 1.0)
-    return Labels(samples, with_ranks(states, is_taxonomy=True))
+    entries.add_dense(counts.to_numpy())
+    return samples, with_ranks(states, is_taxonomy=True)

@@ -5,22 +5,19 @@ The anndata package is not used: it would hold pandas back, and load every layer
 
 import html
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from h5py import File, Group, HLObject
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import name_some
+from tmi_xr._read.entries import Entries, Labels, labelled, numbered
 from tmi_xr._read.formats import hdf5
 from tmi_xr._read.formats.delimited import split_rows, trimmed
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.sparse_text import matrix_market
-from tmi_xr._read.formats.stream import Labels, Options, Stream, check_shape, labelled, numbered
+from tmi_xr._read.formats.sparse_text import add_matrix_market
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.single_cell import JUDGED_VALUES, choose_layer
-
-if TYPE_CHECKING:
-    from h5py import File, Group, HLObject
 
 # What scanpy, loompy and velocyto call the labels.
 _LOOM_LABELS = {
@@ -29,39 +26,35 @@ _LOOM_LABELS = {
 }
 
 
-def read_h5ad(source: InputFile, options: Options) -> Stream:
+def read_h5ad(source: InputFile, entries: Entries) -> Labels:
     with hdf5.open_hdf5(source) as file:
         layers = _layers(file)
-        layer = _chosen(source, {name: file[keys[0]] for name, keys in layers.items()}, options)
+        layer = _chosen(source, {name: file[keys[0]] for name, keys in layers.items()})
         matrix, var = (file[key] for key in layers[layer])
-        labels = Labels(_frame(source, file["obs"]), _frame(source, var))
-        shape = len(labels.samples), len(labels.states)
-        check_shape(source, *shape)
-        if not hdf5.is_group(matrix):
-            yield from hdf5.dense_pieces(matrix, shape)
+        labels = _frame(source, file["obs"]), _frame(source, var)
+        shape = len(labels[0]), len(labels[1])
+        source.check_shape(*shape)
+        if not isinstance(matrix, Group):
+            hdf5.add_dense(entries, matrix, shape)
             return labels
         kind = hdf5.text(hdf5.attribute(matrix, "encoding-type", "h5sparse_format"))
-        declared = np.ravel(hdf5.attribute(matrix, "shape", "h5sparse_shape")).tolist()
-        if declared != list(shape) or kind[:3] not in ("csr", "csc"):
-            raise ValueError(
-                f"{matrix.name!r} is a {kind} of {declared}, not CSR or CSC of {shape}"
-            )
-        side = "rows" if kind.startswith("csr") else "columns"
-        major, minor = labels.oriented(side)
-        for piece in hdf5.compressed_pieces(matrix, major.index, len(minor)):
-            yield piece.oriented(side)
+        found = tuple(np.ravel(hdf5.attribute(matrix, "shape", "h5sparse_shape")).tolist())
+        if found != shape or kind[:3] not in ("csr", "csc"):
+            raise ValueError(f"{matrix.name!r} is a {kind} of {found}, not CSR or CSC of {shape}")
+        hdf5.add_sparse(entries, matrix, labels, by_column=kind.startswith("csc"))
     return labels
 
 
-def _chosen(source: InputFile, layers: dict[str, "HLObject"], options: Options) -> str:
+def _chosen(source: InputFile, layers: dict[str, HLObject]) -> str:
     def first_values(name: str) -> Array:
-        node = hdf5.dataset(layers[name]["data"] if hdf5.is_group(layers[name]) else layers[name])
+        node = layers[name]
+        node = hdf5.dataset(node["data"] if isinstance(node, Group) else node)
         return np.ravel(node[: 1 + JUDGED_VALUES // max(1, np.prod(node.shape[1:], dtype=int))])
 
-    return choose_layer(options.layer, layers, first_values, source.error, source.warn)
+    return choose_layer(source.options.layer, layers, first_values, source.error, source.warn)
 
 
-def _layers(file: "File") -> dict[str, tuple[str, str]]:
+def _layers(file: File) -> dict[str, tuple[str, str]]:
     """Return the keys of each matrix and of the frame of its states."""
     has_x = "X" in file and hdf5.attribute(file["X"], "encoding-type") != "null"
     layers = {"X": ("X", "var")} if has_x else {}
@@ -72,8 +65,8 @@ def _layers(file: "File") -> dict[str, tuple[str, str]]:
     return layers
 
 
-def _frame(source: InputFile, node: "HLObject") -> pd.DataFrame:
-    if hdf5.is_group(node):
+def _frame(source: InputFile, node: HLObject) -> pd.DataFrame:
+    if isinstance(node, Group):
         index = _column(node[hdf5.text(hdf5.attribute(node, "_index"))])
         names = map(hdf5.text, np.ravel(hdf5.attribute(node, "column-order")))
         columns = {name: _column(node[name]) for name in names if name}
@@ -94,8 +87,8 @@ def _plain(source: InputFile, columns: dict[str, Array]) -> dict[str, Array]:
     return {name: column for name, column in columns.items() if name not in odd}
 
 
-def _column(node: "HLObject") -> Array | pd.Categorical:
-    if not hdf5.is_group(node):
+def _column(node: HLObject) -> Array | pd.Categorical:
+    if not isinstance(node, Group):
         if not (reference := hdf5.attribute(node, "categories")):
             return hdf5.whole(node)
         return pd.Categorical.from_codes(hdf5.whole(node), hdf5.whole(node.file[reference]))
@@ -106,21 +99,20 @@ def _column(node: "HLObject") -> Array | pd.Categorical:
     return np.empty(())
 
 
-def read_loom(source: InputFile, options: Options) -> Stream:
+def read_loom(source: InputFile, entries: Entries) -> Labels:
     with hdf5.open_hdf5(source) as file:
         layers = {"X": file["matrix"], **file.get("layers", {})}
-        matrix = hdf5.dataset(layers[_chosen(source, layers, options)])
-        check_shape(source, *matrix.shape)
+        matrix = hdf5.dataset(layers[_chosen(source, layers)])
+        source.check_shape(*matrix.shape)
         genes, cells = (
             _loom_frame(source, file[group], size, names)
             for (group, names), size in zip(_LOOM_LABELS.items(), matrix.shape, strict=True)
         )
-        for piece in hdf5.dense_pieces(matrix, matrix.shape):
-            yield piece.oriented("columns")
-    return Labels(cells, genes)
+        hdf5.add_dense(entries, matrix, matrix.shape)
+    return genes, cells
 
 
-def _loom_frame(source: InputFile, group: "Group", size: int, names: list[str]) -> pd.DataFrame:
+def _loom_frame(source: InputFile, group: Group, size: int, names: list[str]) -> pd.DataFrame:
     columns = {name: hdf5.whole(node) for name, node in group.items()}
     for name, column in columns.items():
         if column.dtype == object:  # before its version 3, loom wrote é as &#233;
@@ -132,16 +124,29 @@ def _loom_frame(source: InputFile, group: "Group", size: int, names: list[str]) 
     return pd.DataFrame(_plain(source, columns), index.index)
 
 
-def read_10x(source: InputFile, options: Options) -> Stream:
-    if not source.is_folder():
-        return _read_10x_hdf5(source) if hdf5.is_hdf5(source) else _read_files(source)
-    matrices = matrices_in(source)
-    if len({name.removesuffix(".gz") for name in matrices}) != 1:
-        raise source.error(
-            f"a 10x folder has one matrix.mtx, but this holds {name_some(matrices) or 'none'}. "
-            "Pass the path of one, with format='10x'."
-        )
-    return _read_files(source.inside(matrices[0]))
+def read_10x(source: InputFile, entries: Entries) -> Labels:
+    if source.is_folder():
+        matrices = matrices_in(source)
+        if len({name.removesuffix(".gz") for name in matrices}) != 1:
+            raise source.error(
+                f"a 10x folder has one matrix.mtx, but this holds {name_some(matrices) or 'none'}. "
+                "Pass the path of one, with format='10x'."
+            )
+        source = source.inside(matrices[0])
+    elif hdf5.is_hdf5(source):
+        return _read_10x_hdf5(source, entries)
+    # GEO puts a sample's name before each file's.
+    prefix = source.name.rpartition("matrix.mtx")[0]
+    cells = _label_file(source, [f"{prefix}barcodes.tsv"], [])
+    names = [f"{prefix}features.tsv", f"{prefix}genes.tsv"]
+    genes = _label_file(source, names, ["gene_symbol", "feature_type"])
+    for (file, frame), size in zip((genes, cells), add_matrix_market(source, entries), strict=True):
+        if len(frame) != size:
+            raise file.error(
+                f"it lists {len(frame):,} labels, but {source.name} calls for {size:,}. "
+                "Check that the files are whole, have no header and come from one run."
+            )
+    return genes[1], cells[1]
 
 
 def matrices_in(folder: InputFile) -> list[str]:
@@ -150,23 +155,6 @@ def matrices_in(folder: InputFile) -> list[str]:
     nested = len({name.partition("/")[0] for name in names}) == 1
     found = [name for name in names if name.endswith(("matrix.mtx", "matrix.mtx.gz"))]
     return [name for name in found if nested or "/" not in name]
-
-
-def _read_files(matrix: InputFile) -> Stream:
-    # GEO puts a sample's name before each file's.
-    prefix = matrix.name.rpartition("matrix.mtx")[0]
-    cells = _label_file(matrix, [f"{prefix}barcodes.tsv"], [])
-    genes = _label_file(
-        matrix, [f"{prefix}features.tsv", f"{prefix}genes.tsv"], ["gene_symbol", "feature_type"]
-    )
-    declared = yield from matrix_market(matrix, "columns")
-    for (source, frame), size in zip((cells, genes), declared, strict=True):
-        if len(frame) != size:
-            raise source.error(
-                f"it lists {len(frame):,} labels, but {matrix.name} calls for {size:,}. "
-                "Check that the files are whole, have no header and come from one run."
-            )
-    return Labels(cells[1], genes[1])
 
 
 def _label_file(
@@ -182,12 +170,12 @@ def _label_file(
     return source, labelled(labels, dict(zip(columns, others, strict=False)))
 
 
-def matrix_groups(file: "File") -> list[str]:
+def matrix_groups(file: File) -> list[str]:
     """Return "matrix" for Cell Ranger 3 and later, and the genomes for earlier ones."""
-    return [name for name, node in file.items() if hdf5.is_group(node) and "barcodes" in node]
+    return [name for name, node in file.items() if isinstance(node, Group) and "barcodes" in node]
 
 
-def _read_10x_hdf5(source: InputFile) -> Stream:
+def _read_10x_hdf5(source: InputFile, entries: Entries) -> Labels:
     with hdf5.open_hdf5(source) as file:
         if len(names := matrix_groups(file)) != 1:
             raise source.error(
@@ -201,5 +189,5 @@ def _read_10x_hdf5(source: InputFile) -> Stream:
             parts = {"gene_symbol": "features/name", "feature_type": "features/feature_type"}
         genes = labelled(hdf5.ids(group[ids]), {n: hdf5.whole(group[k]) for n, k in parts.items()})
         cells = labelled(hdf5.ids(group["barcodes"]))
-        yield from hdf5.compressed_pieces(group, cells.index, len(genes))
-    return Labels(cells, genes)
+        hdf5.add_sparse(entries, group, (genes, cells), by_column=True)
+    return genes, cells

@@ -4,29 +4,24 @@ SciPy's `mmread` holds the whole file, and takes "1,5" or "1.5" among integers f
 """
 
 import io
+import os
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import chain
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.input_file import InputFile
+from tmi_xr._read.entries import Entries, Labels, are_whole, labelled, numbered
 from tmi_xr._read.formats.numbers import parse_numbers
-from tmi_xr._read.formats.stream import (
-    MAX_LABELS,
-    Labels,
-    Options,
-    Piece,
-    Stream,
-    check_shape,
-    numbered,
-)
-from tmi_xr._read.formats.vocabulary import find_vocabulary, states_named
+from tmi_xr._read.formats.texts import words_in
+from tmi_xr._read.input_file import MAX_LABELS, InputFile
 
 _Chunks = Iterator[tuple[int, str]]
+_Vocabulary = tuple[str, list[str]] | None  # where the words came from, and the words
 _T = TypeVar("_T")
 
 _BANNER = re.compile(
@@ -61,33 +56,36 @@ def _are_indices(values: Array, first: int, size: int | tuple[int, int]) -> bool
     return bool(((values >= first) & (values - first < size) & (values == values.round())).all())
 
 
-def read_uci(source: InputFile, options: Options) -> Stream:
-    (documents, words, entries), chunks = _sizes(source, "documents", "words", "entries")
-    vocabulary = find_vocabulary(source, options.vocabulary)
+def read_uci(source: InputFile, entries: Entries) -> Labels:
+    (documents, words, declared), chunks = _sizes(source, "documents", "words", "entries")
+    vocabulary = _vocabulary(source)
     # gensim's header counts words only up to the last that is used. It pads the header's lines,
     # and saves X.vocab beside X. For other files, a longer vocabulary is the wrong one.
     padded = next(source.lines())[1].endswith("    ")
     unused = vocabulary and (padded or vocabulary[0].removesuffix(".gz").endswith(".vocab"))
     size = max(words, len(list(filter(None, vocabulary[1])))) if vocabulary and unused else words
-    states = states_named(source, vocabulary, size, first=1)
-    yield from _entries(source, chunks, (documents, words), entries, 3)
-    return Labels(numbered(documents, 1), states)
+    states = _states(source, vocabulary, size, first=1)
+    for block in _blocks(source, chunks, (documents, words), declared, 3):
+        entries.add(*block, source.done)
+    return numbered(documents, 1), states
 
 
-def read_matrix_market(source: InputFile, options: Options) -> Stream:
-    if options.samples is None:
+def read_matrix_market(source: InputFile, entries: Entries) -> Labels:
+    if source.options.samples is None:
         raise source.error(
             "Matrix Market does not say which side holds the samples. Pass samples='rows' (as "
             "gensim writes) or samples='columns' (as 10x does). For a 10x matrix with its labels, "
             "read the folder, or pass format='10x'."
         )
-    vocabulary = find_vocabulary(source, options.vocabulary)
-    n_samples, n_states = yield from matrix_market(source, options.samples)
-    return Labels(numbered(n_samples, 1), states_named(source, vocabulary, n_states, first=1))
+    vocabulary = _vocabulary(source)
+    rows, columns = add_matrix_market(source, entries)
+    if entries.samples_in == "rows":
+        return numbered(rows, 1), _states(source, vocabulary, columns, first=1)
+    return _states(source, vocabulary, rows, first=1), numbered(columns, 1)
 
 
-def matrix_market(source: InputFile, samples: str) -> Generator[Piece, None, tuple[int, int]]:
-    """Stream a Matrix Market file, and return the numbers of samples and of states."""
+def add_matrix_market(source: InputFile, entries: Entries) -> tuple[int, int]:
+    """Add the entries of a Matrix Market file, and return its shape."""
     line, first = next(((n, text) for n, text in source.lines() if text.strip()), (1, ""))
     if not (banner := _BANNER.fullmatch(first.lower())):
         raise source.error(
@@ -101,16 +99,15 @@ def matrix_market(source: InputFile, samples: str) -> Generator[Piece, None, tup
         raise source.error(f"it is called symmetric, but its shape is {rows} × {columns}.", line)
     declared = listed[0] if listed else rows * (rows + 1) // 2 if symmetric else rows * columns
     triangles: set[bool] = set()
-    for piece in _entries(source, chunks, (rows, columns), declared, width, symmetric):
-        yield piece.oriented(samples)
+    for row, column, values in _blocks(source, chunks, (rows, columns), declared, width, symmetric):
+        entries.add(row, column, values, source.done)
         if symmetric:
-            off = piece.samples != piece.states
-            triangles.update(np.unique((piece.samples > piece.states)[off]).tolist())
-            mirrored = Piece(piece.states[off], piece.samples[off], piece.values[off], piece.done)
-            yield mirrored.oriented(samples)
+            off = row != column
+            triangles.update(np.unique((row > column)[off]).tolist())
+            entries.add(column[off], row[off], values[off], source.done)
     if len(triangles) > 1:
         raise source.error("it is called symmetric but lists both triangles. Call it 'general'.", 1)
-    return (rows, columns) if samples == "rows" else (columns, rows)
+    return rows, columns
 
 
 def _sizes(source: InputFile, *names: str) -> tuple[list[int], _Chunks]:
@@ -124,19 +121,19 @@ def _sizes(source: InputFile, *names: str) -> tuple[list[int], _Chunks]:
                 raise source.error(f"expected {wanted}, not {name_some([line.strip()])}.", number)
             sizes += (int(word[:30]) for word in words)  # a longer one is past the limit too
             if len(sizes) == len(names):
-                check_shape(source, *sizes[:2])
+                source.check_shape(*sizes[:2])
                 return sizes, chain([(number + 1, text.read())], chunks)
     raise source.error(f"the file ends before it gives {wanted}.")
 
 
-def _entries(
+def _blocks(
     source: InputFile,
     chunks: _Chunks,
     shape: tuple[int, int],
     declared: int,
     width: int,
     lower: bool = False,
-) -> Iterator[Piece]:
+) -> Iterator[tuple[Array, Array, Array]]:
     """Read lines of a row, a column and a value; of the first two; or of a value alone.
 
     Values alone go column by column, from the diagonal down if `lower`.
@@ -162,8 +159,7 @@ def _entries(
             rows = at - ends[columns] + shape[0]
         else:
             rows, columns = block[:, :2].T.astype(np.int32) - 1
-        values = np.ones(len(block)) if width == 2 else block[:, -1].copy()
-        yield Piece(rows, columns, values, source.done)
+        yield rows, columns, np.ones(len(block)) if width == 2 else block[:, -1].copy()
     if seen < declared:
         raise source.error(
             f"the header declares {declared:,} entries, but the file ends after {seen:,}. "
@@ -171,9 +167,9 @@ def _entries(
         )
 
 
-def read_ldac(source: InputFile, options: Options) -> Stream:
+def read_ldac(source: InputFile, entries: Entries) -> Labels:
     """Each line has its number of terms, and then each `term:count`, in any order."""
-    vocabulary = find_vocabulary(source, options.vocabulary)
+    vocabulary = _vocabulary(source)
     if vocabulary and not all(vocabulary[1]):
         raise source.error(
             f"word {vocabulary[1].index('') + 1} of the vocabulary ({vocabulary[0]}) is blank, so "
@@ -199,19 +195,18 @@ def read_ldac(source: InputFile, options: Options) -> Stream:
     seen = width = 0
     for sizes, terms in _parsed(source, source.chunks(), parse):
         rows = np.repeat(np.arange(len(sizes)), sizes) + seen
-        yield Piece(rows, terms[:, 0].astype(np.int32), terms[:, 1].copy(), source.done)
+        entries.add(rows, terms[:, 0], terms[:, 1].copy(), source.done)
         seen, width = seen + len(sizes), max(width, int(terms[:, 0].max(initial=-1)) + 1)
-    states = states_named(source, vocabulary, limit if vocabulary else width, first=0)
-    return Labels(numbered(seen, 0), states)
+    return numbered(seen, 0), _states(source, vocabulary, limit if vocabulary else width, first=0)
 
 
-def read_svmlight(source: InputFile, options: Options) -> Stream:
+def read_svmlight(source: InputFile, entries: Entries) -> Labels:
     from sklearn.datasets import load_svmlight_file
 
-    vocabulary = find_vocabulary(source, options.vocabulary)
-    if options.first_feature not in (None, 0, 1):
-        raise InputError(f"first_feature must be 0 or 1, not {options.first_feature!r}.")
-    shown = _first_feature(source) if options.first_feature is None else options.first_feature
+    vocabulary, given = _vocabulary(source), source.options.first_feature
+    if given not in (None, 0, 1):
+        raise InputError(f"first_feature must be 0 or 1, not {given!r}.")
+    shown = _first_feature(source) if given is None else given
     first = 1 if shown is None else shown
 
     def parse(text: str) -> tuple[Rows, list[tuple[float, ...]], Array]:
@@ -225,9 +220,9 @@ def read_svmlight(source: InputFile, options: Options) -> Stream:
     targets: list[tuple[float, ...]] = []
     queries, width = [], 0
     for rows, own_targets, own_queries in _parsed(source, source.chunks(), parse):
-        width, entries = max(width, int(rows.indices.max(initial=-1)) + 1), rows.tocoo()
-        check_shape(source, len(targets) + len(own_targets), width)
-        yield Piece(entries.row + len(targets), entries.col, entries.data, source.done)
+        width, listed = max(width, int(rows.indices.max(initial=-1)) + 1), rows.tocoo()
+        source.check_shape(len(targets) + len(own_targets), width)
+        entries.add(listed.row + len(targets), listed.col, listed.data, source.done)
         targets += own_targets
         queries += own_queries.tolist()
     size = max(width, len(vocabulary[1])) if vocabulary else width
@@ -240,7 +235,7 @@ def read_svmlight(source: InputFile, options: Options) -> Stream:
     described = numbered(len(targets), 0).assign(target=_target_column(targets))
     if len(queries) == len(targets):
         described["qid"] = queries
-    return Labels(described, states_named(source, vocabulary, size, first))
+    return described, _states(source, vocabulary, size, first)
 
 
 def _first_feature(source: InputFile) -> int | None:
@@ -259,5 +254,39 @@ def _target_column(targets: list[tuple[float, ...]]) -> Array | list[str]:
     if any(len(target) != 1 for target in targets):
         return [",".join(f"{v:.15g}" for v in target if not np.isnan(v)) for target in targets]
     values = np.array(targets).ravel()
-    whole = (np.abs(values) < 2**53).all() and (values == values.round()).all()
-    return values.astype(np.int64) if whole else values
+    return values.astype(np.int64) if are_whole(values) else values
+
+
+def _vocabulary(corpus: InputFile) -> _Vocabulary:
+    """Return the words that were given, or else those in the usual file beside the corpus."""
+    given, name = corpus.options.vocabulary, corpus.name.removesuffix(".gz")
+    if given is None:
+        stem = name.rpartition(".")[0] or name
+        usual = [f"{name}.vocab", f"{stem}.vocab", f"{stem}.tokens"]
+        if name.startswith("docword"):
+            usual.insert(0, name.replace("docword", "vocab", 1))
+        elif name.endswith(".dat"):
+            usual.append("vocab.txt")
+        return (file.path, words_in(file)) if (file := corpus.beside(*usual)) else None
+    if isinstance(given, str | os.PathLike):
+        file = InputFile(given, corpus.options)
+        return file.path, words_in(file)
+    if not pd.api.types.is_list_like(given) or isinstance(given, Set | Mapping | pd.DataFrame):
+        kind = type(given).__name__
+        raise InputError(f"vocabulary must be a path or a list of words in order, not {kind}.")
+    return "vocabulary=", [str(word) for word in given]
+
+
+def _states(corpus: InputFile, vocabulary: _Vocabulary, size: int, first: int) -> pd.DataFrame:
+    """Label `size` states with their words, or else with their numbers from `first`."""
+    if vocabulary is None:
+        return numbered(size, first)
+    origin, words = vocabulary
+    if len(words) != size:
+        words = [word for word in words if word]
+    if len(words) != size:
+        raise corpus.error(
+            f"it has {size:,} words, but the vocabulary ({origin}) has {len(words):,}. "
+            "Pass vocabulary= the right one, with one word a line and no header."
+        )
+    return labelled(words)

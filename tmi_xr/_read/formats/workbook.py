@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, time
+from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
+
+import python_calamine as calamine
+from python_calamine import CalamineSheet, SheetTypeEnum, SheetVisibleEnum
 
 from tmi_xr._errors import name_some
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.numbers import is_number
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
+from tmi_xr._read.input_file import InputFile
 
 MAX_BYTES = 2**31  # of XML, which is about what calamine's limit of 10⁸ cells takes
 # zipfile raises the later ones for bad offsets, names, methods and encryption.
@@ -43,17 +43,17 @@ def is_workbook(source: InputFile) -> bool:
 
 
 class Worksheet(InputFile):
-    """The sheet that the dialect names, or the only one with a table that is not `taken`."""
+    """The sheet that the options name, or the only one with a table that is not `taken`."""
 
     def __init__(self, book: InputFile, taken: str | None = None) -> None:
+        vars(self).update(vars(book))
         with _opened(book) as workbook:
-            self.sheet_name, self._sheet = _chosen(book, workbook, taken)
-        self.name, self.folder_name, self.head = book.name, book.folder_name, book.head
-        self.path = f"{book.path} (sheet {self.sheet_name!r})"
-        self.dialect, self.notes, self.done = replace(book.dialect, delimiter="\t"), book.notes, 0.0
+            self._sheet = _chosen(book, workbook, taken)
+        self.path = f"{book.path} (sheet {self._sheet.name!r})"
+        self.options = replace(book.options, delimiter="\t", sheet=self._sheet.name)
 
     def chunks(self) -> Iterator[tuple[int, str]]:
-        mark = self.dialect.decimal or "."
+        mark = self.options.decimal or "."
         for number, row in enumerate(self._sheet.iter_rows(), 1):
             self.done = number / (self._sheet.total_height + 1)
             yield number, "\t".join([_text(cell, mark) for cell in row])
@@ -70,61 +70,54 @@ def _text(cell: object, mark: str) -> str:
 
 
 @contextmanager
-def _opened(book: InputFile) -> Iterator["CalamineWorkbook"]:
-    from python_calamine import CalamineError, CalamineWorkbook, PasswordError
-
-    with book.seekable() as raw, book.reporting_damage("workbook", CalamineError, *ZIP_ERRORS):
+def _opened(book: InputFile) -> Iterator[calamine.CalamineWorkbook]:
+    errors = calamine.CalamineError, *ZIP_ERRORS
+    with book.seekable() as raw, book.reporting_damage("workbook", *errors):
         if is_zip(book):  # an .xls ends at 65,536 × 256 cells
             size = sum(entry.file_size for entry in zipfile.ZipFile(raw).infolist())
             book.check_limit(size, MAX_BYTES, "bytes unpacked", _USE_CSV)
         raw.seek(0)
         try:
-            yield CalamineWorkbook.from_filelike(raw)
-        except PasswordError as error:
+            yield calamine.CalamineWorkbook.from_filelike(raw)
+        except calamine.PasswordError as error:
             raise book.error("the workbook has a password. Save it without one.") from error
         except BaseException as error:
             if "Cell limit" in str(error):
                 raise book.error(f"{error}. Look for a stray cell. {_USE_CSV}") from error
             # Some damage makes calamine panic, with a class that cannot be imported.
             if type(error).__name__ == "PanicException":
-                raise CalamineError(error) from error
+                raise calamine.CalamineError(error) from error
             raise
 
 
 def _chosen(
-    book: InputFile, workbook: "CalamineWorkbook", taken: str | None
-) -> tuple[str, "CalamineSheet"]:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
-    def load(name: str) -> "CalamineSheet":
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
-
-    dialect = book.dialect
-    sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    book: InputFile, workbook: calamine.CalamineWorkbook, taken: str | None
+) -> CalamineSheet:
+    load, options = partial(workbook.get_sheet_by_name, load_merged_cells=False), book.options
+    sheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     names = [each.name for each in sheets]
     found = [e.name for e in sheets if e.visible == SheetVisibleEnum.Visible and e.name != taken]
-    if dialect.sheet is not None:
-        if (name := str(dialect.sheet)) not in names:
-            raise book.error(
-                f"it has no sheet {name!r}. Pass sheet= one of {name_some(names, 20)}."
-            )
+    listed = name_some(names, 20)
+    if options.sheet is not None:
+        if (name := str(options.sheet)) not in names:
+            raise book.error(f"it has no sheet {name!r}. Pass sheet= one of {listed}.")
         found = [name]
     elif len(found) > 1:
-        found = [name for name in found if _holds_a_table(load(name), dialect.role == "table")]
-        usual = [name for name in found if re.search(_SHEET_NAMES[dialect.role], name, re.I)]
+        found = [name for name in found if _holds_a_table(load(name), options.role == "table")]
+        usual = [name for name in found if re.search(_SHEET_NAMES[options.role], name, re.I)]
         found = usual if len(usual) == 1 else found
     if len(found) != 1:
         choices = found or names
         raise book.error(
             f"{'several sheets hold tables' if found else 'no sheet holds a table'}. Choose among "
-            f"{name_some(choices, 20)}, as in {dialect.advice('sheet', next(iter(choices), ''))}."
+            f"{name_some(choices, 20)}, as in {options.advice('sheet', next(iter(choices), ''))}."
         )
     if not (sheet := load(found[0])).height:
-        raise book.error(f"the sheet {found[0]!r} is empty. It has {name_some(names, 20)}.")
-    return found[0], sheet
+        raise book.error(f"the sheet {found[0]!r} is empty. It has {listed}.")
+    return sheet
 
 
-def _holds_a_table(sheet: "CalamineSheet", of_numbers: bool) -> bool:
+def _holds_a_table(sheet: CalamineSheet, of_numbers: bool) -> bool:
     if sheet.start is None:
         return False
     rows = islice(sheet.iter_rows(), sheet.start[0], sheet.start[0] + _ROWS_JUDGED)

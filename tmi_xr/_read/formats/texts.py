@@ -1,56 +1,98 @@
-"""Documents in a column of JSON Lines, CSV, Excel or Parquet. The other columns describe them."""
+"""Documents: a file or a line for each, or a column of JSON Lines, CSV, Excel or Parquet."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
+from tempfile import SpooledTemporaryFile
 
 import pandas as pd
 
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.formats.corpus import counted, read_texts
+from tmi_xr._read.entries import Entries, Labels, batch_rows, labelled, numbered
 from tmi_xr._read.formats.delimited import open_sheet, trimmed
 from tmi_xr._read.formats.headers import is_comment, is_id_name, metadata_header
-from tmi_xr._read.formats.input_file import InputFile
 from tmi_xr._read.formats.parquet import is_parquet, parquet_frames
-from tmi_xr._read.formats.records import text_frames
-from tmi_xr._read.formats.stream import Labels, Options, Stream, batch_rows, labelled, numbered
+from tmi_xr._read.input_file import InputFile
 from tmi_xr._schema.coords import is_gap
+from tmi_xr._words.counter import WordCounter
 from tmi_xr._words.tokens import Text, as_tokens
 
+TEXT_FILE = (".txt", ".txt.gz")
+_HELD_BYTES = 2**26  # of counts, past which they wait on disk
+_TEXTS_A_STEP = 1000  # of the progress bar: a fraction of a second's work
 _DOCUMENT_CELLS = 1000  # a document takes about the memory of so many cells
 _JSON = re.compile(r'\s*\[?\s*\{\s*(?:"|$)')
-_SENTENCE = re.compile(r"(?:[^\W\d_]+[,.'’]? ){3,}[^\W\d_]+")  # four words or more
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:.*)?")
 
 
-@contextmanager
-def noting_prose(source: InputFile) -> Iterator[None]:
-    """If a file fails as a table and holds sentences, say how to read those."""
-    try:
-        yield
-    except InputError as error:
-        head = ""
-        with suppress(InputError):  # the first error is the one to report
-            head = source.head.decode(errors="ignore")
-        if 3 * sum(map(len, _SENTENCE.findall(head))) <= len(head) or "'texts'" in str(error):
-            raise
-        raise InputError(
-            f"{error} But the file looks like prose, and not a table: for one document a line, "
-            "pass format='texts', and for a column of documents, its name as text=."
-        ) from None
-
-
-def read_plain_texts(source: InputFile, options: Options) -> Stream:
-    """Refuse a file of records, whose keys and metadata would be counted as words."""
-    if not source.is_folder() and (is_parquet(source) or _is_json(source) or _is_table(source)):
+def read_texts(source: InputFile, entries: Entries) -> Labels:
+    """Read a folder of texts, or a file with one on each line."""
+    if source.is_folder():
+        if not (names := [n for n in source.files_below() if n.lower().endswith(TEXT_FILE)]):
+            raise source.error("this folder holds no .txt files.")
+        return read_documents([source.inside(name) for name in names], names, entries)
+    # The keys and the metadata of records would be counted as words.
+    if is_parquet(source) or _is_json(source) or _is_table(source):
         raise _no_column(source, next(_frames(source, []), pd.DataFrame()))
-    return read_texts(source, options)
+    numbers: list[int] = []
+
+    def lines() -> Iterator[str]:
+        for number, line in source.lines():
+            if line.strip():
+                numbers.append(number)
+                yield line
+
+    words, samples = _counted(lines(), [source], entries), pd.DataFrame(index=numbers)
+    samples.attrs["tmi_positions"] = 1
+    return samples, words
 
 
-def read_text_column(files: list[InputFile], options: Options) -> Stream:
-    name, described = str(options.text), []
+def read_documents(files: list[InputFile], names: list[str], entries: Entries) -> Labels:
+    words = _counted(("".join(chunk for _, chunk in f.chunks()) for f in files), files, entries)
+    samples = labelled(os.path.splitext(name.removesuffix(".gz"))[0] for name in names)
+    # A corpus often has a folder for each class.
+    folders = [name.rpartition("/")[0] for name in names]
+    return samples.assign(folder=folders) if any(folders) else samples, words
+
+
+def _counted(texts: Iterator[Text], files: list[InputFile], entries: Entries) -> pd.DataFrame:
+    """Add the counts, and return the words, whose attrs record how they were counted."""
+    options = files[0].options
+    given = dict(options.words)
+    given["vocabulary"] = options.vocabulary
+    if isinstance(options.vocabulary, str | os.PathLike):
+        given["vocabulary"] = list(filter(None, words_in(InputFile(options.vocabulary, options))))
+    if isinstance(stops := given.get("stop_words"), str | os.PathLike) and stops != "english":
+        if not (file := InputFile(stops, options)).is_file():
+            raise file.error("stop_words= takes 'english', or a file with one word a line.")
+        given["stop_words"] = words_in(file)
+    with SpooledTemporaryFile(_HELD_BYTES) as waiting:
+        counter = WordCounter(waiting, **given)
+        for at, text in enumerate(texts, 1):
+            counter.add(text)
+            if not at % max(_TEXTS_A_STEP, len(files) // 100):
+                entries.report(sum(file.done for file in files) / len(files))
+        (words, blocks), first = counter.finish(), 0
+        for block in (rows.tocoo(copy=False) for rows in blocks):
+            entries.add(block.row + first, block.col, block.data)
+            first += block.shape[0]
+    states = labelled(words.values)
+    states.attrs.update(words.attrs)
+    return states
+
+
+def words_in(source: InputFile) -> list[str]:
+    words = [line.strip() for _, line in source.lines()]
+    while words and not words[-1]:
+        words.pop()
+    return words
+
+
+def read_text_column(files: list[InputFile], entries: Entries) -> Labels:
+    name, described = str(files[0].options.text), []
 
     def texts() -> Iterator[Text]:
         for source in files:
@@ -65,7 +107,7 @@ def read_text_column(files: list[InputFile], options: Options) -> Stream:
                 described.append(frame.loc[:, ~frame.columns.duplicated()])
                 yield from cells
 
-    words = yield from counted(texts(), files, options)
+    words = _counted(texts(), files, entries)
     frame = pd.concat(described, ignore_index=True)
     ids = [n for n in sorted(frame, key=lambda n: not n) if not n or is_id_name(n)]
     ids = [n for n in ids if frame[n].is_unique and not (frame[n].isna() | (frame[n] == "")).any()]
@@ -73,7 +115,7 @@ def read_text_column(files: list[InputFile], options: Options) -> Stream:
     frame = frame.drop(columns="", errors="ignore").set_axis(index)
     if not is_parquet(files[0]) and not _is_json(files[0]):
         frame = open_sheet(files[0], metadata_header, [name]).typed(frame.fillna(""))
-    return Labels(pd.DataFrame({n: _plain_column(c) for n, c in frame.items()}, frame.index), words)
+    return pd.DataFrame({n: _plain_column(c) for n, c in frame.items()}, frame.index), words
 
 
 def _is_text(cell: object) -> bool:
@@ -94,9 +136,7 @@ def _plain_column(column: pd.Series) -> pd.Series:
 
 
 def _no_column(source: InputFile, frame: pd.DataFrame) -> InputError:
-    return source.error(
-        f"pass text= the column of documents, among {name_some(frame.columns, 20)}."
-    )
+    return source.error(f"pass text= the column of documents, among {name_some(list(frame), 20)}.")
 
 
 def _is_json(source: InputFile) -> bool:
@@ -105,7 +145,7 @@ def _is_json(source: InputFile) -> bool:
 
 def _is_table(source: InputFile) -> bool:
     """Tell a CSV or TSV file with several columns from one that is a list of sentences."""
-    if not source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+    if not source.is_named(".csv", ".tsv"):
         return False
     sheet = open_sheet(source, metadata_header)
     widths = {len(cells) for cells in [sheet.header, *sheet.head]}
@@ -122,7 +162,7 @@ def _frames(source: InputFile, names: list[str]) -> Iterator[pd.DataFrame]:
     sheet = open_sheet(source, metadata_header, names)
     # A document may start with #, so a comment is a line that ends before the column of text.
     at = max([0, *(sheet.header.index(name) for name in names if name in sheet.header)])
-    return text_frames(sheet, lambda c: is_comment(c) and len(trimmed(c)) <= at, _DOCUMENT_CELLS)
+    return sheet.frames(lambda c: is_comment(c) and len(trimmed(c)) <= at, _DOCUMENT_CELLS)
 
 
 def _record(source: InputFile, number: int, line: str) -> dict[str, object]:

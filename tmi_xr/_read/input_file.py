@@ -13,9 +13,11 @@ from functools import cached_property
 from typing import IO, cast
 
 from tmi_xr._errors import InputError, warn
-from tmi_xr._read.formats.dialect import Dialect
-from tmi_xr._store import StorageOptions, location_of, note_input, without_logins
+from tmi_xr._read.options import Options
+from tmi_xr._store import location_of, note_input, without_logins
 
+MAX_LABELS = 10**8  # which take some GB as Python's strings
+MAX_CELLS = 10**13  # a larger shape is more likely a damaged number than a table
 # A small gzip file can unpack to any size, so what is held or copied has a limit.
 MAX_LINE_CHARACTERS = 2**28  # a header of half a million DNA sequences
 MAX_UNPACKED_BYTES = 2**33  # what a temporary folder can be expected to hold
@@ -37,36 +39,22 @@ class MissingFileError(InputError, FileNotFoundError):
 
 
 class InputFile:
-    """A local path or an fsspec URL, gzipped or not."""
+    """A local path or an fsspec URL, gzipped or not, and the options that hold for it."""
 
-    def __init__(
-        self, path: object, dialect: Dialect | None = None, storage_options: StorageOptions = None
-    ) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(
-                f"Expected a path, a URL or a list of them, not {type(path).__name__}. "
-                "For a table in memory, use tmi_xr.from_table(table)."
-            )
-        self._given, self._storage_options = os.fspath(path), storage_options
-        self.location = location_of(path, storage_options)
+    def __init__(self, path: str | os.PathLike[str], options: Options) -> None:
+        self._given, self.options = os.fspath(path), options
+        self.location = location_of(path, options.storage_options)
         self._files, self._key = self.location.open()
-        # These two go into messages and labels, so they hold no credentials.
+        # These go into messages and labels, so they hold no credentials.
         self.path = without_logins(self._given)
         bare = without_logins(self._key).removesuffix("?***")
         *_, self.folder_name, self.name = f"/{bare.rstrip('/')}".split("/")
-        self.dialect = dialect or Dialect()
-        # How much of the file `chunks` has read, from 0 to 1.
-        self.done = 0.0
-        # One of many files adds its warnings here, so that each is given once.
-        self.notes: list[str] | None = None
+        self.sample_name = TOOL_SUFFIXES.sub("", _EXTENSION.sub("", self.name.removesuffix(".gz")))
+        self.done = 0.0  # the share of the file that has been read
+        self.notes: list[str] | None = None  # one of many files holds its warnings here
 
-    @property
-    def one_of_many(self) -> bool:
-        return self.notes is not None
-
-    @property
-    def sample_name(self) -> str:
-        return TOOL_SUFFIXES.sub("", _EXTENSION.sub("", self.name.removesuffix(".gz")))
+    def is_named(self, *endings: str) -> bool:
+        return self.name.lower().removesuffix(".gz").endswith(endings)
 
     @cached_property
     def _facts(self) -> dict[str, str | int]:
@@ -94,13 +82,9 @@ class InputFile:
         names = (path[len(self._key.rstrip("/")) + 1 :] for path in paths)
         return sorted(name for name in names if "/." not in f"/{name}")
 
-    def sibling(self, path: object) -> "InputFile":
-        """Return another file that is written and reached as this one is."""
-        return InputFile(path, self.dialect, self._storage_options)
-
     def inside(self, name: str) -> "InputFile":
-        local = f"{self._given.rstrip('/')}/{name}"
-        return self.sibling((self.location / name).address if "://" in self._given else local)
+        local, remote = f"{self._given.rstrip('/')}/{name}", (self.location / name).address
+        return InputFile(remote if "://" in self._given else local, self.options)
 
     def beside(self, *names: str) -> "InputFile | None":
         """Return the first of these neighbours that exists, gzipped or not."""
@@ -108,7 +92,9 @@ class InputFile:
         if not path.endswith(self.name):
             return None  # a signed link, or a file in an archive, opens only itself
         folder = path.removesuffix(self.name)
-        found = (self.sibling(folder + name + suffix) for name in names for suffix in ("", ".gz"))
+        found = (
+            InputFile(folder + n + suffix, self.options) for n in names for suffix in ("", ".gz")
+        )
         return next((source for source in found if source._files.isfile(source._key)), None)
 
     def error(self, message: str, line: int | None = None) -> InputError:
@@ -138,8 +124,17 @@ class InputFile:
         if size > limit:
             raise self.error(f"it is past the limit of {limit:,} {unit}. {fix}")
 
+    def check_shape(self, rows: int, columns: int) -> None:
+        fix = "Check that the file is not damaged, or split the table."
+        self.check_limit(max(rows, columns), MAX_LABELS, "samples or states", fix)
+        self.check_limit(rows * columns, MAX_CELLS, "cells", fix)
+
+    def check_unpacked(self, size: int) -> None:
+        fix = "Unpack it yourself, and read the table that it holds."
+        self.check_limit(size, MAX_UNPACKED_BYTES, "bytes unpacked", fix)
+
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Open the file as it is stored, and unpacked."""
         if not self.is_file():
             raise MissingFileError(f"{self.path}: there is no such file. Check the path.")
@@ -157,44 +152,31 @@ class InputFile:
                 raise self._not_text(getattr(error, "reason", str(error))) from error
 
     def _not_text(self, reason: str, line: int | None = None) -> InputError:
-        advice = self.dialect.advice
         return self.error(
-            f"this is not {self.dialect.encoding or 'UTF-8'} text ({reason}). Name its encoding: "
-            f"Excel in western countries writes CSV in {advice('encoding', 'cp1252')}, and "
-            f"'Unicode Text' in {advice('encoding', 'utf-16')}.",
+            f"this is not {self.options.encoding or 'UTF-8'} text ({reason}). Name its encoding: "
+            f"Excel in western countries writes CSV in {self.options.advice('encoding', 'cp1252')}"
+            f", and 'Unicode Text' in {self.options.advice('encoding', 'utf-16')}.",
             line,
         )
 
     @cached_property
     def head(self) -> bytes:
-        with self._open() as (_, unpacked):
+        with self.open() as (_, unpacked):
             return unpacked.read(_HEAD_BYTES)
-
-    def holds(self, signature: bytes, offsets: list[int]) -> bool:
-        """Tell whether these bytes stand at one of some rising offsets."""
-        with self._open() as (_, unpacked):
-            for offset in offsets:
-                unpacked.seek(offset)
-                found = unpacked.read(len(signature))
-                if found in (signature, b""):
-                    return bool(found)
-        return False
 
     def chunks(self) -> Iterator[tuple[int, str]]:
         """Yield runs of whole lines, each with the number of its first line."""
-        encoding = self.dialect.encoding or "utf-8"
-        with self._open() as (raw, unpacked), io.TextIOWrapper(unpacked, encoding) as text:
+        encoding = self.options.encoding or "utf-8"
+        with self.open() as (raw, unpacked), io.TextIOWrapper(unpacked, encoding) as text:
             size, number = int(self._facts.get("size") or 0), 1
             while chunk := text.read(CHUNK_CHARACTERS):
                 rest = text.readline(MAX_LINE_CHARACTERS + 1)
                 fix = "Save the table with its longer side down the rows, or as BIOM HDF5."
                 self.check_limit(len(rest), MAX_LINE_CHARACTERS, "characters in a line", fix)
                 chunk = (chunk + rest).removeprefix("\ufeff")
-                if (at := chunk.find("\0")) >= 0:
-                    raise self._not_text(
-                        "it holds a zero byte, so it may also be binary or damaged",
-                        number + chunk.count("\n", 0, at),
-                    )
+                if "\0" in chunk:
+                    reason = "it holds a zero byte, so it may also be binary or damaged"
+                    raise self._not_text(reason, number + chunk.count("\n", 0, chunk.index("\0")))
                 self.done = raw.tell() / size if size else 0.0
                 yield number, chunk
                 number += chunk.count("\n")
@@ -207,7 +189,7 @@ class InputFile:
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
         """Open the unpacked bytes for random access."""
-        with self._open() as (raw, unpacked):
+        with self.open() as (raw, unpacked):
             if unpacked is raw:
                 yield raw
                 return
@@ -217,7 +199,3 @@ class InputFile:
                     self.check_unpacked(copy.tell())
                 copy.seek(0)
                 yield copy
-
-    def check_unpacked(self, size: int) -> None:
-        fix = "Unpack it yourself, and read the table that it holds."
-        self.check_limit(size, MAX_UNPACKED_BYTES, "bytes unpacked", fix)

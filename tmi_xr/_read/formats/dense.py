@@ -1,4 +1,4 @@
-"""A dense table as a stream, without the rows and columns that are not data, such as totals."""
+"""Batches of a wide table's rows as entries, without what is not data, such as totals."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 
 from tmi_xr._arrays import Array
-from tmi_xr._errors import name_some
-from tmi_xr._read.formats.input_file import InputFile
-from tmi_xr._read.formats.stream import Labels, Stream, check_shape, dense_piece, labelled
+from tmi_xr._errors import InputError, name_some
+from tmi_xr._read.entries import Entries, Labels, labelled
+from tmi_xr._read.input_file import InputFile
+from tmi_xr._schema.taxonomy import RANKS, is_lineage_name
 
+Batch = tuple[pd.DataFrame, Array]  # some rows' labels and other columns, and their numbers
+
+TAXON_IDS = ("ncbi_tax_id", "clade_taxid")
+_DESCRIPTIONS = ("sequence", "seq", "description", "name", "symbol", "gene_name")
 _SUMMARY = re.compile(
     r"(?:(?:grand|row|col|column|sub|base)[ _.-]?)?"
     r"(?:totals?|sums?|summe|gesamt|(?P<mean>means?|average))(?:[ _.](?:count|read)s?)?:?",
@@ -35,6 +40,10 @@ def is_summary_name(label: str) -> bool:
     return bool(_SUMMARY.fullmatch(label))
 
 
+def describes_states(name: str) -> bool:
+    return is_lineage_name(name) or name.lower() in (*RANKS, *TAXON_IDS, *_DESCRIPTIONS)
+
+
 def not_samples(names: Collection[str], states: Collection[str]) -> set[str]:
     """Return the names, on the samples' side of a table, of what describes the states."""
     found = {name for name in names if _SUMMARY.fullmatch(name) or _OF_GENES.fullmatch(name)}
@@ -45,17 +54,12 @@ def not_samples(names: Collection[str], states: Collection[str]) -> set[str]:
     return found | {name for name in names if placed and _POSITION.fullmatch(name)}
 
 
-def dense_table(
-    source: InputFile,
-    batches: Iterable[tuple[pd.DataFrame, Array]],
-    names: list[str],
-    samples: str,
-    numbering: bool = False,
-) -> Stream:
-    """Stream batches of rows, each with a frame that labels them, unless by `numbering`.
+def add_batches(
+    source: InputFile, batches: Iterable[Batch], names: list[str], entries: Entries, numbered: bool
+) -> Labels:
+    """Add rows, whose columns of numbers have these `names`. `numbered` rows have no labels.
 
-    `samples` is the side that holds them. On the other, "total" may be a word, so it is left out
-    only if it sums the rest.
+    Among the states, "total" may be a word, so it is left out only if it sums the rest.
     """
     frames: list[pd.DataFrame] = []
     described, left_out = {}, []
@@ -64,7 +68,7 @@ def dense_table(
         if not frames:
             columns = _data_columns(block, names)
         block, labels = block if columns.all() else block[:, columns], frame.index.tolist()
-        others = not_samples(labels, names) if samples == "rows" else set()
+        others = not_samples(labels, names) if entries.samples_in == "rows" else set()
         rows = np.array([not (label in others or _UNASSIGNED.fullmatch(label)) for label in labels])
         totals = sums.totals_in(block, labels, rows)
         rows[totals] = False
@@ -72,17 +76,16 @@ def dense_table(
             left_out.append(labels[at])
             if labels[at] in others and at not in totals:
                 described[labels[at]] = block[at].copy()
-        check_shape(source, height + len(block), len(names))
-        piece = dense_piece(block if rows.all() else block[rows], height, source.done)
-        yield piece.oriented(samples)
+        source.check_shape(height + len(block), len(names))
+        entries.add_dense(block if rows.all() else block[rows], height, done=source.done)
         frames.append(frame[rows])
         height += len(frames[-1])
     every = np.array(names, object)
     if left_out := [*left_out, *every[~columns]]:
         source.warn(f"these are no samples or states, and are left out: {name_some(left_out)}.")
     frame = pd.concat(frames or [labelled([])])
-    frame = frame.set_axis(pd.RangeIndex(1, height + 1)) if numbering else frame
-    return Labels(frame, labelled(every[columns], described)).oriented(samples)
+    frame = frame.set_axis(pd.RangeIndex(1, height + 1)) if numbered else frame
+    return frame, labelled(every[columns], described)
 
 
 def _data_columns(block: Array, names: list[str]) -> Array:
@@ -123,3 +126,28 @@ def _sums_up(name: str, values: Array, sums: Array, count: float) -> bool:
     is_mean = (found := _SUMMARY.fullmatch(name)) and found["mean"]
     right = np.isclose(values, sums / max(1, count) if is_mean else sums, _ROUNDING, 0)
     return bool(count > 1 and 2 * np.count_nonzero(right & (sums != 0)) > np.count_nonzero(sums))
+
+
+def warn_of_columns(source: InputFile, names: list[str], labels: Labels, entries: Entries) -> None:
+    """Name the columns that were not taken for data, but for those that plainly describe states."""
+    rows, data = labels[0], name_some(labels[1].index)
+    names = [name for name in names if entries.samples_in == "rows" or not describes_states(name)]
+    for what, kept in ("left out of the table, as coords", True), ("empty and are left out", False):
+        if found := name_some([name for name in names if (name in rows) == kept]):
+            source.warn(f"these columns are {what}: {found}. The data are in {data}.")
+
+
+def no_side(source: InputFile, rows: list[str], columns: list[str]) -> InputError:
+    return source.error(
+        "the table does not say which side holds the samples. Pass samples='rows' if they are "
+        f"{name_some(rows)}..., or samples='columns' if they are {name_some(columns)}... For a "
+        "long table, with a line for each count, pass columns=(sample, state, value); for a column "
+        "of documents, pass its name as text=."
+    )
+
+
+def long_table_error(source: InputFile, names: list[str]) -> InputError:
+    return source.error(
+        "this looks like a long table, with a line for each sample and state. Pass "
+        f"columns=(sample, state, value), with three of {name_some(names, 10)}."
+    )
