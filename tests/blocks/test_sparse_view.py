@@ -189,7 +189,7 @@ def test_work_grows_with_the_number_of_steps_and_no_faster(step):
     lazy, plain = (tmi_xr.from_table(t(VALUES / 2)).observed for t in (sparse.csr_array, np.array))
     for _ in range(15):
         lazy, plain = step(lazy), step(plain)
-    assert len(view_of(lazy).block().dask) < 15 * 12
+    assert len(view_of(lazy).block(np.arange(12)).dask) < 15 * 12
     xr.testing.assert_equal(lazy.tmi.summary(), plain.tmi.summary())
 
 

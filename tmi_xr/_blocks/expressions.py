@@ -22,6 +22,8 @@ Plan = Callable[["Expression", Array], Delayed]
 class Expression:
     """A table whose rows are read as CSR with sorted indices. Its other cells hold `fill`."""
 
+    ndim = 2  # which `dask.array.from_array` asks for
+
     def __init__(self, shape: tuple[int, int], dtype: np.dtype, *inputs: "Expression") -> None:
         self.shape, self.dtype, self.inputs = shape, dtype, inputs
         self.depth: int = 1 + max((each.depth for each in inputs), default=0)
@@ -48,8 +50,8 @@ class Expression:
     def select(self, rows: Index = slice(None), columns: Index = slice(None)) -> "Expression":
         return _Selection(self, np.arange(self.shape[0])[rows], np.arange(self.shape[1])[columns])
 
-    def block(self, rows: slice = slice(None)) -> Delayed:
-        """Return these rows lazily. An input that is used twice is read once."""
+    def block(self, rows: Array) -> Delayed:
+        """Return distinct rising rows, lazily. An input that is used twice is read once."""
         planned: dict[tuple[int, bytes], Delayed] = {}
 
         def plan(table: Expression, rows: Array) -> Delayed:
@@ -58,11 +60,11 @@ class Expression:
                 planned[key] = make(rows, plan)
             return planned[key]
 
-        return plan(self, np.arange(*rows.indices(self.shape[0])))
+        return plan(self, rows)
 
     def read(self, rows: slice = slice(None)) -> Rows:
         """Read in this thread. The result may share memory with the table, so do not change it."""
-        block = self.block(rows)
+        block = self.block(np.arange(*rows.indices(self.shape[0])))
         return dask.get(block.dask, block.key)
 
 

@@ -10,10 +10,10 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, dense
-from tmi_xr._blocks.expressions import BLOCK_ENTRIES, Expression, InMemory, Plan, joined
+from tmi_xr._blocks.expressions import BLOCK_ENTRIES, Expression, Plan, joined
 from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.sparse_view import from_blocks, lazy_dense, lazy_from_sparse
-from tmi_xr._blocks.table import Table, rows_from_chunks
+from tmi_xr._blocks.table import Table, row_slices
 
 # A group fits in a dense block. Other values would change what each seed draws.
 _GROUP_CELLS, _GROUP_ROWS = 2**23, 1024
@@ -43,9 +43,9 @@ def _group_size(n_columns: int) -> int:
 
 
 class _Mapped(Expression):
-    def __init__(self, table: Expression, row_map: RowMap, row_sizes: Array) -> None:
-        super().__init__((table.shape[0], row_map.n_columns), row_map.dtype, table)
-        self.table, self.row_map, self.row_sizes = table, row_map, row_sizes
+    def __init__(self, table: Expression | Table, row_map: RowMap, row_sizes: Array) -> None:
+        super().__init__((table.shape[0], row_map.n_columns), row_map.dtype)
+        self.table, self.row_map, self.row_sizes, self.in_memory = table, row_map, row_sizes, False
 
     def task_for(self, rows: Array, plan: Plan) -> Delayed:
         # Scattered rows need all of their groups, which are read a block's worth at a time.
@@ -57,7 +57,7 @@ class _Mapped(Expression):
         for numbers in np.split(groups, np.flatnonzero(np.diff(batch)) + 1):
             needed = (numbers[:, None] * size + np.arange(size)).ravel()
             needed = needed[needed < self.shape[0]]
-            mapped = task(RowMap.apply, row_map, plan(self.table, needed), numbers)
+            mapped = task(RowMap.apply, row_map, self.table.block(needed), numbers)
             blocks.append(task(getitem, mapped, np.isin(needed, rows)))
         return task(joined, 0, self.dtype, *blocks)
 
@@ -67,27 +67,14 @@ def map_rows(table: Table, row_map: RowMap, row_sizes: Array) -> Array | da.Arra
 
     What is in memory is mapped at once. What is not stays lazy, and sparse if it was.
     """
+    mapped, size = _Mapped(table.view or table, row_map, row_sizes), _group_size(table.shape[1])
+    if table.view is not None and not table.view.in_memory:
+        return lazy_dense(mapped)
+    # Blocks of whole groups, so that none is mapped twice.
+    height = size * -(-row_slices(*table.shape, table.block_cells())[0].stop // size)
+    pieces = np.split(np.arange(table.shape[0]), range(height, table.shape[0], height))
     if table.view is None and isinstance(table.array, da.Array):
-        return _map_chunks(table.array, row_map)
-    expression = _Mapped(table.view or InMemory(_gather(table)), row_map, row_sizes)
-    if not expression.in_memory:
-        return lazy_dense(expression)
-    matrix = _gather(Table(lazy_dense(expression)))
+        parts = [(task(dense, mapped.block(rows)), (rows.size, mapped.shape[1])) for rows in pieces]
+        return from_blocks(parts, mapped.dtype)
+    matrix = joined(0, mapped.dtype, *compute(map(mapped.block, pieces)))
     return matrix.toarray() if table.view is None else lazy_from_sparse(matrix)
-
-
-def _gather(table: Table) -> Rows:
-    blocks = compute(task(sparse.csr_array, block.data) for block in table.blocks())
-    return sparse.vstack(blocks, format="csr")
-
-
-def _map_chunks(array: da.Array, row_map: RowMap) -> da.Array:
-    n_rows, size = len(array), _group_size(array.shape[1])
-    height = size * max(1, _GROUP_CELLS // (size * array.shape[1]))
-    slices = [slice(start, min(start + height, n_rows)) for start in range(0, n_rows, height)]
-    row_map_once, parts = shared(row_map), []
-    for rows, block in zip(slices, rows_from_chunks(array, slices), strict=True):
-        numbers = np.arange(rows.start, rows.stop, size) // size
-        mapped = task(dense, task(RowMap.apply, row_map_once, block, numbers))
-        parts.append((mapped, (rows.stop - rows.start, row_map.n_columns)))
-    return from_blocks(parts, row_map.dtype)

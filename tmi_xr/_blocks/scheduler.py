@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -28,13 +29,16 @@ _FAN_IN = 4  # a task of a tree holds this many sums at once, each as large as Y
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # their numbers in glibc's malloc.h
 
 
-def task(function: Callable[..., object], *args: object, home: str | None = None) -> Delayed:
+def task(
+    function: Callable[..., object], *args: object, home: str | None = None, name: str = ""
+) -> Delayed:
     """Return a lazy call. Arguments that are lazy calls themselves are computed first.
 
     Others are not opened. `dask.delayed` would search them, which takes longer than a small task.
-    The worker at `home` is asked first, but an idle one may take the call over.
+    The worker at `home` is asked first, but an idle one may take the call over. Dask expects calls
+    of one `name`, by default the function's, to take equally long.
     """
-    key = f"{funcname(function)}-{uuid.uuid4().hex}"
+    key = f"{name or funcname(function)}-{uuid.uuid4().hex}"
     inputs: list[Any] = [arg for arg in args if isinstance(arg, Delayed)]
     given = (TaskRef(a.key) if isinstance(a, Delayed) else DataNode(None, a) for a in args)
     layer: dict[Any, Any] = {key: Task(key, function, *given)}
@@ -47,19 +51,7 @@ def shared(value: object) -> Delayed:
 
     Unlike scattered data it survives the death of a worker.
     """
-    return task(_Constant(value))
-
-
-class _Constant:
-    """Hides a value from Dask, which would hash an array."""
-
-    __name__ = "constant"
-
-    def __init__(self, value: object) -> None:
-        self.value = value
-
-    def __call__(self) -> object:
-        return self.value
+    return task(getitem, [value], 0, name="constant")
 
 
 def tree(combine: Callable[..., object], parts: Sequence[Delayed]) -> Delayed:
@@ -92,7 +84,7 @@ def persist(tasks: Iterable[Delayed]) -> list[Delayed]:
 def fetch(persisted: Sequence[Delayed]) -> list[Any]:
     """Return the results of `persist`, sooner than `compute` would."""
     if client := active_client():
-        return client.gather([_futures_of(each)[0] for each in persisted])
+        return client.gather([futures_of(each)[0] for each in persisted])
     return [dask.core.get(each.dask, each.key) for each in persisted]
 
 
@@ -100,7 +92,7 @@ def _run(method: Callable[..., Any], tasks: list[Any]) -> list[Any]:
     """Inside a worker's task, work in that task's thread: the cluster may have no other free."""
     scheduler = None
     if _in_worker_task():
-        scheduler = _get_from_cluster if held_by_workers(tasks) else dask.get
+        scheduler = _get_from_cluster if futures_of(tasks) else dask.get
     with one_blas_thread(), warnings.catch_warnings():
         # Values go into the graph on purpose: see `shared`.
         warnings.filterwarnings("ignore", "Sending large graph")
@@ -118,7 +110,8 @@ def _in_worker_task() -> bool:
     return False
 
 
-def _futures_of(collection: object) -> list["Future"]:
+def futures_of(collection: object) -> list["Future"]:
+    """Return the parts of a collection that a cluster's workers hold."""
     distributed = sys.modules.get("distributed")
     return distributed.futures_of(collection) if distributed else []
 
@@ -133,10 +126,6 @@ def active_client() -> "Client | None":
 
 def on_cluster() -> bool:
     return active_client() is not None
-
-
-def held_by_workers(collection: object) -> bool:
-    return bool(_futures_of(collection))
 
 
 def thread_count() -> int:

@@ -201,7 +201,7 @@ def _sum(result: da.Array, array: Any, axis: Any = None, *_: Any, **options: Any
     cuts = np.flatnonzero(np.diff(np.cumsum(table.row_sizes) // BLOCK_ENTRIES)) + 1
     parts = []
     for start, stop in pairwise([0, *cuts.tolist(), table.shape[0]]):
-        block = task(_block_sum, table.block(slice(start, stop)), max(over), result.dtype)
+        block = task(_block_sum, table.block(np.arange(start, stop)), max(over), result.dtype)
         parts.append((block, (stop - start, 1) if 1 in over else (1, table.shape[1])))
     return from_blocks(parts, result.dtype).sum(tuple(over), result.dtype).reshape(result.shape)
 
@@ -215,28 +215,18 @@ def from_blocks(parts: Iterable[tuple[Delayed, tuple[int, int]]], dtype: np.dtyp
     return da.concatenate([da.from_delayed(block, shape, dtype) for block, shape in parts])
 
 
-class _DenseChunks:
-    """What `dask.array.from_array` slices."""
-
-    ndim = 2
-
-    def __init__(self, table: Expression) -> None:
-        self.table, self.shape, self.dtype = table, table.shape, table.dtype
-
-    def __getitem__(self, key: tuple[slice | int, slice | int]) -> Array:
-        rows, columns = (np.arange(size)[part] for size, part in zip(self.shape, key, strict=True))
-        values = self.table.select(np.atleast_1d(rows), np.atleast_1d(columns)).read().toarray()
-        return values.reshape(rows.shape + columns.shape)
+def _dense_rows(table: Expression, chunk: tuple[slice, slice]) -> Array:
+    return table.read(chunk[0]).toarray()
 
 
 def lazy_dense(table: Expression) -> da.Array:
     """Show a table whose fill is zero as a Dask array, in chunks of whole rows."""
     width = max(1, table.shape[1])
     array = da.from_array(
-        _DenseChunks(table),
+        table,
         chunks=(max(1, DENSE_CHUNK_CELLS // width), width),
         name=_NAME + uuid.uuid4().hex,
-        fancy=False,
+        getitem=_dense_rows,
         meta=np.empty((0, 0), table.dtype),
     )
     return _noted(array, table, transposed=False)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from operator import getitem
+from operator import call, getitem
 from typing import Any
 
 import dask
@@ -29,6 +29,7 @@ from tmi_xr._blocks.scheduler import (
     task,
     tree,
 )
+from tmi_xr._blocks.sparse_view import from_blocks
 from tmi_xr._blocks.table import (
     SPARSE_BELOW,
     Block,
@@ -73,10 +74,17 @@ class Sweep:
             self.blocks = [Block(b.rows, data) for b, data in zip(blocks, held, strict=True)]
 
     def preferred_workers(self) -> Sequence[str | None]:
-        """Return the worker to ask for each block. One that is read anew is Dask's to place."""
-        if self._load > 1:
+        """Return the worker to ask for each block. One that is read anew is Dask's to place.
+
+        Left to itself, Dask moves blocks to the worker that has Y first, and the others wait.
+        """
+        client = active_client() if self._load <= 1 else None
+        # A worker that is short of memory takes no tasks, and so is not running.
+        if not client or not (threads := client.sync(client.scheduler.ncores_running)):
             return [None] * len(self.blocks)
-        return workers_for([block.data for block in self.blocks])
+        keys = [block.data.key for block in self.blocks]
+        holders = client.sync(client.scheduler.who_has, keys=keys)
+        return shared_out([holders[key] for key in keys], threads)
 
     def share_out(self, cells: int, take: Callable[[Any, slice], Any]) -> None:
         """Cut the blocks finer if workers have joined that would have none."""
@@ -95,16 +103,16 @@ class Sweep:
     ) -> "Sweep":
         """Return a sweep over what the function makes of each block."""
         calls = zip(self.blocks, self.calls(function, each, common), strict=True)
-        return Sweep([Block(block.rows, call) for block, call in calls], self._load)
+        return Sweep([Block(block.rows, data) for block, data in calls], self._load)
 
     def calls(
         self, function: Callable[..., Any], each: Iterable[Array], common: Iterable[Any]
-    ) -> list[Any]:
+    ) -> list[Delayed]:
         # Dask would move the blocks to a larger input, if it saw the size of that.
-        each, together = tuple(each), shared(partial(tuple, tuple(common)))
+        each, visit = tuple(each), shared(partial(_visit, function, tuple(common)))
         return [
-            task(_Call(function, [array[block.rows] for array in each]), block.data, together)
-            for block in self.blocks
+            task(call, visit, data, *(array[rows] for array in each), name=function.__name__)
+            for rows, data in self.blocks
         ]
 
     def gather(
@@ -129,21 +137,14 @@ class Sweep:
         return np.concatenate(rows), total
 
 
-def unpaired(calls: list[Any]) -> tuple[list[Any], list[Any]]:
+def unpaired(pairs: list[Delayed]) -> tuple[list[Delayed], list[Delayed]]:
     """Return the first and the second parts of lazy pairs."""
-    return [task(getitem, call, 0) for call in calls], [task(getitem, call, 1) for call in calls]
+    return [task(getitem, pair, 0) for pair in pairs], [task(getitem, pair, 1) for pair in pairs]
 
 
-class _Call:
-    """Carries a block's own arguments inside its task, so that they go straight to its worker."""
-
-    def __init__(self, function: Callable[..., Any], each: list[Array]) -> None:
-        self.function, self.each = function, each
-        self.__name__ = function.__name__
-
-    def __call__(self, data: Any, common: Callable[[], tuple[Any, ...]]) -> Any:
-        reuse_freed_memory()
-        return self.function(data, *self.each, *common())
+def _visit(function: Callable[..., object], common: tuple[object, ...], *own: object) -> object:
+    reuse_freed_memory()
+    return function(*own, *common)
 
 
 def map_here(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -189,25 +190,9 @@ class BlockArray:
 
     def lazy(self, width: int) -> da.Array:
         """Join blocks of float64 into a Dask array of even chunks, as Zarr wants them."""
-        parts = [
-            da.from_delayed(data, (rows.stop - rows.start, width), meta=np.empty((0, 0)))
-            for rows, data in self.blocks
-        ]
-        return da.concatenate(parts).rechunk((max(map(len, parts)), width))
-
-
-def workers_for(persisted: Sequence[Delayed]) -> Sequence[str | None]:
-    """Return a worker for each value, if there is a cluster."""
-    client = active_client()
-    if not client or not (threads := running_threads(client)):
-        return [None] * len(persisted)
-    holders = client.sync(client.scheduler.who_has, keys=[each.key for each in persisted])
-    return shared_out([holders[each.key] for each in persisted], threads)
-
-
-def running_threads(client: Any) -> dict[str, int]:
-    """Count those of the workers that take tasks, which one that is short of memory does not."""
-    return client.sync(client.scheduler.ncores_running)
+        parts = [(data, (rows.stop - rows.start, width)) for rows, data in self.blocks]
+        array = from_blocks(parts, np.dtype(np.float64))
+        return array.rechunk(array.chunksize)
 
 
 def shared_out(holders: Sequence[Collection[str]], threads: dict[str, int]) -> list[str | None]:
@@ -216,19 +201,11 @@ def shared_out(holders: Sequence[Collection[str]], threads: dict[str, int]) -> l
     A block that is still being read gets no home.
     """
     rounds = -(-len(holders) // sum(threads.values()))
-    taken: Counter[str] = Counter()
-    homes: list[str | None] = [None] * len(holders)
-    unplaced = []
-
-    def give(block: int, workers: Collection[str]) -> None:
-        homes[block] = home = min(workers, key=lambda w: (taken[w] / threads[w], w))
-        taken[home] += 1
-
+    room = Counter({worker: rounds * count for worker, count in threads.items()})
+    homes = {}
     for block in sorted(range(len(holders)), key=lambda block: len(holders[block])):
-        if free := [w for w in holders[block] if taken[w] < rounds * threads.get(w, 0)]:
-            give(block, free)
-        elif holders[block]:
-            unplaced.append(block)
-    for block in unplaced:
-        give(block, threads)
-    return homes
+        if free := [worker for worker in holders[block] if room[worker]]:
+            homes[block] = max(free, key=room.__getitem__)
+            room[homes[block]] -= 1
+    spare = room.elements()
+    return [homes.get(block) or next(spare) if held else None for block, held in enumerate(holders)]

@@ -1,8 +1,8 @@
 """Any 2-D array as blocks of whole rows: one code path for NumPy, sparse and Dask input."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
-from operator import getitem
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import dask
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._blocks.expressions import BLOCK_ENTRIES
-from tmi_xr._blocks.scheduler import compute, held_by_workers, shared, task, thread_count
+from tmi_xr._blocks.scheduler import compute, futures_of, shared, task, thread_count
 from tmi_xr._blocks.sparse_view import sparse_beneath
 
 _SMALLEST_BLOCK_CELLS = 2**19  # below this a task costs more than it saves
@@ -58,16 +58,16 @@ class Table:
         self.shape: tuple[int, int] = self.array.shape
         self.view = sparse_beneath(array)
 
-    def blocks(self, most_cells: int | None = None, threads: int | None = None) -> list[Block]:
-        """Return lazy blocks. Pass `most_cells` if the work on a block is going to be dense."""
-        slices = row_slices(*self.shape, most_cells or self.block_cells(), threads)
-        if self.view is not None:
-            tasks = [self.view.block(rows) for rows in slices]
-        elif isinstance(self.array, da.Array):
-            tasks = rows_from_chunks(self.array, slices)
-        else:
-            tasks = [task(compact, self.array[rows]) for rows in slices]
-        return [Block(rows, data) for rows, data in zip(slices, tasks, strict=True)]
+    def blocks(
+        self, most_cells: int | None = None, threads: int | None = None, rows: Array | None = None
+    ) -> list[Block]:
+        """Return lazy blocks of all rows, or of these rising ones.
+
+        Pass `most_cells` if the work on a block is going to be dense.
+        """
+        rows = np.arange(self.shape[0]) if rows is None else rows
+        slices = row_slices(len(rows), self.shape[1], most_cells or self.block_cells(), threads)
+        return [Block(own, self.block(rows[own])) for own in slices]
 
     def block_cells(self, by_entries: bool = False) -> int:
         """Return the size of a block. Work that goes `by_entries` alone can take more cells."""
@@ -78,35 +78,43 @@ class Table:
         cells = BLOCK_ENTRIES * max(1, cells_per_entry)
         return cells if by_entries else min(cells, _SPARSE_BLOCK_CELLS)
 
+    def block(self, rows: Array) -> Delayed:
+        """Return distinct rising rows, lazily."""
+        if self.view is not None:
+            return self.view.block(rows)
+        index = _as_index(rows)
+        if isinstance(self.array, np.ndarray) and isinstance(index, slice):
+            return task(compact, self.array[index])
+        if self._bands is None:
+            return task(_read_alone, self.array[index])
+        return _from_bands(self._bands, rows)
 
-def picked(
-    blocks: list[Block], positions: Array, take: Callable[[Rows, Array], object] = getitem
-) -> list[Block]:
-    """Return blocks of the rows at these rising positions. Blocks without any are left out."""
-    pieces = []
-    for block in blocks:
-        first, last = np.searchsorted(positions, [block.rows.start, block.rows.stop]).tolist()
-        if last - first == block.rows.stop - block.rows.start:
-            pieces.append(Block(slice(first, last), block.data))
-        elif first < last:
-            own = shared(positions[first:last] - block.rows.start)
-            pieces.append(Block(slice(first, last), task(take, block.data, own)))
-    return pieces
+    @cached_property
+    def _bands(self) -> dict[int, list[Delayed]] | None:
+        """Each band of chunks, by its first row. Blocks that share a band hold it together.
+
+        None if a band is too tall for that, as when a table is chunked by columns.
+        """
+        if isinstance(array := self.array, np.ndarray):
+            return {rows.start: [shared(array[rows])] for rows in row_slices(*self.shape)}
+        band_bytes, held = array.chunksize[0] * array.shape[1] * array.itemsize, futures_of(array)
+        if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held:
+            return None
+        chunks = array.to_delayed(optimize_graph=not held)  # which would hide the futures
+        return dict(zip(accumulate(array.chunks[0], initial=0), chunks.tolist(), strict=False))
 
 
-def gathered(blocks: list[Block], most_rows: int) -> list[Block]:
-    """Join neighbouring blocks, up to `most_rows`."""
-    groups: list[list[Block]] = []
-    for block in blocks:
-        if not groups or block.rows.stop - groups[-1][0].rows.start > most_rows:
-            groups.append([])
-        groups[-1].append(block)
-    return [
-        Block(slice(g[0].rows.start, g[-1].rows.stop), task(_stack, *(b.data for b in g)))
-        if len(g) > 1
-        else g[0]
-        for g in groups
-    ]
+def gathered(blocks: list[Block], rows: Array) -> Delayed:
+    """Return distinct rising rows, out of consecutive blocks, as one."""
+    return _from_bands({block.rows.start: [block.data] for block in blocks}, rows)
+
+
+def _from_bands(bands: dict[int, list[Delayed]], rows: Array) -> Delayed:
+    shares, parts = np.split(rows, np.searchsorted(rows, list(bands)[1:])), []
+    for (first, chunks), own in zip(bands.items(), shares, strict=True):
+        if own.size:
+            parts += [task(_cut, chunk, _as_index(own - first)) for chunk in chunks]
+    return task(_assemble, len(chunks), *parts)
 
 
 def blocks_in_turn(blocks: list[Block]) -> Iterator[Rows]:
@@ -126,12 +134,6 @@ def lazy_square(tile: Callable[[Block, Block], Array], blocks: list[Block]) -> d
     return da.blockwise(tile, "ij", side, "i", side, "j", meta=np.empty((0, 0)), align_arrays=False)
 
 
-def _stack(*parts: Rows) -> Rows:
-    if any(sparse.issparse(part) for part in parts):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.vstack(parts)
-
-
 def compact(rows: Rows) -> Rows:
     """Return the rows as CSR if that is the smaller form, or if they are sparse already."""
     if sparse.issparse(rows):
@@ -142,31 +144,18 @@ def compact(rows: Rows) -> Rows:
     return sparse.csr_array(rows) if np.count_nonzero(rows) < SPARSE_BELOW * rows.size else rows
 
 
-def rows_from_chunks(array: da.Array, slices: list[slice]) -> list[Delayed]:
-    # Blocks that share a band of chunks hold it in memory together. A band that is too tall for
-    # that, as when a table is chunked by columns, is read anew for each block.
-    band_bytes = max(array.chunks[0]) * array.shape[1] * array.dtype.itemsize
-    held = held_by_workers(array)
-    if band_bytes > _TALL_BAND_BYTES and array.numblocks[1] > 1 and not held:
-        return [task(_read_alone, array[rows]) for rows in slices]
-    edges = np.cumsum((0, *array.chunks[0]))
-    chunks = array.to_delayed(optimize_graph=not held)  # which would hide the futures
-    tasks = []
-    for rows in slices:
-        first = np.searchsorted(edges, rows.start, side="right") - 1
-        parts = []
-        for band in range(first, np.searchsorted(edges, rows.stop)):
-            within = slice(max(0, rows.start - edges[band]), rows.stop - edges[band])
-            parts += [task(_cut, chunk, within) for chunk in chunks[band]]
-        tasks.append(task(_assemble, array.numblocks[1], *parts))
-    return tasks
+def _as_index(rows: Array) -> Array | slice:
+    """Return consecutive rows as a slice, which copies nothing."""
+    if not rows.size:
+        return slice(0)
+    return slice(int(rows[0]), int(rows[-1]) + 1) if rows[-1] - rows[0] < rows.size else rows
 
 
 def _read_alone(rows: da.Array) -> Rows:
     return compact(rows.compute(scheduler=dask.get))
 
 
-def _cut(chunk: Rows, rows: slice) -> Rows:
+def _cut(chunk: Rows, rows: Array | slice) -> Rows:
     part = compact(chunk[rows])
     # A view would keep the whole chunk alive.
     return part.copy() if part.shape != chunk.shape else part

@@ -14,8 +14,8 @@ from scipy.stats import false_discovery_control
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.progress import progress_bar
-from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
-from tmi_xr._blocks.table import Block, gathered, picked
+from tmi_xr._blocks.scheduler import Delayed, added, compute, shared, task, tree
+from tmi_xr._blocks.table import Block, gathered
 from tmi_xr._compare import effects
 from tmi_xr._compare.comparison import Comparison, Question, attrs_of
 from tmi_xr._compare.depth import Thinned, thinned
@@ -198,8 +198,8 @@ def _estimate(
             _SUMS_HELD * n_terms * len(states), what, "Use fewer covariates, or filter rare states."
         )
         held_contrast = shared(contrast := effects.Contrast(design, common))
-        for rows, block in _whole_groups(alike.blocks, pair.group_codes):
-            damped = task(effects.damped_shares, block.data, depths[rows], *held)
+        for rows, data in _whole_groups(alike.blocks, pair.group_codes):
+            damped = task(effects.damped_shares, data, depths[rows], *held)
             sums.append(task(effects.Contrast.sums, held_contrast, damped, rows))
         [total] = compute([tree(effects.Sums.added, sums)])
         estimates.append(contrast.estimate(total, one_count / (one_count + 2 * scale)))
@@ -207,13 +207,13 @@ def _estimate(
     return effects.combined(np.array(estimates)) / np.array([[unit], [unit], [1]])
 
 
-def _whole_groups(blocks: list[Block], groups: Array) -> Iterator[tuple[Array, Block]]:
+def _whole_groups(blocks: list[Block], groups: Array) -> Iterator[tuple[Array, Delayed]]:
     """Cut the rows anew into blocks of about the same size, and no group into two."""
     sizes, edges = np.bincount(groups), [block.rows.stop for block in blocks]
     piece = np.searchsorted(edges, np.cumsum(sizes) - sizes, side="right")[groups]
     for number in np.unique(piece):
         rows = np.flatnonzero(piece == number)
-        yield rows, gathered(picked(blocks, rows), len(rows))[0]
+        yield rows, gathered(blocks, rows)
 
 
 def _labelled(result: xr.Dataset, states: xr.Dataset, wanted: list[Effect]) -> xr.Dataset:

@@ -10,7 +10,7 @@ import pandas as pd
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.scheduler import compute, shared
-from tmi_xr._blocks.table import Block, gathered
+from tmi_xr._blocks.table import Block
 from tmi_xr._embed.divergences import Divergence, Features
 from tmi_xr._embed.eigen import worth_iterating
 from tmi_xr._embed.factored import need_memory
@@ -85,7 +85,10 @@ def _bands(
     """
     own, blocks = _blocks(anchors), _blocks(samples)
     most_rows = min(TILE_ROWS, _HELD_CELLS // anchors.width, _MOST_JOINED * own[0].rows.stop)
-    for held in gathered(own, most_rows):
+    step = max(1, most_rows // max(block.rows.stop - block.rows.start for block in own))
+    for first in range(0, len(own), step):
+        band = slice(own[first].rows.start, own[first : first + step][-1].rows.stop)
+        held = Block(band, anchors.table.block(anchors.rows[band]))
         [features], tiles = anchors.tasks([held], divergence.features), []
         part = shared(None if weights is None else weights[held.rows])
         for block in blocks:

@@ -1,4 +1,4 @@
-"""The `missing=` argument, and a table that reads 0 in the cells that it names."""
+"""The `missing=` argument, and the tables that it makes."""
 
 from collections.abc import Callable
 
@@ -8,23 +8,22 @@ import xarray as xr
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
-from tmi_xr._blocks.scheduler import compute, task
-from tmi_xr._blocks.table import Block, Table, compact
+from tmi_xr._blocks.scheduler import Delayed, compute, task
+from tmi_xr._blocks.table import Table, compact
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
 from tmi_xr._schema.data import as_data, values_of
 
 
 class WithGaps(Table):
+    """A table that reads 0 in its missing cells, whatever is there."""
+
     def __init__(self, array: Rows, missing: Missing) -> None:
         super().__init__(array)
         self._missing = missing
 
-    def blocks(self, most_cells: int | None = None, threads: int | None = None) -> list[Block]:
-        return [
-            Block(rows, task(_cleared, data, self._missing.take(rows).compact()))
-            for rows, data in super().blocks(most_cells, threads)
-        ]
+    def block(self, rows: Array) -> Delayed:
+        return task(_cleared, super().block(rows), self._missing.take(rows).compact())
 
 
 def _cleared(rows: Rows, missing: Missing) -> Rows:

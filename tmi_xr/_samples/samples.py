@@ -13,7 +13,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._arrays.survey import Survey, join_surveys, survey_rows
 from tmi_xr._blocks.scheduler import compute, shared, task, tree
-from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, gathered, picked
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._model import Family
 from tmi_xr._model.missing import Missing
@@ -124,9 +124,8 @@ class Samples:
         self, most_cells: int | None = None, *, by_entries: bool = False, threads: int | None = None
     ) -> list[Block]:
         """Return the rows in use as they are stored. `reader` makes the wanted rows of them."""
-        whole = self.table.blocks(most_cells or self.table.block_cells(by_entries), threads)
-        # A few rows from each of many blocks are gathered, or the tiles would be slivers.
-        return gathered(picked(whole, self.rows), max(b.rows.stop - b.rows.start for b in whole))
+        most_cells = most_cells or self.table.block_cells(by_entries)
+        return self.table.blocks(most_cells, threads, self.rows)
 
     def blocks(self, most_rows: int = 2**16) -> list[Block]:
         """The same, in blocks that are small enough for work that may make them dense."""
