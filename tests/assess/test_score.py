@@ -74,6 +74,25 @@ def test_positions_are_not_identities():
         model.tmi.score(as_many.tmi.split(0.8)[1])
 
 
+def test_a_sampled_model_does_not_take_other_numbered_rows_for_its_own():
+    """With no structure, the KL of any two samples is alike."""
+    rng = np.random.default_rng(0)
+    own, other = (tmi_xr.from_table(rng.poisson(5, (30, 40))) for _ in range(2))
+    model = own.tmi.fit(1, method="sampled")
+    assert not model.tmi.score(own)["refitted"].any()
+    with pytest.raises(InputError, match="positions"):
+        model.tmi.score(other)
+
+
+def test_samples_that_are_left_out_do_not_change_the_weights_of_the_others(halves):
+    table = halves[0].assign_coords(worth=("sample", 1 + 9 * (np.arange(60) % 2)))
+    own = table.isel(sample=slice(2, None))
+    model = own.tmi.fit(2, weights="worth")
+    with pytest.warns(UserWarning, match="left out"):
+        found = model.tmi.score(table, refit=False)
+    xr.testing.assert_allclose(found, model.tmi.score(own))
+
+
 def test_overfitting_is_not_taken_for_other_samples():
     noise = tmi_xr.from_table(planted(strength=0)[0]["observed"].values)
     train, held_out = noise.tmi.split(0.5)

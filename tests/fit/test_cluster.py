@@ -135,7 +135,8 @@ def test_what_a_pass_brings_the_client_does_not_grow_with_the_samples(client, mo
 
     monkeypatch.setattr(client, "gather", counted)
     before_each_pass(monkeypatch, lambda _: received.append(0))
-    assert 8 * 3 * 60 < second_pass(8) < 1.02 * second_pass(1) < 4 * 8 * 3 * 60
+    # Up to 512 numbers stand for the information of all samples, so both tables have more.
+    assert 8 * 3 * 60 < second_pass(20) < 1.02 * second_pass(5) < 8 * (4 * 3 * 60 + 512)
 
 
 def test_workers_may_join_and_die(stored, monkeypatch):

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 import tmi_xr
 from tests.fit.tables import factors, fitted, labelled, planted, ridged
 from tests.reference import objective as literal
-from tmi_xr._fit import plan, start
+from tmi_xr._fit import fit, plan, start
 from tmi_xr._passes.extensive import StateSolver
 
 COUNTS = planted()[0]
@@ -60,7 +60,7 @@ def test_the_papers_cost_ends_at_equations_7_and_8():
 @pytest.mark.parametrize("guess", ["plain", "soft"])
 def test_an_exponential_family_is_recovered_exactly(shape, guess, monkeypatch):
     if guess == "soft":  # the start from ln x is the answer already, and leaves the solver no work
-        monkeypatch.setattr(start, "_guess", start._soft_guess)
+        monkeypatch.setattr(fit, "fresh_start", lambda p: p.point(*start._soft_guess(p)))
     rng = np.random.default_rng(3)
     truth = 1.5 * rng.normal(size=(2, shape[1]))
     q = literal.model(rng.normal(size=(shape[0], 2)), truth)

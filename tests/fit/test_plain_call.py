@@ -15,8 +15,8 @@ from scipy import sparse
 import tmi_xr
 from tests.assess.planted import coverage, kl_from, overdispersed
 from tests.fit.tables import fitted, labelled, planted
+from tmi_xr._model import PRIORS
 from tmi_xr._model.prior import Penalty, Prior
-from tmi_xr._model.priors import PRIORS
 
 SMALL = {"n": 150, "d": 100}
 

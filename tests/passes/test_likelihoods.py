@@ -84,13 +84,13 @@ def test_a_pass_has_the_likelihoods_slopes(name, dispersion, dtype):
 
     family, points = with_dispersion(FAMILIES[name], dispersion), INTENSIVE.astype(dtype)
     of_states = np.ones(40), np.arange(40)
-    way = Pass(EXTENSIVE.T.astype(dtype), family, Prior.of(3, 0.0), *of_states, dtype, False)
-    found = way.evaluate(block(name, MASK), points, means=True)
-    sums, close = Sums.of(way, points, found), {"atol": 2e-3, "rtol": 1e-4}
-    assert_allclose(way.gradient(found), slopes(loss, INTENSIVE), **close)
+    pass_ = Pass(EXTENSIVE.T.astype(dtype), family, Prior.of(3, 0.0), *of_states, dtype, False)
+    found = pass_.evaluate(block(name, MASK), points, means=True)
+    sums, close = Sums.of(pass_, points, found), {"atol": 2e-3, "rtol": 1e-4}
+    assert_allclose(pass_.gradient(found), slopes(loss, INTENSIVE), **close)
     assert_allclose(sums.gradient.T, slopes(lambda at: loss(extensive=at), EXTENSIVE), **close)
     in_log = slopes(lambda at: loss(dispersion=dispersion * np.exp(at[0])), np.zeros(1))
-    assert_allclose(sums.summary.dispersion[0], in_log[0], **close)
+    assert_allclose(sums.dispersion[0], in_log[0], **close)
 
 
 @pytest.mark.parametrize("q", [1e-5, 1e-3, 0.05])

@@ -32,12 +32,12 @@ def block(table, family, pseudocount=0.0):
     return Counts(sparse.csr_array(table), weight, ones, totals, np.arange(len(ones)), pseudocount)
 
 
-def way_of(extensive, family, dtype, sampler=None, ridge=0.0):
+def pass_at(extensive, family, dtype):
     """float32 takes the compiled loops."""
     size, n_states = extensive.shape
     of_states = np.ones(n_states), np.arange(n_states)
-    points, prior = np.ascontiguousarray(extensive.T, dtype), Prior.of(size, ridge)
-    return Pass(points, FAMILIES[family], prior, *of_states, dtype, dtype is np.float64, sampler)
+    points, prior = np.ascontiguousarray(extensive.T, dtype), Prior.of(size, 0.0)
+    return Pass(points, FAMILIES[family], prior, *of_states, dtype, dtype is np.float64)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -47,15 +47,15 @@ def test_the_loss_and_equations_10_and_11(family, dtype, n, d, size):
     """The shapes end inside a register."""
     rng, table = np.random.default_rng(0), planted(n, d, depth=20)[0]
     intensive, extensive = rng.normal(size=(n, size)) / size**0.5, rng.normal(size=(size, d))
-    counts, way = block(table, family, 0.25), way_of(extensive, family, dtype)
-    found = way.evaluate(counts, intensive.astype(dtype), means=True)
+    counts, pass_ = block(table, family, 0.25), pass_at(extensive, family, dtype)
+    found = pass_.evaluate(counts, intensive.astype(dtype), means=True)
     losses = counts.weight * literal.divergences(table + 0.25, intensive, extensive, family)
     residual = table + 0.25 - counts.weight[:, None] * literal.model(intensive, extensive, family)
     close = {"rtol": 1e-4, "atol": 2e-3} if dtype is np.float32 else {"rtol": 1e-9, "atol": 1e-9}
-    assert_allclose(found.samples.loss + data_term(counts, way.family), losses, **close)
-    assert_allclose(way.gradient(found), residual @ extensive.T, **close)
+    assert_allclose(found.samples.loss + data_term(counts, pass_.family), losses, **close)
+    assert_allclose(pass_.gradient(found), residual @ extensive.T, **close)
     assert_allclose(
-        Sums.of(way, intensive.astype(dtype), found).gradient, residual.T @ intensive, **close
+        Sums.of(pass_, intensive.astype(dtype), found).gradient, residual.T @ intensive, **close
     )
 
 
@@ -66,25 +66,25 @@ def test_steps_are_newtons_under_equations_a1_and_a11(family):
     means = literal.model(intensive, extensive, family) * (50 if family == "gibbs" else 1)
     noise = 1e-5 * rng.normal(size=means.shape)  # so that no step is shortened
     table = means + noise - noise.mean(axis=1, keepdims=True)
-    counts, way, residual = (
+    counts, pass_, residual = (
         block(table, family),
-        way_of(extensive, family, np.float64),
+        pass_at(extensive, family, np.float64),
         table - means,
     )
-    moved, _ = SampleSolver(way).step(counts, intensive, way, 1.0)
+    moved, _ = SampleSolver(pass_).step(counts, intensive, 1.0)
     for row, step, left in zip(means, moved - intensive, residual, strict=True):
         centred = extensive - (family == "gibbs") * (extensive @ row / row.sum())[:, None]
         assert_allclose((centred * row) @ centred.T @ step, -extensive @ left, rtol=1e-3)
-    sums = Sums.of(way, intensive, way.evaluate(counts, intensive, means=False))
-    steps = StateSolver(way, None, sums).step(slice(0, 9))
+    sums = Sums.of(pass_, intensive, pass_.evaluate(counts, intensive, means=False))
+    steps = StateSolver(pass_, sums, counts.mass, learning=False).step(slice(0, 9))
     for column, step, left in zip(means.T, steps, residual.T, strict=True):
         assert_allclose((intensive.T * column) @ intensive @ step, -left @ intensive, rtol=1e-3)
 
 
 def test_logits_far_past_the_range_of_float32():
     intensive, extensive = np.float32([[0.0], [40], [-300]]), np.array([[-3.0, 0, 1, 2]])
-    way = way_of(extensive, "gibbs", np.float32)
-    found = way.evaluate(block(np.ones((3, 4)), "gibbs"), intensive, means=False).samples.log_z
+    pass_ = pass_at(extensive, "gibbs", np.float32)
+    found = pass_.evaluate(block(np.ones((3, 4)), "gibbs"), intensive, means=False).samples.log_z
     assert_allclose(found, logsumexp(-intensive @ extensive, axis=1), rtol=1e-6)
 
 
@@ -93,10 +93,10 @@ def test_drawn_sums_are_unbiased_and_visit_few_cells():
     counts, rng, runs = block(table, "poisson"), np.random.default_rng(0), []
     for _ in range(100):
         drawn = StateSampler.of(table.sum(axis=0) + 0.1, 250, 30, rng.random(2000), False)
-        way, points = way_of(extensive, "poisson", np.float32, drawn), np.float32(intensive)
-        found = way.evaluate(counts, points, means=False)
-        runs.append(np.append(found.samples.mass, Sums.of(way, points, found).mass))
-    groups = way.groups(counts)
+        pass_, points = pass_at(extensive, "poisson", np.float32), np.float32(intensive)
+        found = pass_.evaluate(counts, points, drawn, means=False)
+        runs.append(np.append(found.samples.mass, Sums.of(pass_, points, found).mass))
+    groups = drawn.groups(counts.mass, counts.ranks)
     assert sum(len(g.rows) * len(g.states) for g in groups) < 0.25 * 300 * 2000
     assert len({len(g.states) // 400 for g in groups}) > 1  # deep samples meet more states
     rates = np.exp(-intensive @ extensive)

@@ -2,13 +2,13 @@
 
 import numpy as np
 import xarray as xr
+from scipy.special import kl_div
 
 from tmi_xr._arrays import Array
-from tmi_xr._assess.information import chance_misfit
 from tmi_xr._schema.model import as_model
 
-_MOST_CELLS, _FEWEST_SAMPLES = 2**21, 16
-_PLAIN_RATIO, _PLAIN_ERRORS = 1.5, 6
+_MOST_CELLS, _FEWEST_SAMPLES = 2**21, 16  # that are drawn, in about a tenth of a second
+_PLAIN_RATIO, _PLAIN_ERRORS = 1.5, 6  # an excess must be large enough to matter, and beyond chance
 
 
 def caution(obj: xr.Dataset, depths: Array | None = None) -> str | None:
@@ -28,9 +28,14 @@ def caution(obj: xr.Dataset, depths: Array | None = None) -> str | None:
     if not rows.size:
         return None
     points, manifold = as_model(ds.isel({ds["kl"].dims[0]: rows})).own_factors()
-    normalised = model.family.normalised
-    found = ds["kl"].values[rows] @ (depths if normalised else depths / recorded)[rows]
-    chance = chance_misfit(manifold.values(points.values), depths[rows], normalised).sum()
+    normalised, values, own = model.family.normalised, manifold.values(points.values), depths[rows]
+    found = ds["kl"].values[rows] @ (own if normalised else own / recorded[rows])
+    means, rng = values * (own / values.sum(axis=1))[:, None], np.random.default_rng(0)
+    if normalised:
+        drawn = rng.multinomial(np.rint(own).astype(np.int64), means / own[:, None])
+    else:
+        drawn = rng.poisson(means)
+    chance = kl_div(drawn, means).sum()
     # Twice the misfit is about χ², whose variance is twice its mean.
     if found < max(_PLAIN_RATIO * chance, chance + _PLAIN_ERRORS * np.sqrt(chance + 1)):
         return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,7 +9,8 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._assess.holdout import by_cells, by_counts, held_out_groups
-from tmi_xr._assess.score import Misfit, described, misfit, scored_problem
+from tmi_xr._assess.likelihood import Misfit, Scorer
+from tmi_xr._assess.score import described
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.fit import check_states_seen, fit_samples
@@ -18,12 +18,12 @@ from tmi_xr._fit.plan import Shape
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.transform import place
 from tmi_xr._fit.weights import count_weight
-from tmi_xr._model import GIBBS, Family, Manifold, with_dispersion
+from tmi_xr._model import GIBBS, Manifold, with_dispersion
 from tmi_xr._samples.missing import missing_in
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import check_fraction, one_of, whole_number
 from tmi_xr._schema.data import as_data
-from tmi_xr._schema.model import Model, as_model, check_coord_names
+from tmi_xr._schema.model import as_model, check_coord_names
 from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
@@ -75,80 +75,56 @@ def select(
         raise InputError(
             "The table has too few counts to hold some out. Bring fraction nearer to 0.5."
         )
-    seen, unseen = (part.filled(quiet=True) for part in parts)  # `_matched` tells of them
+    seen, unseen = (part.filled(quiet=True) for part in parts)  # `_trained` tells of them
     fitted = placed = replace(seen, reader=Reader(Reading(pseudocount=settings.pseudocount)))
     if groups is not None:
         apart = seen.labels.isin(strangers := held_out_groups(seen, groups, fraction, settings.rng))
         fitted, placed = (fitted.take(np.flatnonzero(chosen)) for chosen in (~apart, apart))
         unseen = unseen.take(np.flatnonzero(unseen.labels.isin(strangers)))
-    rows = _matched(whole, placed, unseen)
+    unseen = _trained(whole, placed, unseen)
     settings.first_size(len(fitted), fitted.width)
     if settings.tol is None:
         settings = replace(settings, tol=_LOOSER * settings.tolerance(len(fitted) * fitted.width))
-    judge = _Judge(fitted, unseen, rows, settings, fraction, holdout == "cells")
+    scorer = Scorer(unseen, GIBBS, settings.plan(Shape.of(fitted), 1).method)
+    rows, odds = placed.labels.get_indexer(unseen.labels), (1 - fraction) / fraction
+    one_count = count_weight(fitted, fitted.totals)[0]
+    # How much was held out for each count, or each state, that was kept.
+    of_counts, of_states = (odds, 1) if holdout == "counts" else (1, odds)
 
-    found, records, null = [], [], None
+    def misfit(points: Array, manifold: Manifold, dispersion: float) -> Misfit:
+        # A Dirichlet's parameters add up over the states, so fewer states have a larger φ.
+        if manifold.family.normalised:
+            family = with_dispersion(GIBBS, dispersion / of_states)
+            return scorer.of(points, replace(manifold, family=family))
+        family = with_dispersion(manifold.family, dispersion)
+        own = replace(manifold, family=family, offset=manifold.offset - np.log(of_counts))
+        shares = scorer.of(points, replace(manifold, family=GIBBS))
+        return shares._replace(log_likelihood=scorer.of(points, own).log_likelihood)
+
+    found: list[Misfit] = []  # of the mean profile, and then of each fit
+    records = []
     with progress_bar(settings.progress, desc="select", total=len(sizes), unit="fit") as bar:
         for size in sizes:
             path = folder and folder / f"k{size}.zarr"
-            model = fit_samples(fitted, replace(settings, n_components=size, checkpoint=path))
-            judged = model if groups is None else place(as_model(model), placed, None)
-            found.append(judge.of_model(as_model(judged)))
-            null = null or judge.of_profile(as_model(model))
-            records.append({name: model.attrs[name] for name in _RECORDED})
+            fit = fit_samples(fitted, replace(settings, n_components=size, checkpoint=path))
+            model, dispersion = as_model(fit), fit.attrs["dispersion"]
+            if not found:  # under a dispersion, deep samples count for less in the mean
+                profile = model.mean_profile if dispersion else _pooled(fitted, one_count)
+                found.append(misfit(*scorer.flat(profile, model.family, of_counts), dispersion))
+            judged = model if groups is None else as_model(place(model, placed, None))
+            points, manifold = judged.own_factors()
+            found.append(misfit(points.values[rows], manifold, dispersion))
+            records.append(fit.attrs)
             bar.update()
-    assert null is not None
-    result = _as_dataset(sizes, null, found, records, judge)
+    result = _as_dataset(sizes, found, records, _LEAST_GAIN * one_count, holdout)
     _tell_of_edges(result.attrs["best_n_components"], sizes, fitted, holdout)
     return result.assign_attrs(fraction=float(fraction), holdout=holdout)
 
 
-class _Judge:
-    """Scores the held-out part. `rows` are its samples' places in a model, or −1."""
-
-    def __init__(
-        self,
-        fitted: Samples,
-        unseen: Samples,
-        rows: Array,
-        settings: Settings,
-        fraction: float,
-        by_cells: bool,
-    ) -> None:
-        method = settings.plan(Shape.of(fitted), 1).method
-        self._problem, self._rows = scored_problem(unseen, GIBBS, method), rows
-        self._fitted, self._whole, self._family = fitted, unseen.survey.whole, settings.plain
-        self._odds, self.by_cells = (1 - fraction) / fraction, by_cells
-        self.one_count = count_weight(fitted, fitted.totals)[0]
-
-    def of_model(self, model: Model) -> Misfit:
-        points, manifold = model.own_factors()
-        return self._misfit(points.values[self._rows], manifold, model.likelihood.dispersion)
-
-    def of_profile(self, smallest: Model) -> Misfit:
-        """The mean profile gives every sample the held-out total that it has."""
-        fitted = self._fitted
-        pooled = fitted.surveyed().survey.column_sums[0] + 0.5 * self.one_count
-        profile = fitted.missing.profile(pooled, fitted.totals) if fitted.missing else pooled
-        if dispersion := smallest.likelihood.dispersion:  # deep samples then count for less
-            profile = smallest.mean_profile
-        profile, lacked = profile / profile.sum(), self._problem.missing
-        present = np.maximum(1 - lacked.times(profile), 1e-300) if lacked else 1
-        points = np.log(present * (1 if self.by_cells else self._odds) / self._problem.totals)
-        manifold = Manifold(np.ones((1, profile.size)), -np.log(profile), self._family)
-        return self._misfit(points[:, None], manifold, dispersion)
-
-    def _misfit(self, points: Array, manifold: Manifold, dispersion: float) -> Misfit:
-        def under(family: Family, offset: float = 0) -> Misfit:
-            own = replace(manifold, family=family, offset=manifold.offset + offset)
-            return misfit(self._problem, points, own, self._rows >= 0, whole=self._whole)
-
-        if not manifold.family.normalised:
-            thinned = 0 if self.by_cells else -np.log(self._odds)
-            own = under(with_dispersion(manifold.family, dispersion), thinned)
-            return under(GIBBS)._replace(log_likelihood=own.log_likelihood)
-        # A Dirichlet's parameters add up over the states, so fewer states have a larger φ.
-        return under(with_dispersion(GIBBS, dispersion / (self._odds if self.by_cells else 1)))
+def _pooled(samples: Samples, one_count: float) -> Array:
+    """Return the mean profile, with half a count in each state so that none is impossible."""
+    pooled = samples.surveyed().survey.column_sums[0] + 0.5 * one_count
+    return samples.missing.profile(pooled, samples.totals) if samples.missing else pooled
 
 
 def _tell_of_edges(best: int, sizes: list[int], fitted: Samples, holdout: str) -> None:
@@ -162,21 +138,20 @@ def _tell_of_edges(best: int, sizes: list[int], fitted: Samples, holdout: str) -
         warn(f"The best K, {best}, is the largest tried, so a larger one may be better.{leak}")
 
 
-def _matched(whole: Samples, seen: Samples, unseen: Samples) -> Array:
-    """Return the training row of each sample that has held-out counts, or −1."""
-    labels = unseen.labels
-    rows = seen.labels.get_indexer(labels)
-    if (rows < 0).all():
+def _trained(whole: Samples, seen: Samples, unseen: Samples) -> Samples:
+    """Return the held-out part of the samples that have training counts too."""
+    known = unseen.labels.isin(seen.labels)
+    if not known.any():
         raise InputError(
             "No sample has both training and held-out counts: the deepest has "
             f"{whole.totals.max():g} in all. Pool the samples, or bring fraction nearer to 0.5."
         )
-    if (rows < 0).any():
+    if not known.all():
         warn(
-            f"{(rows < 0).sum():,} shallow sample(s) kept no count for training, and are not "
-            f"scored: {name_some(labels[rows < 0])}."
+            f"{(~known).sum():,} shallow sample(s) kept no count for training, and are not "
+            f"scored: {name_some(unseen.labels[~known])}."
         )
-    return rows
+    return unseen.take(np.flatnonzero(known))
 
 
 def _excess(losses: Array, counts: Array) -> tuple[Array, Array]:
@@ -200,42 +175,30 @@ def _until_a_fall(losses: Array, least: float) -> tuple[Array, Array]:
 
 
 def _as_dataset(
-    sizes: list[int],
-    null: Misfit,
-    found: list[Misfit],
-    records: list[dict[str, Any]],
-    judge: _Judge,
+    sizes: list[int], found: list[Misfit], records: list[dict], least: float, holdout: str
 ) -> xr.Dataset:
-    surprise = _excess(np.array([each.surprise for each in (null, *found)]), null.counts)
-    likelihood = np.array([each.log_likelihood for each in (null, *found)])
-    unlikely = _excess(-likelihood, np.ones(len(null.counts)))
-    least = _LEAST_GAIN * judge.one_count
-    excess, error = _until_a_fall(-likelihood, least) if judge.by_cells else surprise
-    best = np.argmax(excess <= np.maximum(error, least))
-    perplexity, dim = np.array([each.perplexity for each in found]), ("n_components",)
-    explained = np.array([each.deviance_explained for each in found])
-    return xr.Dataset(
-        {
-            "perplexity": (dim, perplexity, {"long_name": "held-out perplexity"}),
-            "perplexity_error": (
-                dim,
-                perplexity * surprise[1][1:] / null.counts.sum(),
-                {"long_name": "standard error of the difference from the lowest perplexity"},
-            ),
-            "deviance_explained": described("deviance_explained", dim, explained),
-            **{name: (dim, [record[name] for record in records]) for name in _RECORDED},
-            "log_likelihood": (
-                dim,
-                likelihood[1:].sum(axis=1),
-                {"long_name": "held-out log-likelihood"},
-            ),
-            "log_likelihood_error": (
-                dim,
-                unlikely[1][1:],
-                {"long_name": "standard error of the difference from the highest log-likelihood"},
-            ),
-            "null_perplexity": ((), null.perplexity, {"long_name": "that of the mean profile"}),
-        },
-        {"n_components": sizes},
-        {"best_n_components": [0, *sizes][best]},
-    )
+    """`found` begins with the mean profile. A gain of less than `least` is a tie."""
+    (null, *fits), dim = found, ("n_components",)
+    surprise = _excess(np.array([each.surprise for each in found]), null.counts)
+    likelihood = np.array([each.log_likelihood for each in found])
+    excess, error = _until_a_fall(-likelihood, least) if holdout == "cells" else surprise
+    best = [0, *sizes][np.argmax(excess <= np.maximum(error, least))]
+    perplexity = np.array([each.perplexity for each in fits])
+    perplexity_error = perplexity * surprise[1][1:] / null.counts.sum()
+    likelihood_error = _excess(-likelihood, np.ones(len(null.counts)))[1][1:]
+    explained = np.array([each.deviance_explained for each in fits])
+
+    def over_sizes(values: Array, long_name: str) -> xr.Variable:
+        return xr.Variable(dim, values, {"long_name": long_name})
+
+    versus = "standard error of the difference from the"
+    variables = {
+        "perplexity": over_sizes(perplexity, "held-out perplexity"),
+        "perplexity_error": over_sizes(perplexity_error, f"{versus} lowest perplexity"),
+        "deviance_explained": described("deviance_explained", dim, explained),
+        **{name: (dim, [record[name] for record in records]) for name in _RECORDED},
+        "log_likelihood": over_sizes(likelihood[1:].sum(axis=1), "held-out log-likelihood"),
+        "log_likelihood_error": over_sizes(likelihood_error, f"{versus} highest log-likelihood"),
+        "null_perplexity": ((), null.perplexity, {"long_name": "that of the mean profile"}),
+    }
+    return xr.Dataset(variables, {"n_components": sizes}, {"best_n_components": best})

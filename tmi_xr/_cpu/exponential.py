@@ -3,9 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.extending import intrinsic
 
-HIGHEST = 60  # of an argument: sums of such results are still finite
+from tmi_xr._cpu.lanes import intrinsic
+
+_HIGHEST = 60  # of an argument: sums of such results are still finite
 _LOG2_E, _LOWEST_POWER = 1.4426950408889634, -72  # the floor keeps later products normal
 _ROUNDER = 1.5 * 2**23  # a sum with this has the nearest whole number in its last bits
 # Chebyshev's interpolant of 2ᶠ, whose error is far below float32's rounding.
@@ -23,7 +24,7 @@ def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return kind([kind.element(value)] * real.count)
 
     y = builder.fmul(args[0], constant(_LOG2_E))
-    for order, bound in ("<", constant(HIGHEST * _LOG2_E)), (">", constant(_LOWEST_POWER)):
+    for order, bound in ("<", constant(_HIGHEST * _LOG2_E)), (">", constant(_LOWEST_POWER)):
         y = builder.select(builder.fcmp_ordered(order, y, bound), y, bound)
     rounded = builder.fadd(y, constant(_ROUNDER), flags=fused)
     f = builder.fsub(y, builder.fsub(rounded, constant(_ROUNDER), flags=fused), flags=fused)
@@ -35,8 +36,5 @@ def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def _exponential(_context: Any, x: Any) -> Any:
+def exponential(_context: Any, x: Any) -> Any:
     return x(x), _build
-
-
-exponential: Any = _exponential

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from tmi_xr._arrays import Array
 
@@ -18,6 +18,7 @@ from tmi_xr._arrays import Array
 WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _LINE = 64  # bytes in a line of the cache
+intrinsic: Any = extending.intrinsic  # callers leave out the context, which mypy cannot know
 
 
 def zeros_in_lanes(n_rows: int, n_columns: int) -> Array:
@@ -55,7 +56,9 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def _load(_context: Any, matrix: Any, _row: Any, _column: Any) -> Any:
+def load(_context: Any, matrix: Any, _row: Any, _column: Any) -> Any:
+    """Return matrix[row, column : column + WIDTH]. No bounds are checked."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4, typ=_VECTOR)
 
@@ -63,7 +66,9 @@ def _load(_context: Any, matrix: Any, _row: Any, _column: Any) -> Any:
 
 
 @intrinsic
-def _store(_context: Any, matrix: Any, _row: Any, _column: Any, lanes: Any) -> Any:
+def store(_context: Any, matrix: Any, _row: Any, _column: Any, lanes: Any) -> Any:
+    """Do the reverse of `load`."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[3], _address(context, builder, signature, args), align=4)
 
@@ -71,7 +76,7 @@ def _store(_context: Any, matrix: Any, _row: Any, _column: Any, lanes: Any) -> A
 
 
 @intrinsic
-def _zeros(_context: Any) -> Any:
+def zeros(_context: Any) -> Any:
     return _Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
 
 
@@ -82,12 +87,15 @@ def _in_every_lane(builder: Any, number: Any) -> Any:
 
 
 @intrinsic
-def _spread(_context: Any, _number: Any) -> Any:
+def spread(_context: Any, _number: Any) -> Any:
+    """Return one number in every lane."""
     return _Lanes()(types.float32), lambda _c, builder, _s, args: _in_every_lane(builder, args[0])
 
 
 @intrinsic
-def _add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
+def add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
+    """Return total + factor·lanes."""
+
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         product = builder.fmul(_in_every_lane(builder, args[1]), args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
@@ -96,7 +104,9 @@ def _add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
+def add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
+    """Return total + left·right, lane by lane."""
+
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         product = builder.fmul(args[1], args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
@@ -105,7 +115,7 @@ def _add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def _lane_sum(_context: Any, lanes: Any) -> Any:
+def lane_sum(_context: Any, lanes: Any) -> Any:
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
         name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
@@ -113,13 +123,3 @@ def _lane_sum(_context: Any, lanes: Any) -> Any:
         return builder.call(reduce, [ir.FloatType()(0), args[0]], fastmath=["reassoc", "nsz"])
 
     return types.float32(lanes), build
-
-
-# Callers leave out the context, which type checkers cannot know. No bounds are checked.
-load: Any = _load  # matrix[row, column : column + WIDTH]
-store: Any = _store  # the reverse
-zeros: Any = _zeros
-spread: Any = _spread  # one number in every lane
-add_multiple: Any = _add_multiple  # total + factor·lanes
-add_product: Any = _add_product  # total + left·right, lane by lane
-lane_sum: Any = _lane_sum

@@ -1,5 +1,7 @@
 """Making a `Problem` of a checked table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tmi_xr._arrays import Array, Rows
@@ -18,35 +20,26 @@ from tmi_xr._samples.samples import Samples
 
 
 def _weighted_blocks(
-    samples: Samples, weight: Array, family: Family, *, by_entries: bool
+    samples: Samples, weight: Array, family: Family, plan: Plan, size: int
 ) -> list[Block]:
-    """Return lazy blocks of `Counts`. Work that goes `by_entries` alone can take larger ones."""
+    """Return lazy blocks of `Counts`. A sampled pass visits few cells, so its are larger."""
     totals, missing, reader = samples.totals, samples.missing, shared(samples.reader)
+    table, sampled = samples.table, plan.method == "sampled"
+    most_cells = min(table.block_cells(sampled), plan.most_rows(size) * table.shape[1])
     # Exact fits of peaked tables magnify rounding, so their blocks follow from the table alone:
     # twice as many for eight times the cells.
     doublings = max(0, ((len(samples) * samples.width).bit_length() - 18) // 3)
-    threads = None if by_entries else 2**doublings
-    scale = weight / totals if family.normalised else weight
-    return [
-        Block(
-            rows,
-            task(
-                _counts,
-                data,
-                reader,
-                (weight[rows], scale[rows], totals[rows]),
-                missing and missing.take(rows).compact(),
-            ),
-        )
-        for rows, data in samples.stored_blocks(by_entries=by_entries, threads=threads)
-    ]
+    scale, blocks = weight / totals if family.normalised else weight, []
+    for rows, data in samples.stored_blocks(most_cells, threads=None if sampled else 2**doublings):
+        of_rows, gaps = (weight[rows], scale[rows], totals[rows]), missing and missing.take(rows)
+        blocks.append(Block(rows, task(_counts, data, reader, of_rows, gaps and gaps.compact())))
+    return blocks
 
 
-def _counts(
-    stored: Rows, reader: Reader, of_rows: tuple[Array, Array, Array], missing: Missing | None
-) -> Counts:
-    ranks = np.zeros(len(of_rows[0]), np.int64)
-    return Counts(reader.rows(stored), *of_rows, ranks, reader.reading.pseudocount, missing)
+def _counts(stored: Rows, reader: Reader, of_rows: Sequence[Array], gaps: Missing | None) -> Counts:
+    weight, scale, totals = of_rows
+    ranks, pseudocount = np.zeros(len(weight), np.int64), reader.reading.pseudocount
+    return Counts(reader.rows(stored), weight, scale, totals, ranks, pseudocount, gaps)
 
 
 def build_problem(
@@ -61,10 +54,9 @@ def build_problem(
     """Set up a fit, which gives a `seed`, or a placement."""
     totals, shape = samples.totals, Shape.of(samples)
     unit = float(family.mass(weight, totals).mean())
-    weight, load = weight / unit, memory_load(samples.table, shape.n_entries)
-    sweep = Sweep(
-        _weighted_blocks(samples, weight, family, by_entries=plan.method == "sampled"), load
-    )
+    weight, size = weight / unit, prior.n_free + known.shape[1]
+    blocks = _weighted_blocks(samples, weight, family, plan, size)
+    sweep = Sweep(blocks, memory_load(samples.table, shape.n_entries))
     ranks, state_ranks = np.zeros(len(samples), np.int64), np.arange(samples.width)
     if seed is not None:
         keys, least = np.ones(samples.width, np.uint64), samples.survey.smallest.min()
@@ -74,7 +66,7 @@ def build_problem(
     mass = sweep.total(state_mass)
     sweep = sweep.mapped(ready_for_passes, [ranks], [family, mass, state_ranks])
     information = mass / np.median(family.inflation(totals, samples.width))
-    table = sweep, plan, shape, unit, totals, weight, known, seed or 0, ranks, state_ranks, mass
+    table = sweep, plan, shape, unit, totals, weight, known, seed or 0, state_ranks, mass
     return Problem(*table, samples.missing, family, prior.times(1 / unit), information)
 
 

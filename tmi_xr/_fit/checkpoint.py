@@ -4,14 +4,16 @@ import hashlib
 import json
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError
+from tmi_xr._fit.descent import Descent, Outcome
+from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.learning import Learner
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.settings import Settings
@@ -20,12 +22,12 @@ from tmi_xr._model.prior import Penalty
 from tmi_xr._passes.counts import Counts
 from tmi_xr._passes.ranks import mixed, row_digests
 from tmi_xr._samples.samples import Samples
+from tmi_xr._schema.migration import migrated
 from tmi_xr._schema.model import as_model
-from tmi_xr._schema.names import NEWEST_FORMAT, check_format
-from tmi_xr._solvers.alternating import Descent, Outcome
+from tmi_xr._schema.names import NEWEST_FORMAT
 from tmi_xr._store import Location, check_writable, is_store, location_of, open_store, save
 
-_OF_SOLVER = ("double", "streak", "step_length", "falls", "stage", "slack", "settled")
+_OF_SOLVER = ("streak", "step_length", "falls", "stage", "slack", "settled")
 _OF_LEARNER = ("learning", "sizes", "n_fitted", "any_supported", "dispersed")
 _OF_PRIOR = ("known_ridge", "count_weight", "constant")
 _WORK_PER_WRITE = 5  # so that writing takes a sixth of the time at most
@@ -76,19 +78,12 @@ def _digest(*arrays: Array | np.float32) -> str:
 
 def as_begun(settings: Settings) -> Settings:
     """Keep what the defaults chose when a checkpoint was begun, where they might now differ."""
-    path = _path(settings)
-    attrs = open_store(path).attrs if is_store(path) else {}
-    if "tmi_checkpoint" not in attrs:
+    if settings.checkpoint is None or (stored := _opened(settings)) is None:
         return settings
-    theirs = json.loads(attrs["tmi_checkpoint"])
-    begun: dict[str, Any] = {"method": theirs.get("method") or "exact"}
-    if "tmi_learned" not in attrs:  # formats 1 and 2, whose defaults learned nothing
-        begun |= {"ridge": float(theirs["ridge"])} | (
-            {} if theirs.get("dispersion") else {"dispersion": 0}
-        )
-        if theirs["baseline or covariates"] == _digest():
-            settings = replace(settings, baseline=False)
-    return replace(settings, **{k: v for k, v in begun.items() if getattr(settings, k) == "auto"})
+    begun = json.loads(stored.attrs.get("tmi_defaults", "{}"))
+    begun["method"] = json.loads(stored.attrs["tmi_checkpoint"]).get("method") or "exact"
+    unset = {k: v for k, v in begun.items() if getattr(settings, k) == getattr(Settings, k)}
+    return replace(settings, **unset)
 
 
 def _path(settings: Settings) -> Location:
@@ -96,9 +91,21 @@ def _path(settings: Settings) -> Location:
     return location_of(settings.checkpoint, settings.storage_options)
 
 
+def _opened(settings: Settings) -> xr.Dataset | None:
+    if not is_store(path := _path(settings)):
+        return None
+    if "tmi_checkpoint" not in (stored := open_store(path)).attrs:
+        raise InputError(
+            f"{path} holds something other than a checkpoint, and was left alone. "
+            "Give checkpoint= a path of its own."
+        )
+    return migrated(stored)
+
+
 class Checkpoint:
     def __init__(self, learner: Learner, settings: Settings, samples: Samples) -> None:
         self._path, self._learner, self._problem = _path(settings), learner, learner.problem
+        self._stored = _opened(settings)
         self._fingerprint = _fingerprint(learner.problem, settings, samples)
         check_writable(self._path, overwrite=True)
         self._due = 0.0
@@ -106,14 +113,15 @@ class Checkpoint:
 
     def load(self) -> Descent | None:
         """Put what was learned back into the problem, and return the solver's state."""
-        if not is_store(self._path):
+        stored, problem, self._stored = self._stored, self._problem, None
+        if stored is None:
             return None
-        stored, problem = self._checked(open_store(self._path)), self._problem
+        self._check_same_fit(json.loads(stored.attrs["tmi_checkpoint"]))
         losses, solver = stored["losses"].values.tolist(), json.loads(stored.attrs["tmi_solver"])
         self._passes_saved = len(losses)
         solver["stage"] = min(solver.get("stage", 0), len(problem.plan.stages) - 1)
-        if "tmi_learned" in stored.attrs:
-            learned = json.loads(stored.attrs["tmi_learned"])
+        problem.plan = problem.plan._replace(double=solver.pop("double"))
+        if learned := json.loads(stored.attrs.get("tmi_learned", "{}")):
             vars(self._learner).update({name: learned[name] for name in _OF_LEARNER})
             problem.family = with_dispersion(problem.family, learned["dispersion"])
             problem.state_information, parts = stored["information"].values, stored["prior"].values
@@ -123,25 +131,19 @@ class Checkpoint:
                 on_free_states=Penalty(*parts[2:]),
                 **{name: learned[name] for name in _OF_PRIOR},
             )
-        else:  # formats 1 and 2 did not keep the φ under which the objective was measured
-            solver |= {"slack": np.inf, "falls": []}
-        best, following = (problem.keep(stored[f"{k}_intensive"].values) for k in ("best", "next"))
-        of_states = ("best_extensive", "best_step", "next_extensive")
-        *of_best, extensive = (
-            stored[n].values.T.astype(problem.dtype(solver["double"])) for n in of_states
-        )
-        return Descent(
-            following, extensive, best=Outcome(losses[-1], best, *of_best), losses=losses, **solver
-        )
 
-    def _checked(self, stored: xr.Dataset) -> xr.Dataset:
-        if "tmi_checkpoint" not in stored.attrs:
-            raise InputError(
-                f"{self._path} holds something other than a checkpoint, and was left alone. "
-                "Give checkpoint= a path of its own."
-            )
-        check_format(stored.attrs, "checkpoint")
-        ours, theirs = self._fingerprint, json.loads(stored.attrs["tmi_checkpoint"])
+        def of_states(name: str) -> Array:
+            return stored[name].values.T.astype(problem.plan.dtype)
+
+        best, trial = (
+            problem.point(stored[f"{which}_intensive"].values, of_states(f"{which}_extensive"))
+            for which in ("best", "next")
+        )
+        outcome = Outcome(losses[-1], *best, of_states("best_step"))
+        return Descent(trial, outcome, losses=losses, **solver)
+
+    def _check_same_fit(self, theirs: dict[str, str]) -> None:
+        ours = self._fingerprint
         if not ours["init"]:  # a start no longer matters
             theirs["init"] = ""
         if differing := [k for k in ours | theirs if theirs.get(k, "") != ours.get(k, "")]:
@@ -150,7 +152,6 @@ class Checkpoint:
                 f"{'data' if 'data' in differing else ', '.join(differing)}. "
                 "Repeat that call, delete the checkpoint, or choose another path."
             )
-        return stored
 
     def save_if_due(self, state: Descent) -> None:
         if time.monotonic() >= self._due:
@@ -161,33 +162,31 @@ class Checkpoint:
             return
         began, problem, prior = time.monotonic(), self._problem, self._problem.prior
         rows, columns = ("row", "factor"), ("factor", "column")
-        variables = {
-            "next_intensive": (rows, self._intensive_of(state)),
-            "next_extensive": (columns, state.extensive.T),
-            "best_intensive": (rows, self._intensive_of(state.best)),
+        penalties = prior.on_samples + prior.on_free_states
+        variables: dict[str, tuple] = {
+            "next_intensive": (rows, self._values(state.trial.intensive)),
+            "next_extensive": (columns, state.trial.extensive.T),
+            "best_intensive": (rows, self._values(state.best.intensive)),
             "best_extensive": (columns, state.best.extensive.T),
             "best_step": (columns, state.best.step.T),
             "losses": ("iteration", np.array(state.losses)),
             "information": ("column", problem.state_information),
-            "prior": (
-                ("term", "free", "other_free"),
-                np.stack(prior.on_samples + prior.on_free_states),
-            ),
+            "prior": (("term", "free", "other_free"), np.stack(penalties)),
         }
         learned = _fields(self._learner, _OF_LEARNER) | _fields(prior, _OF_PRIOR)
         attrs = {
             "tmi_format": NEWEST_FORMAT,
             "tmi_checkpoint": json.dumps(self._fingerprint),
-            "tmi_solver": json.dumps(_fields(state, _OF_SOLVER)),
+            "tmi_solver": json.dumps(_fields(state, _OF_SOLVER) | {"double": problem.plan.double}),
             "tmi_learned": json.dumps(learned | _fields(problem.family, ("dispersion",))),
         }
         save(xr.Dataset(variables, attrs=attrs), self._path, overwrite=True)
         self._passes_saved = len(state.losses)
         self._due = time.monotonic() + _WORK_PER_WRITE * (time.monotonic() - began)
 
-    def _intensive_of(self, point: Descent | Outcome) -> Array:
+    def _values(self, intensive: Intensive) -> ArrayLike:
         """Workers write to a URL themselves. They may not see a folder of the client's."""
-        values, size = point.intensive.computed(self._problem.sweep), point.extensive.shape[1]
+        values, size = intensive.computed(self._problem.sweep), intensive.change.shape[1]
         return values.lazy(size) if self._path.is_url else values.values(size)
 
 

@@ -7,10 +7,9 @@ from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.batches import aligned
 from tmi_xr._fit.checkpoint import Checkpoint, as_begun
-from tmi_xr._fit.description import in_words
+from tmi_xr._fit.descent import Point
 from tmi_xr._fit.known import choose_columns, columns_of, in_basis, known_values, standard_basis
-from tmi_xr._fit.problem import Point
-from tmi_xr._fit.result import as_dataset
+from tmi_xr._fit.result import as_dataset, in_words
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import solve
 from tmi_xr._fit.start import continued_start, fresh_start
@@ -42,8 +41,7 @@ def check_states_seen(samples: Samples) -> None:
 
 
 def fit_samples(samples: Samples, settings: Settings) -> xr.Dataset:
-    if settings.checkpoint is not None:
-        settings = as_begun(settings)
+    settings = as_begun(settings)
     init = None if settings.init is None else as_model(settings.init)
     columns = choose_columns(samples.points, settings.baseline, settings.covariates)
     known = known_values(samples.points, columns)

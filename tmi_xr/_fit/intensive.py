@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.scheduler import persist, reuse_freed_memory, task
+from tmi_xr._blocks.scheduler import Delayed, persist, reuse_freed_memory, task
 from tmi_xr._blocks.sweep import BlockArray, Sweep
 from tmi_xr._passes.counts import Counts
 
@@ -39,10 +40,10 @@ class Intensive:
         )
 
     def calls(
-        self, function: Callable[..., Any], sweep: Sweep, first: Any, *more: Any
-    ) -> list[Any]:
+        self, function: Callable[..., object], sweep: Sweep, first: object, *more: object
+    ) -> list[Delayed]:
         """Return `function(first, counts, λ, *more)` for each block, lazily."""
-        call = _WithIntensive(function, self.change, self.earlier_change)
+        call = partial(_visit, function, self.change, self.earlier_change)
         return [
             task(call, first, data, self.latest.over(rows), self.earlier.over(rows), *more, home=at)
             for (rows, data), at in zip(sweep.blocks, sweep.preferred_workers(), strict=True)
@@ -56,23 +57,18 @@ def _in_float64(_: None, counts: Counts, intensive: Array) -> Array:
     return intensive.astype(np.float64)
 
 
-@dataclass(frozen=True, eq=False)
-class _WithIntensive:
-    """Puts a block's λ together, and calls a function with it."""
-
-    function: Callable[..., Any]
-    change: Array
-    earlier_change: Array
-
-    @property
-    def __name__(self) -> str:
-        return self.function.__name__
-
-    def __call__(
-        self, first: Any, counts: Counts, latest: Array, earlier: Array, *more: Any
-    ) -> Any:
-        reuse_freed_memory()
-        intensive = latest @ self.change.astype(latest.dtype)
-        if self.earlier_change.any():
-            intensive += earlier @ self.earlier_change.astype(earlier.dtype)
-        return self.function(first, counts, intensive, *more)
+def _visit(
+    function: Callable[..., object],
+    change: Array,
+    earlier_change: Array,
+    first: object,
+    counts: Counts,
+    latest: Array,
+    earlier: Array,
+    *more: object,
+) -> object:
+    reuse_freed_memory()
+    intensive = latest @ change.astype(latest.dtype)
+    if earlier_change.any():
+        intensive += earlier @ earlier_change.astype(earlier.dtype)
+    return function(first, counts, intensive, *more)

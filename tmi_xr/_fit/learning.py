@@ -1,17 +1,17 @@
 """What a fit changes between passes: the gauge, the prior, φ and the number of components."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from tmi_xr._arrays import Array
-from tmi_xr._fit.problem import Findings, Problem
+from tmi_xr._fit.descent import Descent
+from tmi_xr._fit.problem import Problem
 from tmi_xr._model import Family, Overdispersed
-from tmi_xr._model.learned_prior import LearnedPrior, Support
-from tmi_xr._model.prior import Factors, Ridge
-from tmi_xr._solvers.alternating import Descent, Outcome, Stage
+from tmi_xr._model.learned_prior import Support
+from tmi_xr._model.prior import Factors
+from tmi_xr._passes.extensive import Findings
 
 _FIRST_LEARNED = 3  # passes; a prior learned from the start's small factors would hold them down
 _FIRST_JUDGED = 6  # passes, before which a component has not found its direction
@@ -25,8 +25,6 @@ _LEAST_FALL, _LEAST_NATS = 1e-5, 0.02  # of the objective in a pass, below which
 
 @dataclass
 class Learner:
-    """A problem as the solver's `Objective`."""
-
     problem: Problem
     learns_dispersion: bool = False
     chooses_size: bool = False
@@ -38,23 +36,14 @@ class Learner:
     any_supported: bool = True
     dispersed: bool = True  # whether φ can be told from 0
 
-    @property
-    def stages(self) -> Sequence[Stage]:
-        return self.problem.plan.stages
-
-    def rounding(self, double: bool) -> float:
-        return self.problem.rounding(double)
-
-    def one_pass(self, state: Descent) -> tuple[Outcome, Findings]:
-        due = self.learning and self.any_supported and len(state.losses) >= _FIRST_LEARNED
-        return self.problem.one_pass(state, learning=due)
+    def learns_prior(self, n_passes: int) -> bool:
+        return self.learning and self.any_supported and n_passes >= _FIRST_LEARNED
 
     def learn(self, state: Descent, found: Findings) -> None:
         """The best point's objective is worked out anew, so that the next pass can be judged."""
         assert state.best is not None
-        problem, state.settled = self.problem, True
-        problem.prior, problem.state_information = found.prior, found.state_information
-        factors = problem.factors(found.of_samples, found.of_states)
+        problem, factors, state.settled = self.problem, found.factors, True
+        problem.prior, problem.state_information = found.prior, factors.state_information
         roughness = problem.prior.roughness(state.best.extensive)
         same = np.eye(size := len(roughness))
         shift = problem.prior.on_states(size).centre(factors.of_states) * problem.family.normalised
@@ -62,11 +51,10 @@ class Learner:
         change = problem.prior.best_gauge(factors, roughness) if self.any_supported else same
         factors = self._in_gauge(factors, change, back := np.linalg.inv(change))
 
-        is_learned = isinstance(problem.prior, LearnedPrior)
-        if self.learning and (is_learned or self.chooses_size or self.learns_dispersion):
+        if self.learning and (problem.prior.prunes or self.chooses_size or self.learns_dispersion):
             support = Support.of(problem.prior, factors)
             self._weigh_counts(state, found.loss)
-            if not (kept := self._supported(state, support, is_learned)).all():
+            if not (kept := self._supported(state, support)).all():
                 known = np.eye(size - len(kept))
                 further = block_diag(support.change[:, kept], known)
                 undone = block_diag(np.linalg.inv(support.change)[kept], known)
@@ -76,10 +64,11 @@ class Learner:
         if len(back) < size:  # the loss rises by about twice what the dropped components cost
             state.slack += 2 * abs(state.best.objective - objective)
         objective += self.step_dispersion(state, found) if self.learning else 0
-        self._move(state, shift, change, back)
+        state.move(shift, change, back)
+        if frozen := problem.frozen:
+            problem.frozen = frozen._replace(data_moments=frozen.data_moments @ change)
         # Under a ridge and a given φ, it can have risen only by rounding.
-        fixed = isinstance(problem.prior, Ridge) and not self.learns_dispersion
-        if objective < state.best.objective or not fixed:
+        if objective < state.best.objective or self.learns_dispersion or not problem.prior.is_fixed:
             state.best = state.best._replace(objective=objective)
 
         least = max(_LEAST_FALL * abs(objective), _LEAST_NATS * problem.prior.count_weight)
@@ -95,46 +84,30 @@ class Learner:
         of_samples, of_states = factors.of_samples.mapped(change), factors.of_states.mapped(back.T)
         return factors._replace(of_samples=of_samples, of_states=of_states)
 
-    def _move(self, state: Descent, shift: Array, change: Array, back: Array) -> None:
-        """Put both points of the solver into a new gauge."""
-        assert state.best is not None
-        objective, intensive, extensive, step = state.best
-        shift, to_states = shift.astype(extensive.dtype), back.T.astype(extensive.dtype)
-        extensive = (extensive - shift) @ to_states
-        state.best = Outcome(objective, intensive @ change, extensive, step @ to_states)
-        state.intensive = state.intensive @ change
-        state.extensive = (state.extensive - shift) @ to_states
-        if frozen := self.problem.frozen:
-            self.problem.frozen = frozen._replace(data_moments=frozen.data_moments @ change)
-
-    def _supported(self, state: Descent, support: Support, is_learned: bool) -> Array:
+    def _supported(self, state: Descent, support: Support) -> Array:
         """Return which components stay. One always does."""
-        problem, n_passes = self.problem, len(state.losses)
+        problem, n_passes, prunes = self.problem, len(state.losses), self.problem.prior.prunes
         n_fitted = support.n_fitted + problem.known.shape[1] * np.count_nonzero(problem.state_mass)
         state.settled &= abs(n_fitted - self.n_fitted) <= _SETTLED * n_fitted + 1
-        state.settled &= n_passes > _FIRST_LEARNED or not is_learned
-        kept = support.alive | (not (is_learned or self.chooses_size))
+        state.settled &= n_passes > _FIRST_LEARNED or not prunes
+        kept = support.alive | (not (prunes or self.chooses_size))
         before = np.array(self.sizes) if len(self.sizes) == len(kept) else 0 * support.sizes
         if self.chooses_size:
             # Noise cannot be told until it is known what a count weighs.
             ready = n_passes >= _FIRST_JUDGED and (state.settled or not self.least_count_weight)
             wanted = support.above_noise
-            if is_learned and wanted[0] and self._are_few_counts():
+            few = np.median(problem.sample_mass) < _FEW_COUNTS * problem.prior.count_weight
+            if prunes and few and wanted[0]:  # the weaker ones still place such samples far better
                 wanted = support.alive
             kept &= wanted | (support.sizes > _GROWING * before) | (not ready)
             steady = wanted & (support.sizes >= _SHRINKING * before)
             state.settled &= bool(steady.all()) or len(kept) == 1
         kept[0] |= not kept.any()
         self.sizes, self.n_fitted = support.sizes[kept].tolist(), n_fitted
-        self.any_supported = bool(support.alive.any()) or not is_learned
+        self.any_supported = bool(support.alive.any()) or not prunes
         if (support.alive & ~kept).any():
             state.settled, state.slack, state.falls = False, np.inf, []
         return kept
-
-    def _are_few_counts(self) -> bool:
-        """Then few components stand above the noise, though the others place samples far better."""
-        problem = self.problem
-        return bool(np.median(problem.sample_mass) < _FEW_COUNTS * problem.prior.count_weight)
 
     def _weigh_counts(self, state: Descent, loss: float) -> None:
         """Values that are not counts are as noisy as counts that would miss the model by as much.
@@ -149,10 +122,7 @@ class Learner:
         weight = 2 * loss / (free * (1 + 2 * np.log(shape.cells / shape.n_entries)))
         weight = max(weight, self.least_count_weight, 0.1 * prior.count_weight)
         state.settled &= abs(np.log(weight / prior.count_weight)) < 0.1
-        scaled = (
-            prior.times(weight / prior.count_weight) if isinstance(prior, LearnedPrior) else prior
-        )
-        self.problem.prior = replace(scaled, count_weight=weight)
+        self.problem.prior = prior.with_count_weight(weight)
 
     def step_dispersion(self, state: Descent, found: Findings) -> float:
         """Move φ towards its estimate. Return the change in the objective that this should make."""
@@ -161,9 +131,9 @@ class Learner:
             return 0.0
         # No entry can fix more than one parameter.
         n_entries = problem.shape.n_entries
-        share = -n_entries * np.expm1(-self.n_fitted / n_entries) / found.information
+        n_fitted = -n_entries * np.expm1(-self.n_fitted / n_entries)
         usual = family.usual_count(problem.totals, n_entries)
-        step = family.stepped(found.dispersion, usual, share, problem.prior.count_weight)
+        step = family.stepped(found.dispersion, usual, n_fitted, problem.prior.count_weight)
         self.change_family(step.family)
         self.dispersed = step.significant
         state.settled &= step.settled

@@ -2,56 +2,38 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.scheduler import branches, fetch, persist, shared, task, thread_count
+from tmi_xr._blocks.scheduler import Delayed, branches, fetch, persist, shared, task, thread_count
 from tmi_xr._blocks.sweep import BlockArray, Sweep, unpaired
 from tmi_xr._blocks.table import even_slices
+from tmi_xr._fit.descent import Descent, Outcome, Point
 from tmi_xr._fit.intensive import Intensive
 from tmi_xr._fit.plan import Plan, Shape
-from tmi_xr._model import Family, Overdispersed
+from tmi_xr._model import Family
 from tmi_xr._model.learned_prior import levels
 from tmi_xr._model.missing import Missing
-from tmi_xr._model.overdispersed import DispersionSums
-from tmi_xr._model.prior import Factors, Moments, Prior
+from tmi_xr._model.prior import Moments, Prior
 from tmi_xr._passes.counts import Counts, data_term, profile_loss
 from tmi_xr._passes.evaluation import Pass
-from tmi_xr._passes.extensive import StateSolver, Sums
+from tmi_xr._passes.extensive import Findings, StateSolver, Sums
+from tmi_xr._passes.intensive import SampleSolver
 from tmi_xr._passes.ranks import uniform
 from tmi_xr._passes.sampler import StateSampler
-from tmi_xr._passes.visits import Visit
-from tmi_xr._solvers.alternating import Descent, Outcome
 
 _STEP_ENTRIES = 2**19  # of states × K², past which Y's step is worth another task
 _ROUNDING = {False: 5e-7, True: 4e-15}  # of the objective over the information, by `double`
 _COARSER = 10  # where the data's sums are in float32 too
 
 
-class Point(NamedTuple):
-    intensive: Intensive
-    extensive: Array  # over (state, component)
-
-
 class Placed(NamedTuple):
-    intensive: Intensive
-    moments: Moments
+    point: Point
+    moments: Moments  # of λ
     loss: Array  # of each sample, weighted, without the prior
     converged: Array
-
-
-class Findings(NamedTuple):
-    """What the client learns of a pass. Its size does not depend on the number of samples."""
-
-    loss: float
-    of_samples: Moments
-    dispersion: DispersionSums
-    information: float  # of all entries, under an overdispersed family
-    prior: Prior  # these three are those of Y's next step
-    state_information: Array
-    of_states: Moments
 
 
 class FrozenSamples(NamedTuple):
@@ -66,7 +48,7 @@ class FrozenSamples(NamedTuple):
 class Problem:
     """Weights and penalties are divided by `unit`, which keeps float32 in range.
 
-    The last four fields change as a fit learns.
+    The plan and the last four fields change as a fit learns.
     """
 
     sweep: Sweep  # of `Counts`
@@ -77,8 +59,7 @@ class Problem:
     weight: Array
     known: Array
     seed: int
-    ranks: Array  # of the samples, by which random numbers are dealt out
-    state_ranks: Array
+    state_ranks: Array  # by which random numbers are dealt out
     state_mass: Array  # Σ w·x
     missing: Missing | None
     family: Family
@@ -106,28 +87,24 @@ class Problem:
         return levels(self.sample_mass / family.inflation(self.totals, self.shape.n_states))
 
     def rounding(self, double: bool) -> float:
+        """Return the rounding error to expect in the objective."""
         coarse = not (double or self.plan.exact_curvature)
         return _ROUNDING[double] * self.state_information.sum() * (_COARSER if coarse else 1)
 
-    def keep(self, intensive: Array) -> Intensive:
+    def point(self, intensive: Array, extensive: Array) -> Point:
         """Hand λ to the blocks."""
-        values = BlockArray.of(self.sweep.blocks, intensive.astype(self.dtype(False), copy=False))
-        return Intensive.of(values, intensive.shape[1])
+        values = BlockArray.of(self.sweep.blocks, intensive.astype(self.plan.dtype, copy=False))
+        return Point(Intensive.of(values, intensive.shape[1]), extensive)
 
-    def dtype(self, double: bool) -> type[np.floating]:
-        """Return the type of the factors in a pass, which is float32 for compiled code."""
-        return np.float64 if double or self.plan.exact_curvature else np.float32
-
-    def way(self, extensive: Array, double: bool, sampler: StateSampler | None = None) -> Pass:
+    def pass_at(self, extensive: Array) -> Pass:
         return Pass(
-            np.ascontiguousarray(extensive, self.dtype(double)),
+            np.ascontiguousarray(extensive, self.plan.dtype),
             self.family,
             self.prior,
             self.state_information,
             self.state_ranks,
-            np.float64 if double else np.float32,
+            np.float64 if self.plan.double else np.float32,
             self.plan.exact_curvature,
-            sampler,
         )
 
     def sampler(self, n_met: float, draw: tuple[int, int] | None = None) -> StateSampler | None:
@@ -147,41 +124,39 @@ class Problem:
     ) -> tuple[Outcome, Findings]:
         """Take a step of λ, learn the prior if asked to, and work out the next step of Y."""
         self.sweep.share_out(self.shape.cells, Counts.take)
-        stage, before = self.plan.stages[state.stage], state.intensive
-        n_states, size = state.extensive.shape
+        stage, (before, extensive) = self.plan.stages[state.stage], state.trial
+        n_states, size = extensive.shape
         first, second = (self.sampler(stage.n_met, (len(state.losses), i)) for i in range(2))
-        way = self.way(state.extensive, state.double, first)
         scale = moving * stage.scale * (state.step_length if first else 1)
-        visit, frozen = shared(Visit(way, scale, second)), self.frozen and shared(self.frozen)
-        moved, parts = unpaired(before.calls(Visit.step, self.sweep, visit))
-        information = self.sample_information(self.family) if learning else None
-        solver = task(_state_solver, visit, frozen, information, *branches(Sums.joined, parts))
+        pass_ = self.pass_at(extensive)
+        of_samples = shared(SampleSolver(pass_, first, second))
+        moved, parts = unpaired(before.calls(SampleSolver.step, self.sweep, of_samples, scale))
+        information, sums = self.sample_information(self.family), branches(Sums.joined, parts)
+        frozen = self.frozen and shared(self.frozen)
+        of_states = task(_state_solver, of_samples, frozen, information, learning, *sums)
         count = min(n_states * size**2 // _STEP_ENTRIES, thread_count())
         slices = even_slices(n_states, count * (self.prior.laplacian is None))
-        # Dask offers a task only to workers that hold one of its inputs, and all hold `visit`.
-        wanted = [task(_findings, solver), *(task(_step, visit, solver, s) for s in slices)]
-        done = persist([*moved, *wanted])
-        found, *steps = fetch(done[len(moved) :])
-
-        values = BlockArray(self.sweep.blocks, done[: len(moved)])
+        # Dask offers a task only to workers that hold one of its inputs, and all hold `of_samples`.
+        steps = [task(_step, of_samples, of_states, states) for states in slices]
+        values, (found, *steps) = self._run(moved, [task(getattr, of_states, "findings"), *steps])
         intensive = Intensive.of(values.made_from(before.latest, before.earlier), size)
-        loss = found.loss + self.data_term(self.family).sum() + self._frozen_loss(way.extensive)
-        objective = loss + self.penalty(found.of_samples, way.state_moments, way.extensive)
+        loss = found.loss + self.data_term(self.family).sum() + self._frozen_loss(pass_.extensive)
+        objective = loss + self.penalty(found.factors.of_samples, pass_.extensive)
         step = np.vstack(steps) * stage.scale
-        return Outcome(objective, intensive, way.extensive, step), found._replace(loss=loss)
+        return Outcome(objective, intensive, pass_.extensive, step), found._replace(loss=loss)
 
-    def factors(self, of_samples: Moments, of_states: Moments) -> Factors:
-        information = self.sample_information(self.family), self.state_information
-        return Factors(of_samples, of_states, *information, self.family.normalised)
+    def _run(self, moved: list[Delayed], wanted: list[Delayed]) -> tuple[BlockArray, list[Any]]:
+        """Compute the blocks' λ, which stay with the workers, and fetch the other results."""
+        done = persist([*moved, *wanted])
+        return BlockArray(self.sweep.blocks, done[: len(moved)]), fetch(done[len(moved) :])
 
     def centre(self, extensive: Array) -> Array:
         """Return what to take from every state's Y, which Z absorbs, for the least penalty."""
-        penalty = self.prior.on_states(extensive.shape[1])
-        return self.family.normalised * penalty.centre(
-            Moments.of(extensive, self.state_information)
-        )
+        moments = Moments.of(extensive, self.state_information)
+        return self.family.normalised * self.prior.on_states(extensive.shape[1]).centre(moments)
 
-    def penalty(self, of_samples: Moments, of_states: Moments, extensive: Array) -> float:
+    def penalty(self, of_samples: Moments, extensive: Array) -> float:
+        of_states = Moments.of(extensive, self.state_information)
         return self.prior.total(of_samples, of_states, self.prior.roughness(extensive))
 
     def _frozen_loss(self, extensive: Array) -> float:
@@ -190,35 +165,29 @@ class Problem:
         return float(np.vdot(self.frozen.data_moments, extensive)) + self.frozen.constant
 
     def settle(
-        self, point: Point, gain: float, max_steps: int, *, double: bool, n_met: float | None = None
+        self, point: Point, gain: float, max_steps: int, n_met: float | None = None
     ) -> Placed:
         """Return the best λ for this Y. With no steps, it only measures the losses."""
         sampler = self.sampler(self.plan.closing_states if n_met is None else n_met)
-        visit = shared(Visit(self.way(point.extensive, double, sampler)))
-        moved, rest = unpaired(
-            point.intensive.calls(Visit.settle, self.sweep, visit, gain, max_steps)
-        )
-        done = persist([*moved, *rest])
-        moments, loss, converged = zip(*fetch(done[len(moved) :]), strict=True)
+        solver = shared(SampleSolver(self.pass_at(point.extensive), sampler))
+        calls = point.intensive.calls(SampleSolver.settle, self.sweep, solver, gain, max_steps)
+        values, found = self._run(*unpaired(calls))
+        moments, loss, converged = zip(*found, strict=True)
         return Placed(
-            Intensive.of(
-                BlockArray(self.sweep.blocks, done[: len(moved)]), point.extensive.shape[1]
-            ),
+            point._replace(intensive=Intensive.of(values, point.extensive.shape[1])),
             sum(moments[1:], moments[0]),
             np.maximum(np.concatenate(loss) + self.data_term(self.family), 0),
             np.concatenate(converged),
         )
 
-    def approach(self, point: Point, *, double: bool) -> Point:
+    def approach(self, point: Point) -> Point:
         """Move λ roughly to where this Y wants them, at less cost than `settle`'s."""
-        placed = self.settle(point, 1e-2, 10, double=double, n_met=self.plan.closing_states / 8)
-        return point._replace(intensive=placed.intensive)
+        return self.settle(point, 1e-2, 10, self.plan.closing_states / 8).point
 
-    def kl(self, placed: Placed, extensive: Array, *, double: bool) -> Array:
+    def kl(self, placed: Placed) -> Array:
         """Return each sample's KL(x‖q), which is its loss under the plain family."""
         if self.family is not self.family.plain:
-            plain = replace(self, family=self.family.plain)
-            placed = plain.settle(Point(placed.intensive, extensive), 0, 0, double=double)
+            placed = replace(self, family=self.family.plain).settle(placed.point, 0, 0)
         return placed.loss / self.weight
 
     def null_kl(self, profile: Array) -> Array:
@@ -227,34 +196,25 @@ class Problem:
         loss = np.concatenate(self.sweep.gather(profile_loss, common=[profile, family]))
         return np.maximum(loss + self.data_term(family), 0) / self.weight
 
-    def objective(self, placed: Placed, extensive: Array) -> float:
-        of_states = Moments.of(extensive, self.state_information)
+    def objective(self, placed: Placed) -> float:
+        extensive = placed.point.extensive
         loss = placed.loss.sum() + self._frozen_loss(extensive)
-        return loss + self.penalty(placed.moments, of_states, extensive)
+        return loss + self.penalty(placed.moments, extensive)
 
 
 def _state_solver(
-    visit: Visit, frozen: FrozenSamples | None, sample_information: Array | None, *parts: Sums
+    of_samples: SampleSolver,
+    frozen: FrozenSamples | None,
+    sample_information: Array,
+    learning: bool,
+    *parts: Sums,
 ) -> StateSolver:
-    """The prior is learned before Y's step. A step under the earlier prior would swing."""
-    way, sums = visit.way, Sums.joined(*parts)
-    if sample_information is not None:
-        if isinstance(way.family, Overdispersed):
-            of_frozen = frozen.state_information if frozen else 0
-            way = replace(way, state_information=sums.summary.state_information + of_frozen)
-        moments = sums.summary.of_samples, way.state_moments
-        factors = Factors(
-            *moments, sample_information, way.state_information, way.family.normalised
-        )
-        way = way.with_prior(way.prior.learned(factors))
-    return StateSolver(way, frozen.data_moments if frozen else None, sums)
+    sums = Sums.joined(*parts)
+    if frozen:
+        information = sums.information + frozen.state_information
+        sums = sums._replace(gradient=sums.gradient + frozen.data_moments, information=information)
+    return StateSolver(of_samples.pass_, sums, sample_information, learning)
 
 
-def _findings(solver: StateSolver) -> Findings:
-    way, (loss, of_samples, information, dispersion) = solver.way, solver.summary
-    learned = way.prior, way.state_information, way.state_moments
-    return Findings(loss, of_samples, DispersionSums(*dispersion), information.sum(), *learned)
-
-
-def _step(_: Visit, solver: StateSolver, states: slice) -> Array:
+def _step(_: SampleSolver, solver: StateSolver, states: slice) -> Array:
     return solver.step(states)

@@ -1,7 +1,6 @@
 """A solution as a model: in the conventional gauge, with its prior and its record."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -10,6 +9,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._fit.known import Column, column_coords
 from tmi_xr._fit.problem import Problem
 from tmi_xr._fit.solve import Solution
+from tmi_xr._model import Overdispersed
 from tmi_xr._model.gauge import move_to_convention
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import FORMAT, NEWEST_FORMAT, variable
@@ -19,15 +19,16 @@ from tmi_xr._schema.prior import prior_variables
 def as_dataset(
     problem: Problem,
     found: Solution,
-    recipe: dict[str, Any],
+    recipe: Mapping[str, object],
     columns: Sequence[Column],
     known: Array,
     basis: Array,
 ) -> xr.Dataset:
     """Return a model without labels. `basis` is `standard_basis`'s."""
     n_free, unit, family = problem.prior.n_free, problem.unit, problem.family
-    intensive = found.placed.intensive.latest.values(n_free)
-    extensive, prior = family.centred(found.extensive.T), problem.prior.times(unit)
+    point, prior = found.placed.point, problem.prior.times(unit)
+    intensive = point.intensive.latest.values(n_free)
+    extensive = family.centred(point.extensive.astype(np.float64).T)
     change = move_to_convention(intensive, extensive[:n_free])
     back = np.linalg.inv(change)
     attrs = {
@@ -54,7 +55,7 @@ def as_dataset(
     }
     if "prior_factor" in parts:
         attrs["tmi_format"] = NEWEST_FORMAT
-    coords: dict[str, Any] = {"iteration": np.arange(1, len(found.losses) + 1)}
+    coords = {"iteration": xr.Variable("iteration", np.arange(1, len(found.losses) + 1))}
     if columns:
         coords |= column_coords(columns)
         parts["known_intensive"] = ("sample", "known"), known
@@ -75,3 +76,24 @@ def as_dataset(
         stop_reason=found.reason,
         tol=found.tol,
     )
+
+
+def in_words(problem: Problem, found: Solution, *, chose_size: bool) -> dict[str, str]:
+    """Say what a fit chose and how well it did, as briefly as a model's display needs."""
+    size, family = problem.prior.n_free, problem.family
+    words = {"about_components": f"{size}, as asked for"}
+    if not found.n_supported:
+        words["about_components"] = f"{size}, but the samples hardly differ beyond noise"
+    elif chose_size:
+        words["about_components"] = f"{size}, chosen from the data"
+    elif found.n_supported < size:
+        words["about_components"] = f"{size}, of which the data support {found.n_supported}"
+    if isinstance(family, Overdispersed):
+        excess = family.usual_count(problem.totals, problem.shape.n_entries) * family.dispersion
+        words["about_noise"] = f"counts vary {1 + excess:,.2f} times as much as by chance"
+
+    null = problem.null_kl(np.maximum(problem.state_mass / problem.state_mass.sum(), 1e-300))
+    if (differ := null > 1e-9).any():
+        share = np.median(1 - found.kl[differ] / null[differ])
+        words["about_fit"] = f"explains {max(share, 0):.0%} of a typical sample's deviance"
+    return words

@@ -16,10 +16,9 @@ from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.learning import Learner
 from tmi_xr._fit.plan import METHODS, Plan, Shape
 from tmi_xr._fit.weights import RULES, count_weight, sample_weights
-from tmi_xr._model import FAMILIES, Family, first_dispersion, with_dispersion
-from tmi_xr._model.overdispersed import MOST_DISPERSION
+from tmi_xr._model import FAMILIES, PRIORS, Family, with_dispersion
+from tmi_xr._model.overdispersed import MOST_DISPERSION, first_dispersion
 from tmi_xr._model.prior import USUAL_RIDGE, Ridge
-from tmi_xr._model.priors import PRIORS
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph
@@ -129,9 +128,9 @@ class Settings:
         looser = 10 if isinstance(self.ridge, str) else 1
         return min(looser * max(2.5e-11 * cells, 1e-6), 5e-4)
 
-    def recipe(self, mean_weight: float) -> dict[str, Any]:
+    def recipe(self, mean_weight: float) -> dict[str, str | float]:
         """Return the attrs by which a model treats new samples as it did its own."""
-        recipe = {"tmi_pseudocount": self.pseudocount}
+        recipe: dict[str, str | float] = {"tmi_pseudocount": self.pseudocount}
         if not isinstance(self.weights, str):
             return {**recipe, "tmi_weights": "given", "tmi_mean_weight": mean_weight}
         rule = self.weights if self.weights in RULES else f"coord:{self.weights}"
@@ -155,9 +154,8 @@ class Settings:
     def learner(self, samples: Samples, known: Array) -> Learner:
         n_free, family = self.first_size(len(samples), samples.width), self.likelihood(samples)
         if self.chooses_size and not samples.survey.of_counts:
-            n_free = max(
-                1, min(n_free, min(len(samples), samples.width) // 2)
-            )  # the rest shows the noise
+            half = min(len(samples), samples.width) // 2  # the rest shows the noise
+            n_free = max(1, min(n_free, half))
         size, weight = n_free + known.shape[1], sample_weights(self.weights, samples, family)
         one_count, least = count_weight(samples, family.mass(weight, samples.totals))
         graph = self._laplacian(samples.states, size)

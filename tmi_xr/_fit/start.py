@@ -1,65 +1,39 @@
 """Where a fit begins: at a guess from the leading modes of the table's log, or at a model."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._fit import log_svd
-from tmi_xr._fit.problem import Point, Problem
-from tmi_xr._model.gauge import balancing, root
-from tmi_xr._model.learned_prior import LearnedPrior
-from tmi_xr._model.prior import Moments, Ridge
+from tmi_xr._fit.descent import Point
+from tmi_xr._fit.log_pca import leading_modes
+from tmi_xr._fit.problem import Problem
+from tmi_xr._model.gauge import balancing
+from tmi_xr._model.learned_prior import widened
+from tmi_xr._model.prior import Factors, Moments, Ridge
 from tmi_xr._schema.model import Model
-
-_SPARE_MODES, _POWER_STEPS = 10, 3  # of the randomised SVD, as Halko et al. (2011) advise
-
-
-class _Guess(NamedTuple):
-    intensive: Array
-    extensive: Array  # over (state, component)
 
 
 def fresh_start(problem: Problem) -> Point:
-    intensive, extensive = _guess(problem)
-    return Point(problem.keep(intensive), extensive)
-
-
-def _guess(problem: Problem) -> _Guess:
-    soft = _soft_guess(problem)
+    soft, n_states = problem.point(*_soft_guess(problem)), problem.shape.n_states
     if problem.shape.n_entries < problem.shape.cells:
         return soft
-
-    def misfit(guess: _Guess) -> float:
-        point = Point(problem.keep(guess.intensive), guess.extensive)
-        return problem.settle(point, 3e-2, 2, double=False).loss.sum()
-
     # A model's predictions are often of low rank in the log, and may trap the other guess.
-    modes = _leading_modes(problem, log_svd.PlainLog(problem.family))
-    uniform = np.full(problem.shape.n_states, 1 / problem.shape.n_states)
-    return min(soft, _as_factors(problem, *modes, uniform), key=misfit)
+    guess = _as_factors(problem, *leading_modes(problem, None), np.full(n_states, 1 / n_states))
+    return min(soft, problem.point(*guess), key=lambda at: problem.settle(at, 3e-2, 2).loss.sum())
 
 
-def _soft_guess(problem: Problem) -> _Guess:
+def _soft_guess(problem: Problem) -> tuple[Array, Array]:
     mass, totals, family = problem.sample_mass, problem.totals, problem.family
     # Half a count in each state, or less, keeps the log finite.
-    profile = problem.state_mass + 0.5 * min(
-        problem.prior.count_weight, mass.sum() / problem.shape.n_states / 100
-    )
+    least = 0.5 * min(problem.prior.count_weight, mass.sum() / problem.shape.n_states / 100)
+    profile = problem.state_mass + least
     profile /= profile.sum()
-    log, missing = log_svd.SoftLog(profile), problem.missing
-    if missing:
-        # A missing cell gets its state's mean, or the leading modes would be those of the gaps.
-        log = log_svd.SoftLog(profile := missing.profile(profile, mass))
-        weight = mass / family.inflation(totals, len(profile))
-        seen = np.maximum(weight.sum() - missing.transposed_times(weight), 1e-9 * weight.sum())
-        log = log._replace(
-            filling=problem.sweep.total(log_svd.weighted_sums, common=[log, family]) / seen
-        )
-    _, scores, modes = _leading_modes(problem, log)
+    if problem.missing:
+        profile = problem.missing.profile(profile, mass)
+    _, scores, modes = leading_modes(problem, profile)
     baseline, modes = np.log(profile), modes / np.sqrt(profile)[:, None]
     if not family.normalised:
         depth = np.log(totals)
@@ -69,30 +43,9 @@ def _soft_guess(problem: Problem) -> _Guess:
     return _as_factors(problem, baseline, scores, modes, profile)
 
 
-def _leading_modes(
-    problem: Problem, log: log_svd.SoftLog | log_svd.PlainLog
-) -> tuple[Array, Array, Array]:
-    """Return the mean, scores and modes of a randomised PCA."""
-    sweep, family, n_states = problem.sweep, problem.family, problem.shape.n_states
-    dtype = problem.dtype(False)
-    weight = problem.sample_mass / family.inflation(problem.totals, n_states)
-    mean = log.filling
-    if mean is None:
-        mean = sweep.total(log_svd.weighted_sums, common=[log, family]) / weight.sum()
-    width = min(problem.prior.n_free + _SPARE_MODES, n_states)
-    image = np.random.default_rng(problem.seed).standard_normal((n_states, width), dtype)
-    basis, common = image[problem.state_ranks], [log, family, mean.astype(dtype)]
-    for _ in range(_POWER_STEPS):
-        image = sweep.total(log_svd.image, common=[*common, basis])
-        squares = image.T.astype(np.float64) @ image
-        basis = image @ np.linalg.inv(root(squares)).T.astype(dtype)
-    basis = np.ascontiguousarray(basis[:, : -1 - problem.prior.n_free : -1])
-    return mean, sweep.rows_and_total(log_svd.scores_and_image, [], [*common, basis])[0], basis
-
-
 def _as_factors(
     problem: Problem, baseline: Array, scores: Array, modes: Array, profile: Array
-) -> _Guess:
+) -> tuple[Array, Array]:
     """Return the factors nearest to ln q = baseline + scores·modesᵀ, where the data have mass."""
     (n_samples, n_known), family, n_free = problem.known.shape, problem.family, problem.prior.n_free
     if not n_known:
@@ -108,23 +61,43 @@ def _as_factors(
     return _balanced(problem, np.hstack([scores, problem.known]), family.centred(extensive.T).T)
 
 
-def _balanced(problem: Problem, intensive: Array, extensive: Array) -> _Guess:
+def _balanced(problem: Problem, intensive: Array, extensive: Array) -> tuple[Array, Array]:
     """Return the factors in the gauge where an even ridge costs the least."""
-    moments = (Moments.of(each, np.ones(len(each))) for each in (intensive, extensive))
-    prior = problem.prior
+    of_samples, of_states = (Moments.of(p, np.ones(len(p))) for p in (intensive, extensive))
+    prior, information = problem.prior, (problem.sample_mass, problem.state_information)
+    factors = Factors(of_samples, of_states, *information, problem.family.normalised)
     even = Ridge.of(prior.n_free, prior.strength, laplacian=prior.laplacian)
-    change = even.best_gauge(problem.factors(*moments), prior.roughness(extensive))
-    return _Guess(intensive @ change, extensive @ np.linalg.inv(change).T)
+    change = even.best_gauge(factors, prior.roughness(extensive))
+    return intensive @ change, extensive @ np.linalg.inv(change).T
 
 
-def lacking_components(problem: Problem, extensive: Array, size: int, count: int) -> Array:
+def _lacking_components(problem: Problem, extensive: Array, size: int, count: int) -> Array:
     """Return the Y of the strongest components that this Y lacks, from a guess of some size."""
-    fresh = replace(
-        problem, prior=Ridge.of(size, problem.prior.strength, problem.prior.count_weight)
-    )
-    guess, roots = _soft_guess(fresh).extensive[:, :size], np.sqrt(problem.state_mass)[:, None]
+    ridge = Ridge.of(size, problem.prior.strength, problem.prior.count_weight)
+    guess = _soft_guess(replace(problem, prior=ridge))[1][:, :size]
+    roots = np.sqrt(problem.state_mass)[:, None]
     rest = guess - extensive @ np.linalg.lstsq(extensive * roots, guess * roots)[0]
     return rest @ np.linalg.svd(rest * roots, full_matrices=False)[2][:count].T
+
+
+def with_small_components(problem: Problem, point: Point, n_supported: int, wanted: int) -> Point:
+    """Make up the number of components with the likeliest ones, whose λ the prior keeps small."""
+    if not (extra := wanted - n_supported):
+        return point
+    n_states, size = point.extensive.shape
+    kept = np.delete(np.eye(size), slice(n_supported, problem.prior.n_free), axis=1)
+    change = np.insert(kept, [n_supported] * extra, 0, axis=1)
+    extensive = point.extensive @ change
+    added = _lacking_components(problem, extensive[:, :n_supported], wanted, extra)
+    # A little noise keeps them apart where the table suggests no direction at all.
+    noise = np.random.default_rng(problem.seed).standard_normal(added.shape)[problem.state_ranks]
+    added = np.nan_to_num(added) + 1e-3 * (np.abs(added).max() + 1e-9) * noise
+    others = [np.ones((n_states, int(problem.family.normalised))), extensive[:, :n_supported]]
+    basis = np.linalg.qr(np.hstack([*others, added]))[0]
+    extensive[:, n_supported:wanted] = np.sqrt(n_states) * basis[:, -extra:]
+    most = problem.sample_information(problem.family).max()
+    problem.prior = widened(problem.prior, n_supported, extra, most, n_states)
+    return Point(point.intensive @ change, extensive)
 
 
 def continued_start(
@@ -156,9 +129,9 @@ def continued_start(
     intensive = np.hstack([intensive, problem.known])
 
     if n_given < n_free:
-        added = lacking_components(problem, extensive, n_free, n_free - n_given)
+        added = _lacking_components(problem, extensive, n_free, n_free - n_given)
         extensive = np.hstack([extensive[:, :n_given], added, extensive[:, n_given:]])
-    elif isinstance(problem.prior, LearnedPrior) and init.has_learned_prior and (rows >= 0).all():
+    elif problem.prior.prunes and init.has_learned_prior and (rows >= 0).all():
         given = init.prior.times(problem.prior.count_weight / init.prior.count_weight)
         problem.prior = replace(
             problem.prior, on_samples=given.on_samples, on_free_states=given.on_free_states
@@ -168,4 +141,4 @@ def continued_start(
         extensive -= problem.centre(extensive)
     elif (rows >= 0).all():  # a model that was aligned or rotated would pay a needless penalty
         intensive, extensive = _balanced(problem, intensive, problem.family.centred(extensive.T).T)
-    return problem.approach(Point(problem.keep(intensive), extensive), double=False)
+    return problem.approach(problem.point(intensive, extensive))

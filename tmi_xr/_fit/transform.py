@@ -9,7 +9,6 @@ from tmi_xr._errors import ConvergenceWarning, name_some, warn
 from tmi_xr._fit.building import build_problem
 from tmi_xr._fit.known import columns_of, known_values
 from tmi_xr._fit.plan import Plan, Shape
-from tmi_xr._fit.problem import Point
 from tmi_xr._fit.weights import Weights, sample_weights
 from tmi_xr._model.gauge import conditioning
 from tmi_xr._samples.matching import on_states
@@ -131,21 +130,15 @@ def _solve(
     extensive, known = model.family.centred(np.vstack(rows)).T, np.hstack(columns)
     prior = model.prior.in_gauge(change, back)
     plan = Plan.of(model.method, Shape.of(samples), n_free)
+    # Under a weak prior, λ lie far out where float32 cannot place them.
+    plan = plan._replace(double=plan.exact_curvature or prior.strength < 0.1 * prior.count_weight)
     if "fit_information" not in model.dataset:  # it chooses the states that a sample meets
         plan = plan._replace(closing_states=0)
     problem = build_problem(samples, model.likelihood, weight, known, prior, plan)
     problem.state_information = np.asarray(model.dataset.get("fit_information", profile))
-
     own = model.intensive.values.reshape(-1, n_free)
     centre = np.tile(own.sum(axis=0) / max(1, len(own)) @ change, (len(weight), 1))
-    start = Point(problem.keep(np.hstack([centre, known])), extensive)
-    # Under a weak prior, λ lie far out where float32 cannot place them.
-    double = plan.exact_curvature or prior.strength < 0.1 * prior.count_weight
-    gain = 1e-14 if double else 1e-9 if plan.method == "exact" else 1e-6
-    placed = problem.settle(start, gain, 200, double=double)
-    return (
-        placed.intensive.latest.values(n_free) @ back + known[:, 1:] @ shift,
-        problem.kl(placed, extensive, double=double),
-        problem.null_kl(profile),
-        placed.converged,
-    )
+    gain = 1e-14 if plan.double else 1e-9 if plan.method == "exact" else 1e-6
+    placed = problem.settle(problem.point(np.hstack([centre, known]), extensive), gain, 200)
+    intensive = placed.point.intensive.latest.values(n_free) @ back + known[:, 1:] @ shift
+    return intensive, problem.kl(placed), problem.null_kl(profile), placed.converged

@@ -16,6 +16,7 @@ from tmi_xr._blocks.table import Block, row_slices
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.batches import aligned, unshifted
 from tmi_xr._fit.building import build_problem
+from tmi_xr._fit.descent import Point
 from tmi_xr._fit.known import (
     Column,
     choose_columns,
@@ -26,7 +27,7 @@ from tmi_xr._fit.known import (
 )
 from tmi_xr._fit.learning import Learner
 from tmi_xr._fit.plan import Shape
-from tmi_xr._fit.problem import FrozenSamples, Point, Problem
+from tmi_xr._fit.problem import FrozenSamples, Problem
 from tmi_xr._fit.result import as_dataset
 from tmi_xr._fit.settings import Settings
 from tmi_xr._fit.solve import solve
@@ -34,7 +35,7 @@ from tmi_xr._fit.transform import weights_for
 from tmi_xr._fit.weights import Weights
 from tmi_xr._model.prior import Moments, Ridge
 from tmi_xr._passes.counts import Counts
-from tmi_xr._passes.visits import Visit
+from tmi_xr._passes.intensive import SampleSolver
 from tmi_xr._samples.matching import on_states
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import seed_of
@@ -76,39 +77,22 @@ def update(
         share = max(0.25, n_new / len(known))
         settings = replace(settings, tol=settings.tolerance(shape.cells) * share)
     plan = settings.plan(shape, n_free + standard.shape[1], prior.strength / prior.count_weight)
-    whole_weight = _whole_weight(fitted)
     with one_blas_thread():
         table = samples, model.likelihood, weight, standard, prior, plan, seed_of(settings.rng)
         new = replace(build_problem(*table), shape=shape)
-        problem, start = _with_old(new, fitted, known, whole_weight)
+        problem, start = _with_old(new, fitted, known)
         found = solve(Learner(problem), lambda: start, settings)
         found = found._replace(n_supported=old.attrs.get("n_supported", n_free))
         result = as_dataset(problem, found, model.extensive.attrs, columns, known, basis)
     result = aligned(result)
     result["kl"][n_new:] = np.nan  # it would take their counts
-    result["extensive"].attrs["tmi_fit_weight"] = whole_weight + weight.sum()
+    result["extensive"].attrs["tmi_fit_weight"] = model.whole_weight + weight.sum()
     result = result.roll(sample=-n_new).assign_attrs(smoothness=0.0)
     result = result.assign_coords(
         {**_joined(old, samples.points, "sample").coords, **states.coords}
     )
     turn = orthogonal_procrustes(result["intensive"].values[:-n_new], model.intensive.values)[0]
     return as_model(result).regauged(turn.T, model.extensive["component"].values)
-
-
-def _whole_weight(model: Model) -> float:
-    """Return the weight of all samples that shaped Y, of which the model may list only some."""
-    listed = float(model.dataset["fit_weight"].sum())
-    # Formats 1 and 2 do not record it, but a fit ends with ‖λ‖ = ‖Y‖.
-    ratio = np.sum(model.extensive.values**2) / max(np.sum(model.intensive.values**2), 1e-300)
-    whole = model.extensive.attrs.get("tmi_fit_weight", listed * (ratio if ratio > 1.2 else 1))
-    fewest = _SAMPLES_PER_COMPONENT * (len(model.extensive) + model.dataset.sizes.get("known", 0))
-    if whole > 1.5 * listed and len(model.intensive) < fewest:
-        raise InputError(
-            f"The model lists only {len(model.intensive)} of the samples that it was fitted to, "
-            f"and it takes {fewest} to stand in for the others. Update the whole model, and "
-            "select samples afterwards."
-        )
-    return float(whole)
 
 
 def _check(model: Model, data: xr.DataArray) -> None:
@@ -125,6 +109,13 @@ def _check(model: Model, data: xr.DataArray) -> None:
             "This model cannot be updated, as it does not hold all that shaped it, such as the "
             "graph of a fit with smoothness, or its missing cells. Fit the old and new data "
             "together, with init=model."
+        )
+    fewest = _SAMPLES_PER_COMPONENT * (len(model.extensive) + old.sizes.get("known", 0))
+    if model.whole_weight > 1.5 * old["fit_weight"].sum() and len(model.intensive) < fewest:
+        raise InputError(
+            f"The model lists only {len(model.intensive)} of the samples that it was fitted to, "
+            f"and it takes {fewest} to stand in for the others. Update the whole model, and "
+            "select samples afterwards."
         )
     labels = data.indexes["sample"]
     if (repeated := labels.isin(model.intensive.indexes["sample"])).any():
@@ -162,24 +153,24 @@ def _known(model: Model, samples: Samples) -> tuple[list[Column], Array]:
     return columns, np.vstack([known_values(samples.points, columns), old])
 
 
-def _with_old(
-    new: Problem, model: Model, known: Array, whole_weight: float
-) -> tuple[Problem, Point]:
+def _with_old(new: Problem, model: Model, known: Array) -> tuple[Problem, Point]:
     """Add the model's samples to a problem, frozen where they are. Return it with a start."""
     family, n_new, n_old_states = model.family, len(new.weight), len(model.states)
     weight, totals = (model.dataset[name].values for name in ("fit_weight", "fit_total"))
+    size = new.prior.n_free + new.known.shape[1]
     # They stand in for any that were left out, and as plain ones with the weight that they tell.
-    worth = weight * (whole_weight / weight.sum() / new.unit)
+    worth = weight * (model.whole_weight / weight.sum() / new.unit)
     worth /= model.likelihood.inflation(totals, n_old_states)
 
     def blocks(first: int, n_states: int) -> list[Block]:
         scale = worth / totals if family.normalised else worth
+        most_cells = min(_BLOCK_CELLS[new.plan.method], new.plan.most_rows(size) * n_states)
         return [
             Block(
                 slice(first + rows.start, first + rows.stop),
                 task(_frozen, (worth[rows], scale[rows], totals[rows]), rows.start, n_states),
             )
-            for rows in row_slices(len(weight), n_states, _BLOCK_CELLS[new.plan.method])
+            for rows in row_slices(len(weight), n_states, most_cells)
         ]
 
     of_known = np.zeros((known.shape[1], n_old_states))
@@ -190,15 +181,16 @@ def _with_old(
     information = np.asarray(model.dataset.get("fit_information", np.ones(n_old_states))) / new.unit
     old = replace(new, state_information=information, state_ranks=np.arange(n_old_states))
     extensive -= old.centre(extensive)
-    visit = Visit(old.way(extensive, double=old.plan.exact_curvature))
-    free_energy, sums = Sweep(blocks(0, n_old_states)).rows_and_total(_sums, [intensive], [visit])
+    old.plan = old.plan._replace(double=old.plan.exact_curvature)
+    solver = SampleSolver(old.pass_at(extensive))
+    free_energy, sums = Sweep(blocks(0, n_old_states)).rows_and_total(_sums, [intensive], [solver])
     information = information if "fit_information" in model.dataset else sums[:, -1]
 
     # At the minimum the gradient of equation 11 vanishes, which gives the data's side of it.
-    moments = -sums[:, :-1] - new.prior.on_states(len(extensive.T)).gradient(extensive, information)
-    of_factors = Moments.of(intensive, family.mass(worth, totals)), visit.way.state_moments
+    moments = -sums[:, :-1] - new.prior.on_states(size).gradient(extensive, information)
+    of_samples = Moments.of(intensive, family.mass(worth, totals))
     constant = model.dataset["loss"].values[-1] / new.unit - free_energy.sum()
-    constant -= old.penalty(*of_factors, extensive) + np.vdot(moments, extensive)
+    constant -= old.penalty(of_samples, extensive) + np.vdot(moments, extensive)
     added = 0, new.shape.n_states - n_old_states
     frozen = FrozenSamples(np.pad(moments, (added, (0, 0))), np.pad(information, added), constant)
     problem = replace(
@@ -215,11 +207,9 @@ def _with_old(
     energy = -np.log(share) - family.normalised * free_energy.sum() / worth.sum()
     level = np.linalg.lstsq(intensive, np.ones(len(intensive)))[0]
     centre = np.tile(model.intensive.values.mean(axis=0), (n_new, 1))
-    start = Point(
-        problem.keep(np.vstack([np.hstack([centre, new.known[:n_new]]), intensive])),
-        np.vstack([extensive, np.outer(energy, level)]),
-    )
-    return problem, problem.approach(start, double=False)
+    intensive = np.vstack([np.hstack([centre, new.known[:n_new]]), intensive])
+    start = problem.point(intensive, np.vstack([extensive, np.outer(energy, level)]))
+    return problem, problem.approach(start)
 
 
 def _frozen(of_rows: tuple[Array, Array, Array], first: int, n_states: int) -> Counts:
@@ -228,7 +218,7 @@ def _frozen(of_rows: tuple[Array, Array, Array], first: int, n_states: int) -> C
     return Counts(sparse.csr_array((count, n_states)), *of_rows, ranks, frozen=True)
 
 
-def _sums(counts: Counts, intensive: Array, visit: Visit) -> tuple[Array, Array]:
+def _sums(counts: Counts, intensive: Array, solver: SampleSolver) -> tuple[Array, Array]:
     """Return the samples' free energy, and each state's −Σ w·q·λ beside its Σ w·q."""
-    sums = visit.step(counts, intensive)[1]
-    return np.array([sums.summary.loss]), np.column_stack([sums.gradient, sums.mass])
+    sums = solver.step(counts, intensive, 0)[1]
+    return np.array([sums.loss]), np.column_stack([sums.gradient, sums.mass])

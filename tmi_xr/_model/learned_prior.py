@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from tmi_xr._arrays import Array
 from tmi_xr._model.gauge import balancing, root
@@ -21,6 +22,7 @@ _DAMPING = 0.5  # of MacKay's rule, whose whole steps for the two factors would 
 _LEVELS = 512  # values that stand for the information of all samples, or of all states
 _DEAD = 0.02  # the share of a component's variance that the data determine, where it is gone
 _ABOVE_NOISE = 1.05  # fitted noise comes to within about 0.04 of the edge's 1
+_UNSUPPORTED = 1e3  # the prior's precision over the data's, in a component that these lack
 
 
 def levels(information: Array) -> Array:
@@ -82,6 +84,11 @@ class _Posterior(NamedTuple):
 class LearnedPrior(Prior):
     """Its precisions are whole matrices, so it is the same in every gauge."""
 
+    prunes = True
+
+    def with_count_weight(self, weight: float) -> Self:
+        return replace(self.times(weight / self.count_weight), count_weight=weight)
+
     def best_gauge(self, factors: Factors, roughness: Array) -> Array:
         change, free = self._without_known(factors, roughness, self.on_samples), slice(self.n_free)
         shifted = factors._replace(of_samples=factors.of_samples.mapped(change))
@@ -105,6 +112,22 @@ class LearnedPrior(Prior):
         return replace(
             self, on_samples=penalties[0], on_free_states=penalties[1], constant=float(constant)
         )
+
+
+def widened(prior: Prior, n_kept: int, n_added: int, information: float, n_states: int) -> Prior:
+    """Keep the first components, and add some that stay small in a sample of this information."""
+
+    def joined(penalty: Penalty, *strengths: float) -> Penalty:
+        parts = zip(penalty, strengths, strict=True)
+        return Penalty(*(block_diag(m[:n_kept, :n_kept], s * np.eye(n_added)) for m, s in parts))
+
+    most, weight = _UNSUPPORTED * information, prior.count_weight
+    return replace(
+        prior,
+        on_samples=joined(prior.on_samples, most, 1),
+        on_free_states=joined(prior.on_free_states, weight, weight / most),
+        constant=prior.constant - 0.5 * weight * n_states * n_added,  # what their Y costs
+    )
 
 
 def by_information(factors: Factors, size: int) -> Array:

@@ -73,3 +73,8 @@ class Manifold:
     def summed(self, points: Array) -> Array:
         """Return Σ q over the points."""
         return sum((t.factor @ t.cells for t in self.tiles(points)), np.zeros(self.offset.size))
+
+    def mean(self, points: Array, most: int) -> Array:
+        """Return the mean profile of an even spread of at most so many of the points."""
+        total = self.summed(points[:: 1 + len(points) // most])
+        return total / total.sum()

@@ -5,12 +5,12 @@ replaced by a smaller working count.
 """
 
 from abc import abstractmethod
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from tmi_xr._arrays import Array, Rows, row_sums
-from tmi_xr._model.family import GIBBS, POISSON, Family
+from tmi_xr._model.family import GIBBS, POISSON, Family, Gibbs, Poisson
 
 MOST_DISPERSION = 1e4  # past which every sample would hold one state
 _LEAST_EXCESS = 2e-3  # of the variance; less changes no result, and its curvature is rounding
@@ -35,6 +35,7 @@ class DispersionSums(NamedTuple):
     slope: float
     curvature: float
     information_slope: float
+    information: float  # of all entries
 
 
 class DispersionStep(NamedTuple):
@@ -50,14 +51,7 @@ class Overdispersed(Family):
 
     def __init__(self, dispersion: float) -> None:
         self.dispersion = dispersion
-        self.name, self.normalised = self.plain.name, self.plain.normalised
         self._precision = 1 / max(dispersion, 1e-30)
-
-    def log_values(self, energy: Array) -> Array:
-        return self.plain.log_values(energy)
-
-    def total(self, log_z: Array) -> Array:
-        return self.plain.total(log_z)
 
     def free_energy(self, log_z: Array) -> Array:
         return np.zeros_like(log_z)
@@ -73,7 +67,7 @@ class Overdispersed(Family):
     def derivatives(
         self, counts: Rows, log_q: Array, totals: Array, terms: EntryTerms, of_zeros: Array
     ) -> Array:
-        """Return `DispersionSums` for each sample. `of_zeros` is Σₐ q/(1 + φq) less their loss."""
+        """Return each sample's derivatives in ln φ. `of_zeros` is Σₐ q/(1 + φq) less their loss."""
 
     @abstractmethod
     def information(self, values: Array, totals: Array) -> Array:
@@ -85,44 +79,40 @@ class Overdispersed(Family):
         """Return the n for which the variance of a usual count is 1 + nφ times the plain one."""
 
     def stepped(
-        self, sums: DispersionSums, usual_count: float, share_fitted: float, count_weight: float
+        self, sums: DispersionSums, usual_count: float, n_fitted: float, count_weight: float
     ) -> DispersionStep:
         """Take Newton's step in ln(1 + nφ), in which the loss is nearly a parabola.
 
         The factors absorb some of the noise. So, as Cox and Reid (1987) do, the loss gains half
-        the log of the information for each parameter fitted. `share_fitted` is their number over
-        the information, and `count_weight` is what one count weighs in the loss.
+        the log of the information for each of the `n_fitted` parameters. `count_weight` is what
+        one count weighs in the loss.
         """
         excess = usual_count * self.dispersion
         rate, now = excess / (1 + excess), np.log1p(excess)
         slope, curvature = sums.slope / rate, max(sums.curvature / rate**2, 0)
-        adjustment = 0.5 * count_weight * share_fitted * sums.information_slope / rate
+        adjustment = (
+            0.5 * count_weight * (n_fitted / sums.information) * sums.information_slope / rate
+        )
         whole = slope + adjustment  # whose second part bends about as much as it slopes
         step = -whole / max(curvature + abs(adjustment), abs(whole) / _LONGEST_STEP, 1e-300)
         bounds = np.log1p([_LEAST_EXCESS, usual_count * MOST_DISPERSION])
         step = np.clip(now + step, *bounds) - now
         information = curvature / count_weight
         return DispersionStep(
-            self._with(float(np.expm1(now + step) / usual_count)),
+            type(self)(float(np.expm1(now + step) / usual_count)),
             step * (slope + 0.5 * curvature * step),
             0.25 * abs(step) * (abs(slope) + curvature * abs(step)),
             abs(step) <= _SETTLED * np.clip(now, 0.4, 1) or 0 < information * step**2 < 0.01,
             now + step > 1.001 * bounds[0] and not 0 < information * (now + step) ** 2 < _CHANCE,
         )
 
-    def _with(self, dispersion: float) -> Self:
-        return type(self)(dispersion)
 
-
-class DirichletMultinomial(Overdispersed):
+class DirichletMultinomial(Overdispersed, Gibbs):
     """Counts of a given total, with the parameters q/φ."""
 
+    plain = GIBBS
     _SHAPES = np.exp(np.linspace(-9, 9, 37))  # q/φ, at which the information is worked out
     _LOG_TIMES = np.linspace(-20, 13, 67)  # the nodes of its integral
-
-    @property
-    def plain(self) -> Family:
-        return GIBBS
 
     def at_entries(self, counts: Rows, log_q: Array, totals: Array) -> tuple[Array, EntryTerms]:
         log_precision = np.log(self._precision)
@@ -168,16 +158,14 @@ class DirichletMultinomial(Overdispersed):
         return float(max(np.median(totals), 1))
 
 
-class NegativeBinomial(Overdispersed):
+class NegativeBinomial(Overdispersed, Poisson):
     """Counts with the mean q and the variance q + φq². A zero's loss is ln(1 + φq)/φ."""
+
+    plain = POISSON
 
     def __init__(self, dispersion: float) -> None:
         super().__init__(dispersion)
         self.saturation = dispersion
-
-    @property
-    def plain(self) -> Family:
-        return POISSON
 
     def at_entries(self, counts: Rows, log_q: Array, totals: Array) -> tuple[Array, EntryTerms]:
         x, log_odds = counts.data, log_q - np.log(self._precision)
@@ -210,6 +198,20 @@ class NegativeBinomial(Overdispersed):
     @staticmethod
     def usual_count(totals: Array, n_entries: int) -> float:
         return float(totals.sum() / n_entries)
+
+
+def with_dispersion(family: Family, dispersion: float) -> Family:
+    """Return the family that has the same q and this φ."""
+    return _kind(family)(dispersion) if dispersion else family.plain
+
+
+def first_dispersion(family: Family, totals: Array, n_entries: int) -> float:
+    """Return a φ to begin an estimate at: a mild one, but for counts too deep to be so exact."""
+    return max(0.3 / _kind(family).usual_count(totals, n_entries), 1e-4)
+
+
+def _kind(family: Family) -> type[Overdispersed]:
+    return DirichletMultinomial if family.normalised else NegativeBinomial
 
 
 def log_rising(counts: Array, log_shape: Array) -> Array:

@@ -1,7 +1,7 @@
 """The penalty on λ and Y. Here each factor is a list of points, with its free components first."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -93,7 +93,7 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True)
 class Prior:
-    """A `Penalty` on each factor, which stays as it is. Known λ bear none.
+    """A `Penalty` on each factor. Known λ bear none.
 
     With a Laplacian, Y also bears equation 9's (smoothness/2)·Σ n_ab‖Y_a − Y_b‖².
     """
@@ -104,6 +104,8 @@ class Prior:
     count_weight: float = 1.0  # what one count weighs in the loss
     laplacian: Rows | None = None  # of the graph, times the smoothness
     constant: float = 0.0  # makes the objectives under two learned priors comparable
+    is_fixed: ClassVar[bool] = False  # whether `learned` leaves it alone
+    prunes: ClassVar[bool] = False  # whether it shrinks to nothing what the data do not support
 
     @classmethod
     def of(
@@ -155,6 +157,10 @@ class Prior:
             constant=factor * self.constant,
         )
 
+    def with_count_weight(self, weight: float) -> Self:
+        """Return the prior for a new estimate of what a count weighs."""
+        return replace(self, count_weight=weight)
+
     def in_gauge(self, change: Array, back: Array) -> Self:
         """Return the prior after λ → λ·change and Y → back·Y, which may drop components."""
         return replace(
@@ -189,6 +195,8 @@ class Prior:
 @dataclass(frozen=True)
 class Ridge(Prior):
     """(ridge/2)·(‖λ‖² + ‖Y‖²), in whichever gauge makes that least."""
+
+    is_fixed = True
 
     def in_gauge(self, change: Array, back: Array) -> Self:
         even = Penalty.even(len(back), self.strength)

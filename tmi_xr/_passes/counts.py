@@ -60,16 +60,11 @@ class Counts(NamedTuple):
         return sums
 
     def take(self, keep: Array | slice) -> "Counts":
+        rows, weight, scale, totals, ranks = (part[keep] for part in self[:5])
+        drawn = None if self.drawn is None else self.drawn[keep]
+        missing = self.missing and self.missing.take(keep)
         return Counts(
-            self.rows[keep],
-            self.weight[keep],
-            self.scale[keep],
-            self.totals[keep],
-            self.ranks[keep],
-            self.pseudocount,
-            self.missing and self.missing.take(keep),
-            self.frozen,
-            None if self.drawn is None else self.drawn[keep],
+            rows, weight, scale, totals, ranks, self.pseudocount, missing, self.frozen, drawn
         )
 
 

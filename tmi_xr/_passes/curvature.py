@@ -16,6 +16,13 @@ from tmi_xr._passes.evaluation import Evaluation
 
 _COUNTS_SHARE = 0.5  # of an entry's weight; its fitted value, which lags the counts, has the rest
 _CERTAIN = 0.8  # the q above which 4·(1 − q) is less than q
+_SOFT_LIMIT = 3.0  # logits that would move by δ move by 3·ln(1 + δ/3), as exp is no parabola
+
+
+def softened(change: Array) -> Array:
+    """Return the share to take of steps that would move logits by so much."""
+    scaled = np.maximum(change, 1e-6) / _SOFT_LIMIT
+    return np.log1p(scaled) / scaled
 
 
 def from_pairs(pairs: Array, size: int, dtype: type[np.floating]) -> Array:
@@ -104,15 +111,9 @@ class EntryCurvature(NamedTuple):
         factors = np.column_stack([rest, np.ones(len(rest)), information]).astype(np.float32)
         scratch = zeros_in_lanes(np.diff(entries.indptr).max() + 7, len(self.basis))
         solution = vectors.astype(np.float32, copy=False) @ self.basis
-        solve_scattered(
-            entries.indptr,
-            entries.indices,
-            entries.data,
-            self.points,
-            mean.astype(np.float32, copy=False) @ self.basis,
-            ((not centred) * mass).astype(np.float32),
-            factors @ self.diagonals,
-            solution,
-            scratch,
-        )
+        centres = mean.astype(np.float32, copy=False) @ self.basis
+        outer = ((not centred) * mass).astype(np.float32)
+        matrix = entries.indptr, entries.indices, entries.data
+        diagonals = factors @ self.diagonals
+        solve_scattered(*matrix, self.points, centres, outer, diagonals, solution, scratch)
         return solution @ self.basis.T

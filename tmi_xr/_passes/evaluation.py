@@ -1,6 +1,6 @@
 """The loss of some samples at given λ and Y, and its derivatives in λ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from tmi_xr._arrays import Array, at_entries, pair_products, row_dots, row_sums,
 from tmi_xr._model import Family, Overdispersed
 from tmi_xr._model.overdispersed import EntryTerms
 from tmi_xr._model.prior import Moments, Prior
+from tmi_xr._passes import Uncached
 from tmi_xr._passes.counts import Counts
 from tmi_xr._passes.partition import Partition
 from tmi_xr._passes.products import entry_energies, product
 from tmi_xr._passes.sampler import Group, StateSampler
-from tmi_xr._passes.sent import SentBare
 
 
 class OfSamples(NamedTuple):
@@ -38,6 +38,7 @@ class Evaluation(NamedTuple):
     counts: Counts
     samples: OfSamples
     entries: OfEntries
+    sampler: StateSampler | None  # that drew the cells; without one, every cell was visited
 
     @property
     def working(self) -> Counts:
@@ -50,25 +51,21 @@ class Evaluation(NamedTuple):
         if keep.all():
             return self
         own = at_entries(self.counts.entries, keep)
-        return Evaluation(
-            self.counts.take(keep),
-            OfSamples(*(part[keep] for part in self.samples)),
-            OfEntries(*(part[own] for part in self.entries)),
-        )
+        samples = OfSamples(*(part[keep] for part in self.samples))
+        entries = OfEntries(*(part[own] for part in self.entries))
+        return Evaluation(self.counts.take(keep), samples, entries, self.sampler)
 
     def put(self, where: Array, other: "Evaluation") -> None:
         own = np.flatnonzero(at_entries(self.counts.entries, where))
-        for places, mine, theirs in (
-            (where, self.samples, other.samples),
-            (own, self.entries, other.entries),
-        ):
-            for part, values in zip(mine, theirs, strict=True):
-                if part.flags.writeable:  # the others are the table's own
-                    part[places] = values
+        for mine, theirs in zip(self.samples, other.samples, strict=True):
+            mine[where] = theirs
+        for mine, theirs in zip(self.entries, other.entries, strict=True):
+            if mine.flags.writeable:  # the others are the table's own
+                mine[own] = theirs
 
 
 @dataclass(frozen=True)
-class Pass(SentBare):
+class Pass(Uncached):
     """A fixed Y, and how blocks are visited. It travels to the workers."""
 
     extensive: Array  # in float32 for compiled code
@@ -78,7 +75,6 @@ class Pass(SentBare):
     state_ranks: Array
     dtype: type[np.floating]  # of the cells
     exact_curvature: bool  # from every cell at a cost of K², or from the entries at a cost of K
-    sampler: StateSampler | None = None  # without one, every cell is visited
 
     @property
     def size(self) -> int:
@@ -106,40 +102,30 @@ class Pass(SentBare):
     def state_moments(self) -> Moments:
         return Moments.of(self.extensive, self.state_information)
 
-    def with_sampler(self, sampler: StateSampler | None) -> "Pass":
-        other = replace(self, sampler=sampler)
-        vars(other)["points"] = self.points
-        return other
-
-    def with_prior(self, prior: Prior) -> "Pass":
-        other = replace(self, prior=prior)
-        vars(other)["state_moments"] = self.state_moments
-        return other
-
     def family_of(self, counts: Counts) -> Family:
         return self.family.plain if counts.frozen else self.family
 
-    def partition(self, counts: Counts) -> Partition:
-        return Partition(self.points, self.size, self.family_of(counts).saturation, self.dtype)
+    def partition(self, counts: Counts, sampler: StateSampler | None) -> Partition:
+        n_rows, n_states = counts.rows.shape
+        whole = Group(np.arange(n_rows), np.arange(n_states), np.ones(n_states, np.float32))
+        groups = sampler.groups(counts.mass, counts.ranks) if sampler else [whole]
+        saturation = self.family_of(counts).saturation
+        return Partition(self.points, self.size, saturation, self.dtype, groups, counts.missing)
 
-    def groups(self, counts: Counts) -> list[Group]:
-        if self.sampler is None:
-            return [Group.whole(*counts.rows.shape)]
-        return self.sampler.groups(counts.mass, counts.ranks)
-
-    def evaluate(self, counts: Counts, intensive: Array, *, means: bool) -> Evaluation:
+    def evaluate(
+        self, counts: Counts, intensive: Array, sampler: StateSampler | None = None, *, means: bool
+    ) -> Evaluation:
         """Equation 6, or B3. The gradient and the curvature need the `means`."""
         family, entries, kind = self.family_of(counts), counts.entries, self.points.dtype
         points, features = self.laid_out(intensive), self.features[:, : None if means else 0]
-        shift, totals, sums, zero_loss = self.partition(counts).of_samples(
-            points, features, self.groups(counts), counts.missing
-        )
+        partition = self.partition(counts, sampler)
+        shift, totals, sums, zero_loss = partition.of_samples(points, features)
         energy = entry_energies(entries, points, self.points)
         cells = np.exp((at_entries(entries, shift.astype(kind)) - energy).clip(-50, 60))
         odds = np.maximum(kind.type(family.saturation) * cells, 1e-20) if family.saturation else 0
         own = np.broadcast_to(kind.type(0), cells.shape)
-        if self.sampler:  # so that each entry counts once, whether it was drawn or not
-            own = cells * self.sampler.own_shares(entries, counts.mass, counts.ranks)
+        if sampler:  # so that each entry counts once, whether it was drawn or not
+            own = cells * sampler.own_shares(entries, counts.mass, counts.ranks)
             if family.saturation:
                 zero_loss = zero_loss + row_sums(entries, own * (np.log1p(odds) / odds))
                 own /= 1 + odds
@@ -152,9 +138,8 @@ class Pass(SentBare):
 
         mass = counts.weight * family.total(log_z)
         if isinstance(family, Overdispersed):
-            loss, terms = family.at_entries(
-                entries, log_q := log_q.astype(self.dtype, copy=False), counts.totals
-            )
+            log_q = log_q.astype(self.dtype, copy=False)
+            loss, terms = family.at_entries(entries, log_q, counts.totals)
             loss = counts.scale * (loss + zero_loss)
             if family.normalised:
                 mass = counts.scale * np.maximum(row_sums(entries, terms.working), 1e-9)
@@ -167,7 +152,8 @@ class Pass(SentBare):
         return Evaluation(
             counts,
             OfSamples(loss, log_z, mass, (sums / totals[:, None]).astype(kind), zero_loss),
-            OfEntries(log_q, share, own * inverse if self.sampler else own, *terms),
+            OfEntries(log_q, share, own * inverse if sampler else own, *terms),
+            sampler,
         )
 
     def gradient(self, found: Evaluation) -> Array:

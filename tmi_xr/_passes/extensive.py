@@ -1,5 +1,6 @@
 """Newton's step for Y with λ fixed. Holding ln Z fixed too parts the states from each other."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,17 +10,17 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from tmi_xr._arrays import Array, Rows, at_entries, pair_products, row_dots, with_values
 from tmi_xr._model import Overdispersed
-from tmi_xr._model.overdispersed import EntryTerms
-from tmi_xr._model.prior import Moments
+from tmi_xr._model.overdispersed import DispersionSums, EntryTerms
+from tmi_xr._model.prior import Factors, Moments, Prior
 from tmi_xr._passes.curvature import (
     EntryCurvature,
     drawn_entries,
     entry_weights,
     from_pairs,
+    softened,
     solve,
 )
 from tmi_xr._passes.evaluation import Evaluation, Pass
-from tmi_xr._passes.intensive import softened
 from tmi_xr._passes.products import product
 from tmi_xr._passes.ranks import uniform
 
@@ -27,19 +28,13 @@ _STEP_ENTRIES = 2**19  # of K×K matrices at a time, so that they stay in cache
 _FARTHEST = 3.0  # standard deviations of λ, at which a state's step is judged
 
 
-class Summary(NamedTuple):
-    """What some samples say of the objective, the prior and φ."""
+class Sums(NamedTuple):
+    """What some samples say of the objective, the prior, φ and Y. All parts add across blocks."""
 
     loss: float  # without `data_term`
     of_samples: Moments
-    state_information: Array
-    dispersion: Array  # see `DispersionSums`
-
-
-class Sums(NamedTuple):
-    """What some samples say of Y. Arrays are over the states."""
-
-    summary: Summary
+    dispersion: Array  # the derivatives of `DispersionSums`
+    information: Array  # of each state's entries, under an overdispersed family
     gradient: Array  # equation 11, without the prior
     mass: Array  # the sum of the cells' curvature weights
     moments: Array  # of λ under those weights; for exact curvature, of its pairs too
@@ -47,44 +42,34 @@ class Sums(NamedTuple):
     entries: list[tuple[Rows, Array]]  # and some entries over (state, sample), and those samples' λ
 
     @classmethod
-    def of(cls, way: Pass, intensive: Array, found: Evaluation) -> "Sums":
-        counts, (loss, log_z, mass, _, zero_loss), of_entries = found
-        family, entries, size = way.family_of(counts), counts.entries, way.size
-        points = way.laid_out(intensive)
-        features = (
-            np.hstack([points, pair_products(points.T).T], dtype=way.dtype)
-            if way.exact_curvature
-            else points
-        )
+    def of(cls, pass_: Pass, intensive: Array, found: Evaluation) -> "Sums":
+        counts, (loss, log_z, mass, _, zero_loss), of_entries, sampler = found
+        family, entries, size = pass_.family_of(counts), counts.entries, pass_.size
+        features = points = pass_.laid_out(intensive)
+        if pass_.exact_curvature:
+            features = np.hstack([points, pair_products(points.T).T], dtype=pass_.dtype)
         shift = np.zeros(len(mass)) if family.saturation else -log_z
         weight = counts.weight if family.saturation else mass
-        totals, moments = way.partition(counts).of_states(
-            points,
-            shift,
-            weight,
-            features[:, : None if way.exact_curvature else size],
-            way.groups(counts),
-            counts.missing,
+        totals, moments = pass_.partition(counts, sampler).of_states(
+            points, shift, weight, features[:, : None if pass_.exact_curvature else size]
         )
         gradient = found.working.transposed_times(points)[:, :size]
 
         def add_at_entries(values: Array) -> None:
             totals[:] += np.bincount(entries.indices, values, len(totals))
-            matrix, compiled = with_values(entries, values), not way.exact_curvature
+            matrix, compiled = with_values(entries, values), not pass_.exact_curvature
             found = product(matrix, features, transposed=True, compiled=compiled)
             moments[:] += found[:, : moments.shape[1]]
 
-        if way.sampler:
-            add_at_entries(
-                of_entries.own_share
-                * at_entries(entries, np.minimum(mass, 1e15).astype(points.dtype))
-            )
+        if sampler:
+            bounded = np.minimum(mass, 1e15).astype(points.dtype)
+            add_at_entries(of_entries.own_share * at_entries(entries, bounded))
         gradient -= moments[:, :size]
         weights, added = entry_weights(found, for_states=family.normalised)
         extra, drawn = np.zeros(len(totals)), []
-        if not way.exact_curvature:
+        if not pass_.exact_curvature:
             extra += np.bincount(entries.indices, added, len(totals))
-            drawn = [_entries_by_state(way, intensive, found, weights)]
+            drawn = [_entries_by_state(pass_, intensive, found, weights)]
         elif added.any():
             add_at_entries(added)
 
@@ -92,56 +77,64 @@ class Sums(NamedTuple):
         if isinstance(family, Overdispersed):
             information = counts.scale @ with_values(entries, of_entries.information)
             terms, of_zeros = EntryTerms(*of_entries[3:]), mass / counts.weight - zero_loss
-            dispersion = (
-                family.derivatives(entries, of_entries.log_q, counts.totals, terms, of_zeros)
-                @ counts.scale
-            )
+            of_each = family.derivatives(entries, of_entries.log_q, counts.totals, terms, of_zeros)
+            dispersion = of_each @ counts.scale
         of_samples = Moments.of(intensive, counts.information(family))
-        summary = Summary(loss.sum(), of_samples, information, dispersion)
-        return cls(summary, gradient, totals, moments, extra, drawn)
+        of_states = information, gradient, totals, moments, extra, drawn
+        return cls(loss.sum(), of_samples, dispersion, *of_states)
 
     @classmethod
     def joined(cls, *parts: "Sums") -> "Sums":
-        summaries, *others = zip(*parts, strict=True)
-        summary = Summary(*(sum(each[1:], each[0]) for each in zip(*summaries, strict=True)))
-        return cls(summary, *(sum(each[1:], each[0]) for each in others))
+        return cls(*(sum(each[1:], each[0]) for each in zip(*parts, strict=True)))
 
 
 def _entries_by_state(
-    way: Pass, intensive: Array, found: Evaluation, weights: Array
+    pass_: Pass, intensive: Array, found: Evaluation, weights: Array
 ) -> tuple[Rows, Array]:
     """A sample's entries share their random number, so that few samples serve all states."""
     of_rows = np.column_stack([np.ones(len(intensive)), uniform(found.counts.ranks)])
-    of_states = np.column_stack([way.state_information, np.ones(len(way.extensive))])
+    of_states = np.column_stack([pass_.state_information, np.ones(len(pass_.extensive))])
     kept = drawn_entries(found, weights, of_rows, of_states)
     used = np.flatnonzero(np.diff(kept.indptr))
     return sparse.csr_array(kept[used].T), intensive[used].astype(np.float32)
 
 
+class Findings(NamedTuple):
+    """What the client learns of a pass. Its size does not depend on the number of samples."""
+
+    loss: float
+    dispersion: DispersionSums
+    prior: Prior  # of Y's next step
+    factors: Factors
+
+
 class StateSolver:
     """Each state's gradient and curvature after a pass, and the steps that they give."""
 
-    def __init__(self, way: Pass, frozen: Array | None, sums: Sums) -> None:
-        """`frozen` is the Σ w·x·λ of samples whose counts are gone."""
-        self.way, self._sums = way, sums
-        self.summary, self._frozen = self._sums.summary, frozen
-        of_samples, penalty = self.summary.of_samples, way.prior.on_states(way.size)
-        self._spread = of_samples.spread(way.size, centred=True)
+    def __init__(self, pass_: Pass, sums: Sums, sample_information: Array, learning: bool) -> None:
+        """The prior is learned before Y's step. A step under the earlier prior would swing."""
+        if learning and isinstance(pass_.family, Overdispersed):
+            pass_ = replace(pass_, state_information=sums.information)
+        of_samples, information = sums.of_samples, (sample_information, pass_.state_information)
+        factors = Factors(of_samples, pass_.state_moments, *information, pass_.family.normalised)
+        if learning:
+            pass_ = replace(pass_, prior=pass_.prior.learned(factors))
+        dispersion = DispersionSums._make([*sums.dispersion, sums.information.sum()])
+        self.findings = Findings(sums.loss, dispersion, pass_.prior, factors)
+        self.pass_, self._sums, self._penalty = pass_, sums, pass_.prior.on_states(pass_.size)
+        self._spread = of_samples.spread(pass_.size, centred=True)
         # Without a ridge, a state that is zero everywhere would sink for ever.
         squares = of_samples.plain.diagonal()[1:].mean() / of_samples.count
-        floor = 1e-2 * np.finfo(way.dtype).eps * self._sums.mass.mean() * squares
-        self._penalty, self._damping = (
-            penalty,
-            penalty._replace(base=penalty.base + floor * np.eye(way.size)),
-        )
+        floor = 1e-2 * np.finfo(pass_.dtype).eps * sums.mass.mean() * squares
+        self._damping = self._penalty._replace(base=self._penalty.base + floor * np.eye(pass_.size))
 
     def step(self, states: slice) -> Array:
         """Return the step of some states."""
         gradient = self._gradient(states)
-        if self.way.prior.laplacian is not None:
+        if self.pass_.prior.laplacian is not None:
             return self._joint_step(gradient)
-        if self.way.exact_curvature:
-            height, steps = max(16, _STEP_ENTRIES // self.way.size**2), []
+        if self.pass_.exact_curvature:
+            height, steps = max(16, _STEP_ENTRIES // self.pass_.size**2), []
             for start in range(states.start, states.stop, height):
                 few = slice(start, min(start + height, states.stop))
                 steps.append(solve(self._hessians(few), gradient[start - states.start :][:height]))
@@ -151,37 +144,32 @@ class StateSolver:
             entries = sparse.hstack([each[states] for each, _ in self._sums.entries], format="csr")
             mean = self._sums.moments[states] / mass[:, None].astype(self._sums.moments.dtype)
             mass = np.maximum(mass + self._sums.added[states], 1e-3 * mass)
-            information = self.way.state_information[states]
+            information = self.pass_.state_information[states]
             step = -self._curvature.solve(entries, mass, information, mean, gradient, centred=False)
         return np.nan_to_num(step * self._shares(step)[:, None])
 
     def _gradient(self, states: slice) -> Array:
-        way = self.way
-        gradient = self._penalty.gradient(way.extensive[states], way.state_information[states])
+        pass_ = self.pass_
+        gradient = self._penalty.gradient(pass_.extensive[states], pass_.state_information[states])
         gradient += self._sums.gradient[states]
-        if way.prior.laplacian is not None:
-            gradient += way.prior.shares(way.size) * (way.prior.laplacian @ way.extensive)
-        return gradient if self._frozen is None else gradient + self._frozen[states]
+        if pass_.prior.laplacian is not None:
+            gradient += pass_.prior.shares(pass_.size) * (pass_.prior.laplacian @ pass_.extensive)
+        return gradient
 
     def _hessians(self, states: slice) -> Array:
-        way = self.way
-        matrices = from_pairs(self._sums.moments[states, way.size :], way.size, way.dtype)
-        matrices += self._damping.precisions(way.state_information[states])
+        pass_ = self.pass_
+        matrices = from_pairs(self._sums.moments[states, pass_.size :], pass_.size, pass_.dtype)
+        matrices += self._damping.precisions(pass_.state_information[states])
         return matrices
 
     @cached_property
     def _curvature(self) -> EntryCurvature:
-        points = np.vstack(
-            [
-                np.zeros((0, self.way.size), np.float32),
-                *(points for _, points in self._sums.entries),
-            ]
-        )
+        points = np.vstack([points for _, points in self._sums.entries])
         return EntryCurvature.of(points, self._spread, self._damping, np.median(self._sums.mass))
 
     def _shares(self, step: Array) -> Array:
         """Shorten each step by how far it would raise the state's logit in an outlying sample."""
-        weighted = self.summary.of_samples.weighted
+        weighted = self._sums.of_samples.weighted
         mean = (weighted[0, 1:] / weighted[0, 0]).astype(step.dtype)
         spread = self._spread.astype(step.dtype)
         deviation = np.sqrt(np.maximum(row_dots(step @ spread, step), 0))
@@ -189,7 +177,7 @@ class StateSolver:
 
     def _joint_step(self, gradient: Array) -> Array:
         """Return the step of all states under a smoothness term, by conjugate gradients."""
-        prior, shape = self.way.prior, gradient.shape
+        prior, shape = self.pass_.prior, gradient.shape
         hessians, laplacian = self._hessians(slice(None)), prior.laplacian
         shares = prior.shares(shape[1])
         assert laplacian is not None

@@ -1,75 +1,80 @@
 """Newton's method for λ with Y fixed. Each sample is a problem of its own."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from tmi_xr._arrays import Array, row_dots, row_sums, with_values
+from tmi_xr._model.prior import Moments
+from tmi_xr._passes import Uncached
 from tmi_xr._passes.counts import Counts
 from tmi_xr._passes.curvature import (
     EntryCurvature,
     drawn_entries,
     entry_weights,
     from_pairs,
+    softened,
     solve,
 )
 from tmi_xr._passes.evaluation import Evaluation, Pass
+from tmi_xr._passes.extensive import Sums
 from tmi_xr._passes.products import product
 from tmi_xr._passes.ranks import uniform
+from tmi_xr._passes.sampler import StateSampler
 
-_SOFT_LIMIT = 3.0  # logits that would move by δ move by 3·ln(1 + δ/3), as exp is no parabola
 _LONGEST_STEP = 100.0  # in logits, past which float32 overflows
 _MOST_BACKTRACKS = 8  # each at least halves the step
 _MEMORY = 4  # steps from which a curvature is corrected
 _DRAW_NOISE = 2.0  # nats a count; smaller rises between two draws are not worth a second try
 
 
-def softened(change: Array) -> Array:
-    """Return the share to take of steps that would move logits by so much."""
-    scaled = np.maximum(change, 1e-6) / _SOFT_LIMIT
-    return np.log1p(scaled) / scaled
+@dataclass(frozen=True)
+class SampleSolver(Uncached):
+    """Moves the λ of a block towards their best for the Y of a pass.
 
+    `step` and `settle` are a fit's tasks. Each returns λ, which stay where they are, and then what
+    may travel.
+    """
 
-class Settled(NamedTuple):
-    intensive: Array
-    loss: Array  # of each sample, without the prior and `data_term`
-    converged: Array
+    pass_: Pass
+    sampler: StateSampler | None = None
+    # λ adapt to the cells that were drawn for their step, so the sums over those would be biased.
+    second_sampler: StateSampler | None = None
 
+    def step(self, counts: Counts, intensive: Array, scale: float) -> tuple[Array, Sums]:
+        """Take the share `scale` of one step. Return λ, and the sums for Y's step there."""
+        intensive = intensive.astype(self.pass_.extensive.dtype, copy=False)
+        if counts.frozen or not scale:
+            found = self.pass_.evaluate(counts, intensive, self.second_sampler, means=False)
+        else:
+            found = self.pass_.evaluate(counts, intensive, self.sampler, means=True)
+            gradient = self._gradient(found, intensive)
+            step = -self._inverse(found)(gradient)
+            change = np.sqrt(np.maximum(-row_dots(gradient, step) / found.samples.mass, 0))
+            step *= (scale * softened(change))[:, None]
+            intensive, found = self._search(found, intensive, gradient, step, means=False)
+        return intensive, Sums.of(self.pass_, intensive, found)
 
-class SampleSolver:
-    """Moves the λ of a block towards their best for the Y of a pass."""
-
-    def __init__(self, way: Pass) -> None:
-        self._way, self._free = way, slice(way.prior.n_free)
-        free = way.extensive[:, self._free]
-        self._reach = np.sqrt(row_dots(free, free).max())
-
-    @cached_property
-    def _curvature(self) -> EntryCurvature:
-        """A fit's unit makes the mean mass of a sample 1."""
-        spread = self._way.state_moments.spread(self._way.prior.n_free, centred=True)
-        return EntryCurvature.of(self._way.features, spread, self._way.prior.on_samples, 1.0)
-
-    def step(
-        self, counts: Counts, intensive: Array, after: Pass, scale: float
-    ) -> tuple[Array, Evaluation]:
-        """Take the share `scale` of one step. Return λ, and their evaluation by `after`."""
-        found = self._way.evaluate(counts, intensive, means=True)
-        gradient = self._gradient(found, intensive)
-        step = -self._inverse(found)(gradient)
-        change = np.sqrt(np.maximum(-row_dots(gradient, step) / found.samples.mass, 0))
-        step *= (scale * softened(change))[:, None]
-        return self._search(after, found, intensive, gradient, step, means=False)
-
-    def settle(self, counts: Counts, intensive: Array, gain: float, max_steps: int) -> Settled:
-        """Go on until a step would gain less than `gain` nats a count, by limited-memory BFGS."""
+    def settle(
+        self, counts: Counts, intensive: Array, gain: float, max_steps: int
+    ) -> tuple[Array, tuple[Moments, Array, Array]]:
+        """Return the best λ, their moments, each sample's loss and whether it converged."""
+        intensive = intensive.astype(self.pass_.extensive.dtype, copy=False)
         moving = max_steps > 0 and not counts.frozen
-        found = self._way.evaluate(counts, intensive, means=moving)
-        result = Settled(intensive.copy(), found.samples.loss, np.full(len(intensive), not moving))
-        if not moving:
-            return result
+        found = self.pass_.evaluate(counts, intensive, self.sampler, means=moving)
+        loss, converged = found.samples.loss, np.ones(len(intensive), bool)
+        if moving:
+            intensive, loss, converged = self._minimum(found, intensive, gain, max_steps)
+        moments = Moments.of(intensive, counts.information(self.pass_.family))
+        return intensive, (moments, loss, converged)
+
+    def _minimum(
+        self, found: Evaluation, intensive: Array, gain: float, max_steps: int
+    ) -> tuple[Array, Array, Array]:
+        """Go on until a step would gain less than `gain` nats a count, by limited-memory BFGS."""
+        best, loss, converged = intensive.copy(), found.samples.loss, np.zeros(len(intensive), bool)
         rows, gradient = np.arange(len(intensive)), self._gradient(found, intensive)
         history: list[tuple[Array, Array]] = []  # steps, and the changes of gradient they brought
         for count in range(max_steps + 1):
@@ -77,26 +82,39 @@ class SampleSolver:
             go = -0.5 * row_dots(gradient, step) > gain * found.samples.mass
             # The last step is too small to need checking, unless the minimum lies at infinity.
             last = step * (~go & (self._length(step) < 1))[:, None]
-            result.intensive[rows], result.converged[rows] = intensive, ~go
-            result.intensive[rows, self._free] += last
+            best[rows], converged[rows] = intensive + self._widened(last), ~go
             of_prior = self._prior_gradient(found.counts, intensive + self._widened(last) / 2)
-            result.loss[rows] = found.samples.loss + row_dots(last, 0.5 * gradient - of_prior)
+            loss[rows] = found.samples.loss + row_dots(last, 0.5 * gradient - of_prior)
             if not go.any() or count == max_steps:
                 break
             rows, start, before = rows[go], intensive[go], gradient[go]
-            intensive, found = self._search(
-                self._way, found.take(go), start, before, step[go], means=True
-            )
+            intensive, found = self._search(found.take(go), start, before, step[go], means=True)
             gradient = self._gradient(found, intensive)
             history = [(taken[go], change[go]) for taken, change in history[1 - _MEMORY :]]
             history.append(((intensive - start)[:, self._free], gradient - before))
-        return result
+        return best, loss, converged
+
+    @property
+    def _free(self) -> slice:
+        return slice(self.pass_.prior.n_free)
+
+    @cached_property
+    def _reach(self) -> float:
+        free = self.pass_.extensive[:, self._free]
+        return np.sqrt(row_dots(free, free).max())
+
+    @cached_property
+    def _curvature(self) -> EntryCurvature:
+        """A fit's unit makes the mean mass of a sample 1."""
+        spread = self.pass_.state_moments.spread(self.pass_.prior.n_free, centred=True)
+        return EntryCurvature.of(self.pass_.features, spread, self.pass_.prior.on_samples, 1.0)
 
     def _prior_gradient(self, counts: Counts, intensive: Array) -> Array:
-        return self._way.prior.on_samples.gradient(intensive, counts.information(self._way.family))
+        information = counts.information(self.pass_.family)
+        return self.pass_.prior.on_samples.gradient(intensive, information)
 
     def _gradient(self, found: Evaluation, intensive: Array) -> Array:
-        return self._way.gradient(found) + self._prior_gradient(found.counts, intensive)
+        return self.pass_.gradient(found) + self._prior_gradient(found.counts, intensive)
 
     def _cost(self, found: Evaluation, intensive: Array) -> Array:
         pull = self._prior_gradient(found.counts, intensive)
@@ -107,55 +125,43 @@ class SampleSolver:
         return self._reach * np.linalg.norm(step, axis=1)
 
     def _widened(self, step: Array) -> Array:
-        return np.pad(step, ((0, 0), (0, self._way.size - step.shape[1])))
+        return np.pad(step, ((0, 0), (0, self.pass_.size - step.shape[1])))
 
     def _inverse(self, found: Evaluation) -> Callable[[Array], Array]:
         """Return the function that multiplies each sample's vector by its inverse curvature."""
-        way, counts, (_, _, mass, means, _) = self._way, found.counts, found.samples
-        size, centred = way.prior.n_free, way.family.normalised
-        information = counts.information(way.family)
+        pass_, counts, (_, _, mass, means, _) = self.pass_, found.counts, found.samples
+        size, centred = pass_.prior.n_free, pass_.family.normalised
+        information = counts.information(pass_.family)
         weights, added = entry_weights(found)
         mean = means[:, :size]
         whole = np.maximum(mass + row_sums(counts.entries, added), 1e-3 * mass)
-        if way.exact_curvature:
+        if pass_.exact_curvature:
             sums = mass[:, None] * means
             if added.any():
-                sums += product(with_values(counts.entries, added), way.features, compiled=False)
-            matrices = from_pairs(sums[:, size:], size, way.dtype)
+                sums += product(with_values(counts.entries, added), pass_.features, compiled=False)
+            matrices = from_pairs(sums[:, size:], size, pass_.dtype)
             if centred:
                 cross = mean[:, :, None] * (sums[:, :size] - whole[:, None] * mean / 2)[:, None]
                 matrices -= cross + cross.swapaxes(1, 2)
-            matrices += way.prior.on_samples.precisions(information)
+            matrices += pass_.prior.on_samples.precisions(information)
             return lambda vectors: solve(matrices, vectors)
-        of_states = np.column_stack([np.ones(len(way.state_ranks)), uniform(way.state_ranks)])
-        entries = drawn_entries(
-            found, weights, np.column_stack([whole, np.ones(len(mass))]), of_states
-        )
-        inverse = self._curvature.solve
-        return lambda vectors: inverse(
-            entries, whole, information, mean, vectors, centred=centred
-        ).astype(vectors.dtype)
+        of_states = np.column_stack([np.ones(len(pass_.state_ranks)), uniform(pass_.state_ranks)])
+        of_samples = np.column_stack([whole, np.ones(len(mass))])
+        parts = drawn_entries(found, weights, of_samples, of_states), whole, information, mean
+        return lambda v: self._curvature.solve(*parts, v, centred=centred).astype(v.dtype)
 
     def _search(
-        self,
-        way: Pass,
-        before: Evaluation,
-        start: Array,
-        gradient: Array,
-        step: Array,
-        *,
-        means: bool,
+        self, before: Evaluation, start: Array, gradient: Array, step: Array, *, means: bool
     ) -> tuple[Array, Evaluation]:
         """Move along `step`, and shorten it for just the samples that got worse."""
         counts, (loss, log_z, mass, _, _) = before.counts, before.samples
+        sampler = self.second_sampler or self.sampler
         step = np.nan_to_num(step / np.maximum(1, self._length(step) / _LONGEST_STEP)[:, None])
-        rounding = 4 * np.finfo(way.dtype).eps * (mass * (2 + abs(log_z)) + abs(loss))
+        rounding = 4 * np.finfo(self.pass_.dtype).eps * (mass * (2 + abs(log_z)) + abs(loss))
         start_cost = self._cost(before, start)
-        ceiling = (
-            start_cost + rounding + (way.sampler is not self._way.sampler) * _DRAW_NOISE * mass
-        )
+        ceiling = start_cost + rounding + bool(self.second_sampler) * _DRAW_NOISE * mass
         moved = start + self._widened(step).astype(start.dtype)
-        found = way.evaluate(counts, moved, means=means)
+        found = self.pass_.evaluate(counts, moved, sampler, means=means)
         cost, slope = self._cost(found, moved), np.minimum(row_dots(gradient, step), 0)
         worse = ~(cost <= ceiling + 1e-2 * slope)
         for tries_left in reversed(range(_MOST_BACKTRACKS)):
@@ -167,7 +173,7 @@ class SampleSolver:
             step[worse] *= shorter[:, None]
             slope[worse] *= shorter
             moved[worse] = start[worse] + self._widened(step[worse])
-            again = way.evaluate(counts.take(worse), moved[worse], means=means)
+            again = self.pass_.evaluate(counts.take(worse), moved[worse], sampler, means=means)
             found.put(worse, again)
             cost[worse] = self._cost(again, moved[worse])
             worse &= ~(cost <= ceiling + 1e-2 * slope)

@@ -10,10 +10,8 @@ from tmi_xr._model.missing import Missing
 from tmi_xr._passes.sampler import Group
 
 _TILE_CELLS, _FEWEST_ROWS = 2**17, 64  # a tile stays in cache, but a thin one only reads Y
-_RANGE: dict[type, float] = {
-    np.float32: 50.0,
-    np.float64: 300.0,
-}  # of logs, so that products are never subnormal
+# Of logs, so that products are never subnormal.
+_RANGE: dict[type, float] = {np.float32: 50.0, np.float64: 300.0}
 _OVERFLOWED = 1e26  # just under the compiled exponential's highest value
 _LOWERING, _MOST_LOWERINGS = 60, 50  # of a shift, after an overflow; that value's log
 
@@ -28,28 +26,28 @@ class SampleSums(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """A fixed Y. Cells are worked out in `dtype`, and by compiled code if Y is in float32."""
+    """The cells of a block at a fixed Y. They are in `dtype`, and compiled if Y is in float32."""
 
     extensive: Array
     size: int  # of the components; Y and λ may be `padded` past it
     saturation: float
     dtype: type[np.floating]
+    groups: list[Group]
+    missing: Missing | None
 
-    def of_samples(
-        self, intensive: Array, features: Array, groups: list[Group], missing: Missing | None
-    ) -> SampleSums:
+    def of_samples(self, intensive: Array, features: Array) -> SampleSums:
         """`features` are over the states. For compiled code, they are Y's first components."""
         count = len(intensive)
         shift, totals, zero_loss = np.zeros((3, count))
         sums = np.zeros((count, features.shape[1]), self.dtype)
-        if self._is_compiled(missing):
-            self._compiled_sums(intensive, groups, shift, totals, sums)
+        if self._is_compiled:
+            self._compiled_sums(intensive, shift, totals, sums)
             return SampleSums(shift, totals, sums, zero_loss)
-        for group in groups:
+        for group in self.groups:
             whole = len(group.states) == len(features)
             weights = group.weights.astype(self.dtype)
             right = features if whole else features[group.states] * weights[:, None]
-            for rows, cells in self._energies(intensive, group, missing):
+            for rows, cells in self._energies(intensive, group):
                 lowest = cells.min(axis=1)
                 if self.saturation:  # the cells are clipped, but a wild step must not come free
                     zero_loss[rows] = np.maximum(-_RANGE[self.dtype] - lowest, 0) / self.saturation
@@ -64,32 +62,25 @@ class Partition(NamedTuple):
         return SampleSums(shift, totals, sums, zero_loss)
 
     def of_states(
-        self,
-        intensive: Array,
-        shift: Array,
-        weight: Array,
-        features: Array,
-        groups: list[Group],
-        missing: Missing | None,
+        self, intensive: Array, shift: Array, weight: Array, features: Array
     ) -> tuple[Array, Array]:
         """Return Σ weight·c and Σ weight·c·features. For compiled code, the features are λ."""
         n_states, unit = len(self.extensive), weight.max()
         totals, sums = np.zeros(n_states), np.zeros((n_states, features.shape[1]), self.dtype)
         weight = (weight / unit).astype(self.dtype)  # which keeps float32 in range
-        if self._is_compiled(missing):
+        if self._is_compiled:
             from tmi_xr._cpu.cells import Side, add_cell_sums
 
             offsets = shift.astype(np.float32), np.zeros(n_states, np.float32)
-            for rows, *drawn in groups:
+            for rows, *drawn in self.groups:
                 inner = Side(intensive, offsets[0], rows, weight[rows])
-                add_cell_sums(
-                    inner, Side(self.extensive, offsets[1], *drawn), self.size, totals, sums
-                )
+                outer = Side(self.extensive, offsets[1], *drawn)
+                add_cell_sums(inner, outer, self.size, totals, sums)
         else:
             left = np.column_stack([weight, weight[:, None] * features.astype(self.dtype)])
-            for group in groups:
+            for group in self.groups:
                 found = np.zeros((left.shape[1], len(group.states)), self.dtype)
-                for rows, cells in self._energies(intensive, group, missing):
+                for rows, cells in self._energies(intensive, group):
                     self._exponentiate(cells, shift[rows])
                     if self.saturation:
                         cells /= 1 + self.dtype(self.saturation) * cells
@@ -100,16 +91,14 @@ class Partition(NamedTuple):
         unit = min(unit, 1e25)  # only a pass that will be rejected gets there
         return unit * totals, np.multiply(sums, unit, dtype=self.extensive.dtype)
 
-    def _is_compiled(self, missing: Missing | None) -> bool:
-        return self.extensive.dtype == np.float32 and not missing and not self.saturation
+    @property
+    def _is_compiled(self) -> bool:
+        return self.extensive.dtype == np.float32 and not self.missing and not self.saturation
 
-    def _energies(
-        self, intensive: Array, group: Group, missing: Missing | None
-    ) -> Iterator[tuple[Array, Array]]:
+    def _energies(self, intensive: Array, group: Group) -> Iterator[tuple[Array, Array]]:
         """Yield some rows at a time, and their λY, which is infinite in a missing cell."""
         extensive = self.extensive[group.states, : self.size].T.astype(self.dtype)
-        if missing:
-            missing = missing.take(group.rows).on_states(group.states)
+        missing = self.missing and self.missing.take(group.rows).on_states(group.states)
         height = max(_FEWEST_ROWS, _TILE_CELLS // max(1, len(group.states)))
         for start in range(0, len(group.rows) * (len(group.states) > 0), height):
             rows = group.rows[start : start + height]
@@ -122,15 +111,13 @@ class Partition(NamedTuple):
         np.subtract(shift.astype(self.dtype)[:, None], energies, out=energies)
         np.exp(energies.clip(-_RANGE[self.dtype], _RANGE[self.dtype], energies), energies)
 
-    def _compiled_sums(
-        self, intensive: Array, groups: list[Group], shift: Array, totals: Array, sums: Array
-    ) -> None:
+    def _compiled_sums(self, intensive: Array, shift: Array, totals: Array, sums: Array) -> None:
         """No row's highest cell is known, so the shift starts where that is 1 or more."""
         from tmi_xr._cpu.cells import Side, add_cell_sums
 
         zeros = np.zeros(len(self.extensive), np.float32)
         offsets = intensive @ self.extensive[:: 1 + len(zeros) // 256].mean(axis=0)
-        for rows, *drawn in groups:
+        for rows, *drawn in self.groups:
             for _ in range(_MOST_LOWERINGS):
                 outer = Side(intensive, offsets, rows, np.ones(len(rows), np.float32))
                 add_cell_sums(Side(self.extensive, zeros, *drawn), outer, self.size, totals, sums)

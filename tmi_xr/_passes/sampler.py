@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tmi_xr._arrays import Array, Rows, at_entries
-from tmi_xr._passes.sent import SentBare
+from tmi_xr._passes import Uncached
 
 _FLATTENING = 0.8  # a state's chance goes as this power of its mass, since rare ones vary more
 _SHRINK = 4  # of the ring, for samples that many times deeper
@@ -26,13 +26,9 @@ class Group(NamedTuple):
     states: Array
     weights: Array  # one over each state's chance, in float32
 
-    @classmethod
-    def whole(cls, n_rows: int, n_states: int) -> "Group":
-        return cls(np.arange(n_rows), np.arange(n_states), np.ones(n_states, np.float32))
-
 
 @dataclass(frozen=True)
-class StateSampler(SentBare):
+class StateSampler(Uncached):
     ring: int  # a power of two
     runs: Array
     starts: Array

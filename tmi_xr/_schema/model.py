@@ -13,11 +13,8 @@ from tmi_xr._model import FAMILIES, Family, Manifold, with_dispersion
 from tmi_xr._model.prior import Prior
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import expand_sample, with_labels
-from tmi_xr._schema.names import (
-    LONG_NAMES,
-    check_format,
-    kind_of,
-)
+from tmi_xr._schema.migration import migrated
+from tmi_xr._schema.names import LONG_NAMES, check_format, kind_of
 from tmi_xr._schema.prior import stored_prior
 
 # What says which manifold a model is, whatever points lie on it.
@@ -79,6 +76,11 @@ class Model:
         return self.extensive.attrs.get("tmi_method", "exact")
 
     @property
+    def whole_weight(self) -> float:
+        """The weight of all samples that shaped Y, of which the model may list only some."""
+        return float(self.extensive.attrs["tmi_fit_weight"])
+
+    @property
     def depths(self) -> Array | None:
         """Each sample's total without the pseudocount, if the model records it."""
         if "fit_total" not in self.dataset:
@@ -104,12 +106,10 @@ class Model:
         if "fit_profile" in self.dataset:
             total = self.dataset["fit_profile"].values
         else:
+            points, manifold = self.own_factors()
+            listed = points.values.reshape(-1, size := points.shape[-1])
             most = max(_FEWEST_POINTS, _PROFILE_CELLS // len(self.states))
-            sizes = list(self.intensive.sizes.items())[:-1]
-            spread = self.dataset.isel({dim: slice(None, None, 1 + n // most) for dim, n in sizes})
-            points, manifold = as_model(spread).own_factors()
-            listed = points.values.reshape(-1, points.shape[-1])
-            total = manifold.summed(listed if len(listed) else np.zeros((1, listed.shape[1])))
+            total = manifold.mean(listed if len(listed) else np.zeros((1, size)), most)
         return np.maximum(total / total.sum(), 1e-300)
 
     def own_factors(self) -> tuple[xr.Variable, Manifold]:
@@ -229,6 +229,7 @@ def as_model(obj: xr.Dataset | xr.DataArray) -> Model:
         obj = obj.drop_vars([*widened, "component"]).assign(
             {name: obj[name].expand_dims("component") for name in widened}
         )
+    obj = migrated(obj)
     extensive, intensive = obj["extensive"], obj["intensive"]
     check_format(extensive.attrs, "model")
     if set(extensive.dims) != {"component", "state"} or "state" in intensive.dims:

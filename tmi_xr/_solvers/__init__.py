@@ -1,1 +1,0 @@
-"""Iterations that see only functions and arrays."""
