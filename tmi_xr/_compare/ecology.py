@@ -21,7 +21,7 @@ from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.names import kind_of
 
 Tree: TypeAlias = str | os.PathLike[str] | None
-_UNIFRACS = {"unifrac": "unweighted_unifrac", "weighted_unifrac": "weighted_unifrac"}
+_UNIFRACS = ("unifrac", "weighted_unifrac")
 KINDS = ("bray_curtis", "jaccard", "aitchison", *_UNIFRACS)
 ALL_KINDS = (*distances.KINDS, *KINDS)
 MOST_PAIRED = 10_000  # samples, whose N×N distances take minutes to decompose
@@ -59,14 +59,14 @@ def divergence(
     need_memory(3 * len(samples) * samples.width, what, "Filter rare states first.")
     values = np.concatenate(compute(task(dense, b.data) for b in samples.blocks())).astype(float)
     shares = values / values.sum(axis=1, keepdims=True)
-    if kind == "bray_curtis":
+    if kind == "aitchison":
+        found = pdist(_centred_logs(values, options.pseudocount, samples.survey.whole))
+    elif kind == "bray_curtis":
         found = pdist(shares, "braycurtis")
     elif kind == "jaccard":
         found = pdist(values > 0, "jaccard")
-    elif kind == "aitchison":
-        found = pdist(_centred_logs(values, options.pseudocount, samples.survey.whole))
     else:
-        found = _unifrac(_UNIFRACS[kind], shares, samples.states, tree)
+        found = _unifrac(shares, samples.states, tree, weighted=kind == "weighted_unifrac")
     return distances.labelled_square(squareform(found**2), samples, kind)
 
 
@@ -92,21 +92,16 @@ def _centred_logs(values: Array, pseudocount: float, counted: bool) -> Array:
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def _unifrac(metric: str, shares: Array, states: pd.Index, source: Tree) -> Array:
-    try:
-        from skbio import TreeNode
-        from skbio.diversity import beta_diversity
-    except ImportError as error:
-        raise InputError("UniFrac needs scikit-bio: pip install 'tmi_xr[unifrac]'.") from error
-
-    parents, lengths, tips = tree_of_states(source, states)
+def _unifrac(shares: Array, states: pd.Index, tree: Tree, weighted: bool) -> Array:
+    """UniFrac is Jaccard's distance over branches, or Manhattan's, weighted by their lengths."""
+    parents, lengths, tips = tree_of_states(tree, states)
     # Only the branches above the states count, and a reference tree may have far more.
-    nodes, taxa = {0: TreeNode(length=0.0)}, [str(place) for place in range(len(tips))]
-    nodes |= {tip: TreeNode(name, lengths[tip]) for tip, name in zip(tips, taxa, strict=True)}
+    below = dict(zip(tips, shares.T, strict=True))
     for node in range(len(parents) - 1, 0, -1):  # children come after their parents
-        if node in nodes:
-            above = nodes.setdefault(parents[node], TreeNode(length=lengths[parents[node]]))
-            above.append(nodes[node], uncache=False)
-    # scikit-bio takes only whole numbers, so it gets parts per 10¹².
-    counts = np.ceil(shares * 1e12).astype(np.int64)
-    return beta_diversity(metric, counts, validate=False, taxa=taxa, tree=nodes[0]).condensed_form()
+        if node in below:
+            below[parents[node]] = below.get(parents[node], 0) + below[node]
+    branches = np.column_stack(list(below.values()))
+    weights = [lengths[node] if node else 0 for node in below]  # the root is no branch
+    if weighted:
+        return pdist(branches * weights, "cityblock")
+    return pdist(branches > 0, "jaccard", w=weights)
