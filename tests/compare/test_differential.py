@@ -180,3 +180,9 @@ def test_on_real_tables_it_finds_more_than_wilcoxon_and_little_that_is_false(sha
     means = runs.groupby("method").mean()
     assert means["true"]["differential"] > 1.25 * means["true"]["Wilcoxon"] > 3
     assert means["false share"]["differential"] < 0.1
+
+
+def test_a_coord_with_a_name_of_the_result_gets_a_prefix(trial):
+    found = trial.assign_coords(prevalence=("state", np.arange(D))).tmi.differential("arm")
+    np.testing.assert_array_equal(found["state_prevalence"], np.arange(D))
+    assert found["prevalence"].max() == 1

@@ -89,17 +89,17 @@ class Comparison:
         terms, groups = [_columns(t) for t in (*self.covariates, self.factors)], self.group_codes
         columns, merge = sparse.hstack(terms, format="csr"), sparse.eye_array(len(groups)).tocsr()
         weights = np.ones(len(groups)) if weights is None else weights
-        if compares == "between groups":
+        if compares == "between":
             merge = averaging(groups, weights)
             columns, weights = merge @ columns, np.bincount(groups, weights) / np.bincount(groups)
-        strata = groups if compares == "inside groups" else np.zeros(len(weights), int)
+        strata = groups if compares == "inside" else np.zeros(len(weights), int)
         return Design(columns, terms[-1].shape[1], strata, weights, merge, compares)
 
     @cached_property
     def _designs(self) -> list[Design]:
         if self.groups is None:
             return [self.design()]
-        return [self.design("inside groups"), self.design("between groups")]
+        return [self.design("inside"), self.design("between")]
 
     @property
     def parts(self) -> list[Design]:
@@ -147,11 +147,9 @@ def attrs_of(comparisons: list[Comparison]) -> dict[str, object]:
     if known := [name for name in map(_name, first.covariates) if name not in names]:
         attrs["covariates"] = ", ".join(known)
     if first.groups is not None:
-        ways = (" and ".join(d.compares.split()[0] for d in c.parts) for c in comparisons)
-        each = [
-            f"{n} " * (len(names) > 1) + f"{w} groups" for n, w in zip(names, ways, strict=True)
-        ]
-        attrs |= {"groups": first.groups.name, "compared": "; ".join(each)}
+        ways = [" and ".join(d.compares for d in c.parts) + " groups" for c in comparisons]
+        compared = ways[0] if len(ways) == 1 else "; ".join(map("{} {}".format, names, ways))
+        attrs |= {"groups": first.groups.name, "compared": compared}
     return attrs
 
 
@@ -204,11 +202,11 @@ class Question:
         samples = check_table(data).filled()
         return samples, self.comparisons(metadata.isel(sample=samples.rows), "sample")
 
-    def comparisons(self, holder: xr.Dataset, dim: str) -> list[Comparison]:
+    def comparisons(self, ds: xr.Dataset, dim: str) -> list[Comparison]:
         """Return a test of each term, given the others but for the interactions that hold it."""
-        tested = _terms(holder, dim, "by", self.by, self.reference)
-        known = _terms(holder, dim, "covariates", self.covariates)
-        groups = None if self.groups is None else _coord(holder, dim, "groups", self.groups)
+        tested = _terms(ds, dim, "by", self.by, self.reference)
+        known = _terms(ds, dim, "covariates", self.covariates)
+        groups = None if self.groups is None else as_term(_coord(ds, dim, "groups", self.groups))
         names = [_name(term) for term in tested]
         if not names or len(set(names)) < len(names):
             raise InputError(
@@ -216,49 +214,43 @@ class Question:
                 "Give a DataArray a name of its own with .rename."
             )
         used = [factor for term in (*tested, *known) for factor in term]
-        gaps = _gaps(used if groups is None else [*used, groups], holder[dim].values)
-        found, terms, known = [], _with_parts(tested), _with_parts(known)
-        times = _times(holder, dim)
-        for term in tested:
-            others = [t for t in terms if t is not term and not _within(term, t)]
-            _check_width([term, *others, *known], ~gaps)
-            found.append(Comparison(term, [*others, *known], groups, times).take(~gaps))
-        for factor in (factor for each in found for factor in each.factors):
+        gaps = _gaps(used if groups is None else [*used, groups], ds[dim].values)
+        for factor in (factor[~gaps] for term in tested for factor in term):
             if factor.nunique() < 2:
                 raise InputError(
                     f"{factor.name!r} has only one value, {name_some(factor.unique())}, so there "
-                    "is nothing to compare. Choose another coord, or check the selection before "
-                    "this."
+                    "is nothing to compare. Choose another coord, or check what was selected."
                 )
         first = tested[0][0]
         if self.reference not in (None, REST) and not (first[~gaps] == levels_of(first)[0]).any():
             raise InputError(
                 f"Every sample of the reference {self.reference!r} has a gap. Choose another."
             )
+        found, terms, known, times = [], _with_parts(tested), _with_parts(known), _times(ds, dim)
+        for term in tested:
+            others = [t for t in terms if t is not term and not _within(term, t)]
+            _check_width([term, *others, *known], ~gaps)
+            found.append(Comparison(term, [*others, *known], groups, times).take(~gaps))
         return found
 
 
-def _coord(
-    holder: xr.Dataset, dim: str, argument: str, what: object, reference: object = None
-) -> pd.Series:
-    coord = values_along(holder, what, dim, argument)
-    return as_term(coord.rename(argument) if coord.name is None else coord, reference)
+def _coord(ds: xr.Dataset, dim: str, argument: str, what: object) -> xr.DataArray:
+    coord = values_along(ds, what, dim, argument)
+    return coord.rename(argument) if coord.name is None else coord
 
 
 def _terms(
-    holder: xr.Dataset, dim: str, argument: str, given: Coords | None, reference: object = None
+    ds: xr.Dataset, dim: str, argument: str, given: Coords | None, reference: object = None
 ) -> list[Term]:
     """A coord's own name is never read as a formula."""
     listed = given if isinstance(given, list | tuple) else [] if given is None else [given]
     terms: list[Sequence[object]] = []
     for each in listed:
-        is_formula = isinstance(each, str) and each not in holder and re.search("[+*:`]", each)
+        is_formula = isinstance(each, str) and each not in ds and re.search("[+*:`]", each)
         terms += formula_terms(str(each)) if is_formula else [(each,)]
-    read = [tuple(_coord(holder, dim, argument, what) for what in term) for term in terms]
-    if reference is None or not terms:
-        return read
-    first = _coord(holder, dim, argument, terms[0][0], reference)
-    return [tuple(first if f.name == first.name else f for f in term) for term in read]
+    coords = [[_coord(ds, dim, argument, what) for what in term] for term in terms]
+    references = {coords[0][0].name: reference} if coords else {}
+    return [tuple(as_term(c, references.get(c.name)) for c in term) for term in coords]
 
 
 def _with_parts(terms: list[Term]) -> list[Term]:
@@ -296,8 +288,8 @@ def _check_width(terms: list[Term], used: pd.Series) -> None:
         )
 
 
-def _times(holder: xr.Dataset, dim: str) -> tuple[pd.Series, ...]:
+def _times(ds: xr.Dataset, dim: str) -> tuple[pd.Series, ...]:
     """Return the coords that hold dates, or numbers under a name such as "day"."""
-    along = (holder[name] for name, v in holder.variables.items() if v.dims == (dim,))
+    along = (ds[name] for name, v in ds.variables.items() if v.dims == (dim,))
     named = (c for c in along if c.dtype.kind in "mM" or _TIME.fullmatch(str(c.name)))
     return tuple(time for time in map(as_term, named) if not len(levels_of(time)))

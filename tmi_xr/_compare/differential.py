@@ -192,11 +192,9 @@ def _estimate(
     held, estimates = (shared(states), shared(scale)), []
     for part in pair.parts:
         design, sums = pair.design(part.compares, weights=depths / (depths + shallow)), []
-        n_terms = design.columns.shape[1] + 1
+        n_terms, fix = design.columns.shape[1] + 1, "Use fewer covariates, or filter rare states."
         what = f"A test of {len(states):,} states with {n_terms:,} terms"
-        need_memory(
-            _SUMS_HELD * n_terms * len(states), what, "Use fewer covariates, or filter rare states."
-        )
+        need_memory(_SUMS_HELD * n_terms * len(states), what, fix)
         held_contrast = shared(contrast := effects.Contrast(design, common))
         for rows, data in _whole_groups(alike.blocks, pair.group_codes):
             damped = task(effects.damped_shares, data, depths[rows], *held)
@@ -221,9 +219,8 @@ def _labelled(result: xr.Dataset, states: xr.Dataset, wanted: list[Effect]) -> x
     result = with_coords(result, states.variables, "state", *own)
     if "term" in result.dims:
         table = table[list(own)].map(str)
-        table["term"] += ("[" + table["level"] + "]").where(
-            table.duplicated("term", keep=False), ""
-        )
+        several = table.duplicated("term", keep=False)
+        table.loc[several, "term"] += "[" + table.loc[several, "level"] + "]"
         return result.assign_coords({name: ("term", table[name].to_numpy(object)) for name in own})
     if wanted[0].reference != "":
         result = result.assign_coords(level=table["level"].to_numpy())

@@ -56,15 +56,15 @@ class Residuals:
         squares = self._weights @ with_values(y, y.data**2)
         return np.vstack([squares, last @ y, dense(self._weighted_x @ y)])
 
-    def relative_variance(self, sums: Array, beta: Array, slope: Array, vote: Array) -> Array:
+    def relative_variance(self, sums: Array, beta: Array, slope: Array, mass: Array) -> Array:
         """Return the square of each state's residuals in logs, less those of the typical state."""
         yy, y_last, xy = sums[0], sums[1], sums[2:]
         unmet = self.xx @ beta - xy
         own = np.maximum(yy + np.sum(beta * (unmet - xy), axis=0), 0)
         shared = y_last + beta[:, -1] @ unmet - xy[:, -1] @ beta
-        alone, whole = own[:-1] / slope**2, vote.sum()
+        alone, whole = own[:-1] / slope**2, mass.sum()
         relative = alone - 2 * shared[:-1] / (slope * whole) + own[-1] / whole**2
-        return np.maximum(relative, 0) + _MEDIAN_EXCESS * (vote / whole) ** 2 @ alone
+        return np.maximum(relative, 0) + _MEDIAN_EXCESS * (mass / whole) ** 2 @ alone
 
 
 class Sums(NamedTuple):
@@ -90,7 +90,7 @@ class Contrast:
         scores = _noise_factors(design, design.merge @ common, self._freedom)
         x = sparse.hstack([sparse.csr_array(scores), design.columns, np.ones((n, 1))], "csr")
         clusters, mixing = np.arange(n), sparse.eye_array(n, format="csr")
-        if design.compares == "inside groups":  # the squares of the groups' means are taken away
+        if design.compares == "inside":  # the squares of the groups' means are taken away
             clusters, means = design.strata, summing(design.strata, weights)
             mixing, weights = sparse.vstack([mixing, means]), np.r_[weights, -1 / means.sum(axis=1)]
         self._pooled = Residuals(x, mixing, weights)
@@ -119,18 +119,19 @@ class Contrast:
         floor = half_count * (a @ a) / (2 * side**2)  # in one sample, so that absence is finite
         levels = (sums.levels / side + floor) / (1 + 2 * floor)
         change, secant = _log_ratio(levels, sums.slopes / side + floor)
-        vote, freedom = sums.slopes.mean(axis=0) / side, self._freedom - n_factors
+        freedom = self._freedom - n_factors
+        mass = sums.slopes.mean(axis=0) / side  # each state's weight in the typical one
         beta = np.linalg.pinv(self._pooled.xx, _ROUNDING**2, hermitian=True) @ sums.pooled[2:]
         # Either variance alone is too small in one tail, where a rare state meets a small group.
-        pooled = self._pooled.relative_variance(sums.pooled, beta, secant, vote)
+        pooled = self._pooled.relative_variance(sums.pooled, beta, secant, mass)
         pooled /= design.precision * (design.residual_freedom - n_factors)
-        sandwich = self._sandwich.relative_variance(sums.sandwich, beta, secant, vote)
+        sandwich = self._sandwich.relative_variance(sums.sandwich, beta, secant, mass)
         variance = np.maximum(pooled, sandwich * self._freedom / freedom)
         variance = variance[enough].clip((_ROUNDING * side) ** 2)
-        loadings = beta[:n_factors, :-1] / secant - beta[:n_factors, -1:] / vote.sum()
+        loadings = beta[:n_factors, :-1] / secant - beta[:n_factors, -1:] / mass.sum()
         loadings, change = (loadings.T * self._factor_errors)[enough], side * change[enough]
         change, error = _less_chance(change, variance, loadings, self._freedom)
-        change -= side * _typical(change / side, error / side, vote[enough])
+        change -= side * _typical(change / side, error / side, mass[enough])
         found[:, enough] = np.broadcast_arrays(change, error, freedom)
         return found
 
@@ -190,14 +191,14 @@ def _less_chance(
     return change - loadings @ shifts, np.sqrt(variance)
 
 
-def _typical(change: Array, error: Array, vote: Array) -> float:
+def _typical(change: Array, error: Array, mass: Array) -> float:
     """Return the median change, or a part of it if the states differ by more than their errors.
 
     Where two communities share little, no change is typical, and the shares are left as they are.
     """
-    median = _weighted_median(change, vote)
-    spread = _weighted_median((change - median) ** 2, vote) / _MEDIAN_SQUARE
-    return median / (1 + max(spread - _weighted_median(error**2, vote), 0))
+    median = _weighted_median(change, mass)
+    spread = _weighted_median((change - median) ** 2, mass) / _MEDIAN_SQUARE
+    return median / (1 + max(spread - _weighted_median(error**2, mass), 0))
 
 
 def _weighted_median(values: Array, weights: Array) -> float:

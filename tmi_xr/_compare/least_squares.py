@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows
 
-Compares = Literal["samples", "inside groups", "between groups"]
+Compares = Literal["samples", "inside", "between"]  # the last two, of groups
 _EXPLAINED = 1e-9  # a direction with less than this share of its square left has none
 _PIECE = 32  # columns that are dense at one time
 

@@ -73,10 +73,8 @@ class _Study:
         else:
             modes = _modes(obj, settings)
             dim = str(modes["embedding"].dims[0])
-            holder = (
-                as_model(obj).with_one_sample_dim().dataset if kind_of(obj) == "model" else modes
-            )
-            comparisons = _checked(test, question.comparisons(holder, dim), holder)
+            ds = as_model(obj).with_one_sample_dim().dataset if kind_of(obj) == "model" else modes
+            comparisons = _checked(test, question.comparisons(ds, dim), ds)
             modes = modes.isel({dim: comparisons[0].rows})
             if DEPTH in modes and modes[DEPTH].notnull().all():
                 refuse_uneven_depths(modes[DEPTH].values, comparisons, test)
@@ -164,14 +162,12 @@ def _modes(obj: xr.Dataset | xr.DataArray, settings: Settings) -> xr.Dataset:
         return iskl(obj.reset_coords(drop=True), None)  # its metadata might clash with the modes'
     n_points = obj.sizes.get(f"{square_dim(obj)}_i") or obj.sizes.get("sample", ecology.MOST_PAIRED)
     ecology.check_pairs(n_points)
-    options = replace(Options.of(pseudocount), quiet=True)
-    return ecology.mds(
-        obj, n_points, None if square_dim(obj) else divergence, options, settings.tree
-    )
+    kind, options = None if square_dim(obj) else divergence, Options.of(pseudocount)
+    return ecology.mds(obj, n_points, kind, replace(options, quiet=True), settings.tree)
 
 
-def _checked(test: str, comparisons: list[Comparison], holder: xr.Dataset) -> list[Comparison]:
-    known = holder["known_covariate"].values if "known_covariate" in holder.coords else ()
+def _checked(test: str, comparisons: list[Comparison], ds: xr.Dataset) -> list[Comparison]:
+    known = ds["known_covariate"].values if "known_covariate" in ds.coords else ()
     for comparison in comparisons:
         if len(comparison.factors) == 1 and comparison.by.name in known:
             raise InputError(

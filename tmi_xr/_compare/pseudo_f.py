@@ -59,9 +59,8 @@ class _Permuted:
         self.cost = len(order) + self._columns.nnz + self._columns.shape[0] * len(signs)
         # Where parts are added, each share is scaled to a mean of 1, and weighed by its precision.
         freedom = design.tested_freedom + design.residual_freedom
-        self.weight = (
-            design.precision * freedom**2 / design.tested_freedom / (self._total or np.inf)
-        )
+        scale = freedom / design.tested_freedom / (self._total or np.inf)
+        self.weight = scale * design.precision * freedom
 
     def _shares(self, orders: Array, flips: Array) -> Array:
         """Return tested/(tested + residual), which rises with F, for each order of the rows.

@@ -39,10 +39,10 @@ def _orders(comparison: Comparison, enough: int) -> Iterator[tuple[Design, str, 
     """Yield each known time of each design's rows. Groups have one only if they do not overlap."""
     times = [time for time in comparison.times if not time.hasnans]
     for design in (part for part in comparison.parts if part.n_strata < enough):
-        if design.compares == "inside groups" and not times:
+        if design.compares == "inside" and not times:
             yield design, "the table's order", comparison.rows
         for time in times:
-            if design.compares == "between groups":
+            if design.compares == "between":
                 spans = time.groupby(comparison.group_codes).agg(["min", "max"]).sort_values("min")
                 if (spans["min"] <= spans["max"].shift()).any():
                     continue

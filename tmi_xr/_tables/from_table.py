@@ -72,13 +72,7 @@ def from_table(
     if columns is not None:
         return from_table(_widened(table, columns), sample=sample, state=state)
     if is_anndata:
-        matrix, *frames = _anndata_parts(table, layer)
-        own = (
-            with_suffixes(frame.index, dim, warn) if given is None else given
-            for dim, frame, given in zip(_DIMS, frames, (sample, state), strict=True)
-        )
-        ds = from_table(matrix, sample=next(own), state=next(own))
-        return with_columns(ds, {"sample": frames[0], "state": with_ranks(frames[1])})
+        return _from_anndata(table, layer, sample, state)
     if isinstance(table, pd.DataFrame):
         sample = table.index if sample is None else sample
         state = table.columns if state is None else state
@@ -189,8 +183,7 @@ def _sparse_frame_values(frame: pd.DataFrame) -> Rows:
     return sparse.csc_array((np.concatenate(values), np.concatenate(rows), starts), frame.shape)
 
 
-def _anndata_parts(adata: "AnnData", layer: str | None) -> tuple[Rows, pd.DataFrame, pd.DataFrame]:
-    """Return the chosen matrix, with the frames that describe its rows and its columns."""
+def _from_anndata(adata: "AnnData", layer: str | None, sample: Labels, state: Labels) -> xr.Dataset:
     layers = {"X": adata.X, "raw": getattr(adata.raw, "X", None), **adata.layers}
     layers = {name: matrix for name, matrix in layers.items() if name and matrix is not None}
 
@@ -201,8 +194,11 @@ def _anndata_parts(adata: "AnnData", layer: str | None) -> tuple[Rows, pd.DataFr
 
     layer = choose_layer(layer, layers, first_values, lambda m: InputError(f"AnnData: {m}"), warn)
     matrix = layers[layer].to_memory() if hasattr(layers[layer], "to_memory") else layers[layer]
-    states = adata.raw if layer == "raw" and layer not in adata.layers else adata
-    return matrix, adata.obs, states.var
+    var = (adata.raw if layer == "raw" and layer not in adata.layers else adata).var
+    sample = with_suffixes(adata.obs.index, "sample", warn) if sample is None else sample
+    state = with_suffixes(var.index, "state", warn) if state is None else state
+    ds = from_table(matrix, sample=sample, state=state)
+    return with_columns(ds, {"sample": adata.obs, "state": with_ranks(var)})
 
 
 def _labels(dim: str, labels: Labels, size: int) -> Array:
