@@ -242,3 +242,11 @@ def test_the_bars_are_the_listed_states(model):
         np.testing.assert_array_equal(bars["right"], found["score"][topic, :3])
     (alone,) = found.sel(topic=1).tmi.plot.topics(1)
     assert alone["name"][0] == f"{found['genus'].values[1, 0]} · {found['state'].values[1, 0]}"
+
+
+def test_the_table_may_have_a_sample_with_only_unknown_states(model):
+    counts = TABLE["observed"].to_pandas().assign(unknown=0)
+    counts.loc["other"] = counts.columns == "unknown"
+    with pytest.warns(UserWarning, match="'other'|'unknown'"):
+        found = model.tmi.topics(4, data=tmi_xr.from_table(counts.astype(int)))
+    np.testing.assert_array_equal(found["state"], model.tmi.topics(4, data=TABLE)["state"])

@@ -66,7 +66,7 @@ def topics(
         placed, samples = transform(obj, table, None)["intensive"], check_table(table)
         found = _with_shares(found, placed, n_states, progress)
         if _are_among(points, placed, affine):
-            absent = _absent(samples.filled(quiet=True), model, found["share"])
+            absent = _absent(samples, model, found["share"])
     found = _with_states(found, model, members, n_states, absent)
     if table is not None:
         coherence = _coherence(samples, found["state"].values)
@@ -178,9 +178,10 @@ def _are_among(points: xr.DataArray, placed: xr.DataArray, affine: Array) -> boo
     return bool(rows.min() >= 0 and np.mean((own - again) ** 2) < _MOVED * own.var(axis=0).mean())
 
 
-def _absent(own: Samples, model: Model, share: xr.DataArray) -> Array:
+def _absent(data: Samples, model: Model, share: xr.DataArray) -> Array:
     """Return whether each of the model's states is in none of the samples of each topic."""
-    topic, n_topics = share.sel(sample=own.labels).values.argmax(axis=1), share.sizes["topic"]
+    own = data.take(data.labels.get_indexer(share.indexes["sample"]))  # some may have no share
+    topic, n_topics = share.values.argmax(axis=1), share.sizes["topic"]
     parts = [own.tasks([b], clusters.occurrence, topic[b.rows], n_topics)[0] for b in own.blocks()]
     columns = own.states.get_indexer(model.states)
     return (compute([tree(added, parts)])[0][:, columns] == 0) & (columns >= 0)
