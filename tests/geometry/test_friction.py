@@ -143,9 +143,9 @@ def test_poisson_has_no_friction():
         random_model(family="poisson").tmi.metric(dynamics=Dynamics(graph=np.ones((12, 12))))
 
 
-def test_a_graph_that_would_fill_in_is_refused():
-    d = 100_000
-    links = sparse.random_array((d, d), density=4 / d, rng=0) + sparse.eye_array(d, k=1)
+@pytest.mark.parametrize(("d", "n_links"), [(100_000, 4), (30_000, 50)])
+def test_a_graph_that_would_fill_in_is_refused(d, n_links):
+    links = sparse.random_array((d, d), density=n_links / d, rng=0) + sparse.eye_array(d, k=1)
     with pytest.raises(InputError, match="too interconnected"):
         tmi_xr.make_model([[0.0]], np.ones((1, d))).tmi.metric(
             dynamics=Dynamics(graph=links + links.T)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,11 @@ from scipy import sparse
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._geometry.friction import RULES, GraphRates, Rates, Response
-from tmi_xr._geometry.laplacian import Network
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.graph import as_graph, name_edges
+
+if TYPE_CHECKING:
+    from tmi_xr._geometry.laplacian import Network
 
 _BALANCE = 1e-6  # how far, relatively, the flows along an edge may differ
 _NEGLIGIBLE_FLOW = 1e-280
@@ -69,6 +71,8 @@ class Dynamics:
 
 def rates_on(dynamics: Dynamics, states: pd.Index) -> Rates:
     """Bind dynamics to a model's states."""
+    from tmi_xr._geometry.laplacian import Network
+
     if not isinstance(dynamics, Dynamics):
         raise InputError(
             f"dynamics must be a tmi_xr.Dynamics, not {type(dynamics).__name__}. "
@@ -103,7 +107,9 @@ class _UserRates:
         self._plan: tuple[Array, Network] | None = None
         self.cost = 100_000 + 100 * len(states)
 
-    def conductances(self, q: Array) -> tuple[Network, Array]:
+    def conductances(self, q: Array) -> tuple["Network", Array]:
+        from tmi_xr._geometry.laplacian import Network
+
         found = [self._flows(row) for row in q]
         plan, d = self._plan, len(self._states)
         for keys, _ in found:

@@ -1,20 +1,22 @@
 """The friction tensor (equation 15) of reversible dynamics on the states."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from tmi_xr._arrays import Array
 from tmi_xr._geometry.fisher import deviations, half_log_det
-from tmi_xr._geometry.laplacian import Network
 from tmi_xr._model import Manifold
+
+if TYPE_CHECKING:
+    from tmi_xr._geometry.laplacian import Network
 
 
 class Response(NamedTuple):
     """How the conductances c = q_a·κ_ab at a few points change with λ."""
 
-    network: Network
+    network: "Network"
     conductances: Array  # (point, edge)
     slopes: Array  # (point, edge, K): ∇ ln c
     bends: Array | None  # (point, edge): β in ∇² ln c = −Cov(Y) − β·ΔY·ΔYᵀ; None for 0
@@ -26,7 +28,7 @@ class Rates(Protocol):
     @property
     def cost(self) -> int: ...
 
-    def conductances(self, q: Array) -> tuple[Network, Array]:
+    def conductances(self, q: Array) -> tuple["Network", Array]:
         """Return the edges, and their conductances for each row of q."""
 
     def response(self, q: Array, deltas: Array) -> Response:
@@ -50,15 +52,15 @@ RULES = {"max_entropy": max_entropy, "glauber": glauber}
 class GraphRates:
     """One of the paper's rules on a weighted graph."""
 
-    network: Network
+    network: "Network"
     weights: Array
     rule: str
 
     @property
     def cost(self) -> int:
-        return 20_000 + self.network.rows.size + self.network.operations // 8
+        return 20_000 + self.network.cost
 
-    def conductances(self, q: Array) -> tuple[Network, Array]:
+    def conductances(self, q: Array) -> tuple["Network", Array]:
         ends = q[:, self.network.first], q[:, self.network.second]
         return self.network, self.weights * RULES[self.rule](*ends)
 
@@ -99,5 +101,5 @@ class Friction:
         """Return R, where RᵀR = BᵀL⁺B with B = q∘δY is equation 15, and equals equation C7."""
         q = self.manifold.tile(point[None]).values[0]
         network, conductances = self.rates.conductances(q[None])
-        factor = network.factor(conductances[0], ground=int(q.argmax()))
+        factor = network.factor(conductances[0], ground=q.argmax())
         return factor.root((q * deviations(self.manifold.extensive, q)).T)

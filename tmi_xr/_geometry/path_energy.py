@@ -126,7 +126,7 @@ class FrictionEnergy:
         for *path, i in np.ndindex(squares.shape):
             q = self._manifold.tile(nodes[*path, i : i + 2]).values
             network, conductances = self._rates.conductances(q)
-            factor = network.factor(conductances.mean(axis=0), int(q.sum(axis=0).argmax()))
+            factor = network.factor(conductances.mean(axis=0), q.sum(axis=0).argmax())
             squares[*path, i] = np.square(factor.root((q[1] - q[0])[:, None])).sum()
         return squares
 
@@ -154,8 +154,8 @@ class FrictionEnergy:
         q = self._manifold.tile(ends).values
         deltas = np.stack([deviations(self._extensive, row).T for row in q])
         network, conductances, slopes, bends = self._rates.response(q, deltas)
-        factor = network.factor(conductances.mean(axis=0), int(q.sum(axis=0).argmax()))
-        potentials = factor.potentials(factor.root((q[1] - q[0])[:, None])[:, 0])
+        factor = network.factor(conductances.mean(axis=0), q.sum(axis=0).argmax())
+        potentials = factor.potentials(q[1] - q[0])
         drops = potentials[network.first] - potentials[network.second]
         currents = conductances * drops / 2
         heat, signed = currents * drops / 2, q * [[-1.0], [1.0]]
