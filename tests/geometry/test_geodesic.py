@@ -17,8 +17,7 @@ from tests.geometry.models import (
 )
 from tests.reference.geometry import geodesic_by_collocation, rate_matrix
 from tmi_xr import Dynamics, InputError
-from tmi_xr._geometry import relaxation as solver
-from tmi_xr._geometry import surface
+from tmi_xr._geometry import paths
 
 FRAME = random_model()
 DYNAMICS = {
@@ -199,18 +198,21 @@ def test_graph_method_bridges_clusters():
 
 
 @pytest.mark.parametrize("family", ["gibbs", "poisson"])
-@pytest.mark.parametrize(("k", "scale"), [(1, 3), (2, 1), (2, 5), (6, 1)])
-def test_compiled_and_general_solvers_agree(monkeypatch, family, k, scale):
-    model = random_model(k, (10, 20), n=8, family=family, scale=scale)
-    compiled = model.tmi.geodesic_distance(model["sample"], model["sample"])
-    monkeypatch.setattr(surface, "_QUICK_CELLS", 0)
-    general = model.tmi.geodesic_distance(model["sample"], model["sample"])
-    np.testing.assert_allclose(compiled, general, rtol=1e-4)
+def test_many_copies_of_the_states_only_scale_a_geodesic(family):
+    """So many states that a path's nodes are taken a few at a time."""
+    few, copies = random_model(k=2, family=family), 40_000
+    many = tmi_xr.make_model(
+        few["intensive"].values, np.tile(few["extensive"], copies), family=family
+    )
+    expected = few.tmi.geodesic_distance("s0", "s1").item() * (
+        1 if family == "gibbs" else copies**0.5
+    )
+    assert many.tmi.geodesic_distance(0, 1).item() == pytest.approx(expected, rel=1e-6)
 
 
 def test_stopping_early_is_flagged(monkeypatch):
-    monkeypatch.setattr(solver, "_MOST_STEPS", 0)
-    monkeypatch.setattr(surface, "_QUICK_CELLS", 0)
+    monkeypatch.setattr(paths, "_MOST_STEPS", 0)
+    monkeypatch.setattr(paths, "_QUICK_STEPS", 0)
     with pytest.warns(tmi_xr.ConvergenceWarning):
         assert FRAME.tmi.geodesic("s0", "s1").attrs["converged"] == 0
     with pytest.warns(tmi_xr.ConvergenceWarning, match="1 of 2"):

@@ -9,8 +9,7 @@ from tmi_xr._arrays import Array, pair_of, pair_products
 from tmi_xr._model import GIBBS, Family, Manifold
 
 _TILE_CELLS = 2**17  # of q, so that a tile stays in cache
-_LARGEST_TILE_CELLS = 2**22
-_PRODUCT_CELLS = 2**22
+_MOST_CELLS = 2**22  # 32 MB: of products of Y's rows, or of a tile made taller to reuse them
 _SMALLEST_SHARE = 1e-4  # a difference that is less of its terms than this is done another way
 _SMALLEST_EIGENVALUE = 1e-6  # of a correlation matrix whose determinant can be trusted
 
@@ -20,7 +19,7 @@ class SecondMoments:
 
     def __init__(self, extensive: Array) -> None:
         (k, d), self._extensive = extensive.shape, extensive
-        width = max(1, 2 * _PRODUCT_CELLS // (k * (k + 1)))
+        width = max(1, 2 * _MOST_CELLS // (k * (k + 1)))
         self._bands = [slice(start, start + width) for start in range(0, d, width)]
         self._kept = [pair_products(extensive)] if len(self._bands) == 1 else None
 
@@ -43,8 +42,8 @@ def outer(left: Array, right: Array) -> Array:
     return left[..., :, None] * right[..., None, :]
 
 
-def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
-    """Return ½·ln det g. `root_at(i)` gives R with g[i] = RᵀR, for a g that is nearly singular."""
+def half_log_det(metrics: Array, points: Array, root_at: Callable[[Array], Array]) -> Array:
+    """Return ½·ln det g. `root_at(point)` gives R with g = RᵀR, for a g that is nearly singular."""
     diagonal = np.einsum("nkk->nk", metrics)
     with np.errstate(all="ignore"):
         scale = 1 / np.sqrt(diagonal)
@@ -52,7 +51,7 @@ def half_log_det(metrics: Array, root_at: Callable[[int], Array]) -> Array:
         spectrum = np.linalg.eigvalsh(correlations)
         result = 0.5 * (np.log(spectrum) + np.log(diagonal)).sum(axis=1)
     for i in np.flatnonzero(~(spectrum[:, 0] > _SMALLEST_EIGENVALUE) | (diagonal < 1e-250).any(1)):
-        result[i] = _graded_half_log_det(root_at(int(i)))
+        result[i] = _graded_half_log_det(root_at(points[i]))
     return result
 
 
@@ -98,8 +97,7 @@ class Fisher:
 
     def log_volume(self, points: Array) -> Array:
         metrics, log_scale = self._scaled(points)
-        scaled = half_log_det(metrics, lambda i: self._root(points[i]))
-        return scaled + 0.5 * points.shape[1] * log_scale
+        return half_log_det(metrics, points, self._root) + 0.5 * points.shape[1] * log_scale
 
     def _scaled(self, points: Array) -> tuple[Array, Array]:
         """Return g ÷ s and ln s, where s = Σ q could overflow if q is not normalised."""
@@ -109,7 +107,7 @@ class Fisher:
             extensive = deviations(extensive, self.manifold.values(points.mean(axis=0)))
         moments, shares = SecondMoments(extensive), Manifold(extensive, self.manifold.offset, GIBBS)
         metrics, log_scale = np.empty((n, k, k)), np.zeros(n)
-        height = max(1, _TILE_CELLS // d, min(8 * k, _LARGEST_TILE_CELLS // d))
+        height = max(1, _TILE_CELLS // d, min(8 * k, _MOST_CELLS // d))
         for start in range(0, n, height):
             rows = slice(start, start + height)
             tile = shares.tile(points[rows])

@@ -1,83 +1,22 @@
-"""The friction tensor (equation 15) of reversible dynamics on the states."""
+"""The friction tensor (equation 15) of reversible dynamics, at points and along a path."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from tmi_xr._arrays import Array
+from tmi_xr._geometry.dynamics import Rates
 from tmi_xr._geometry.fisher import deviations, half_log_det
+from tmi_xr._geometry.paths import Derivatives
 from tmi_xr._model import Manifold
-
-if TYPE_CHECKING:
-    from tmi_xr._geometry.laplacian import Network
-
-
-class Response(NamedTuple):
-    """How the conductances c = q_a·κ_ab at a few points change with λ."""
-
-    network: "Network"
-    conductances: Array  # (point, edge)
-    slopes: Array  # (point, edge, K): ∇ ln c
-    bends: Array | None  # (point, edge): β in ∇² ln c = −Cov(Y) − β·ΔY·ΔYᵀ; None for 0
-
-
-class Rates(Protocol):
-    """Reversible rates, as the conductances that they give to the edges of a graph."""
-
-    @property
-    def cost(self) -> int: ...
-
-    def conductances(self, q: Array) -> tuple["Network", Array]:
-        """Return the edges, and their conductances for each row of q."""
-
-    def response(self, q: Array, deltas: Array) -> Response:
-        """Return the same with derivatives, given δY of shape (point, state, K)."""
-
-
-def max_entropy(q_a: Array, q_b: Array) -> Array:
-    """Return q_a·κ_ab for equation 16."""
-    return np.sqrt(q_a) * np.sqrt(q_b)
-
-
-def glauber(q_a: Array, q_b: Array) -> Array:
-    """Return q_a·κ_ab for equation 17."""
-    return 1 / (1 / q_a + 1 / q_b)
-
-
-RULES = {"max_entropy": max_entropy, "glauber": glauber}
-
-
-@dataclass(frozen=True, eq=False)
-class GraphRates:
-    """One of the paper's rules on a weighted graph."""
-
-    network: "Network"
-    weights: Array
-    rule: str
-
-    @property
-    def cost(self) -> int:
-        return 20_000 + self.network.cost
-
-    def conductances(self, q: Array) -> tuple["Network", Array]:
-        ends = q[:, self.network.first], q[:, self.network.second]
-        return self.network, self.weights * RULES[self.rule](*ends)
-
-    def response(self, q: Array, deltas: Array) -> Response:
-        first, second = self.network.first, self.network.second
-        if self.rule == "max_entropy":
-            return Response(
-                *self.conductances(q), -(deltas[:, first] + deltas[:, second]) / 2, None
-            )
-        lean = q[:, first] / (q[:, first] + q[:, second])
-        slopes = lean[..., None] * (deltas[:, first] - deltas[:, second]) - deltas[:, first]
-        return Response(*self.conductances(q), slopes, lean * (1 - lean))
 
 
 @dataclass(frozen=True, eq=False)
 class Friction:
-    """The friction tensor of one manifold, at points λ of shape (n, K)."""
+    """The tensor at points λ of shape (n, K), and a `PathEnergy`.
+
+    A path's energy is Σ ΔqᵀL⁺Δq, where L has the mean of the conductances at a segment's two ends.
+    """
 
     manifold: Manifold
     rates: Rates
@@ -88,14 +27,10 @@ class Friction:
         return self.rates.cost + self.manifold.extensive.size
 
     def metric(self, points: Array) -> Array:
-        metrics = np.empty((*points.shape, points.shape[1]))
-        for i, point in enumerate(points):
-            root = self._root(point)
-            metrics[i] = root.T @ root
-        return metrics
+        return np.array([root.T @ root for root in map(self._root, points)])
 
     def log_volume(self, points: Array) -> Array:
-        return half_log_det(self.metric(points), lambda i: self._root(points[i]))
+        return half_log_det(self.metric(points), points, self._root)
 
     def _root(self, point: Array) -> Array:
         """Return R, where RᵀR = BᵀL⁺B with B = q∘δY is equation 15, and equals equation C7."""
@@ -103,3 +38,56 @@ class Friction:
         network, conductances = self.rates.conductances(q[None])
         factor = network.factor(conductances[0], ground=q.argmax())
         return factor.root((q * deviations(self.manifold.extensive, q)).T)
+
+    def squares(self, nodes: Array) -> Array:
+        squares = np.empty((*nodes.shape[:-2], nodes.shape[-2] - 1))
+        for *path, i in np.ndindex(squares.shape):
+            q = self.manifold.tile(nodes[*path, i : i + 2]).values
+            network, conductances = self.rates.conductances(q)
+            factor = network.factor(conductances.mean(axis=0), ground=q.sum(axis=0).argmax())
+            squares[*path, i] = np.square(factor.root((q[1] - q[0])[:, None])).sum()
+        return squares
+
+    def derivatives(self, nodes: Array) -> Derivatives:
+        n, k = nodes.shape
+        gradient, blocks = np.zeros((n, k)), np.zeros((4, n, k, k))
+        for i in range(n - 1):
+            ends = slice(i, i + 2)
+            self._add_segment(nodes[ends], Derivatives(gradient[ends], *blocks[:, ends]))
+        return Derivatives(gradient[1:-1], *blocks[:, 1:-1])
+
+    def _add_segment(self, ends: Array, sums: Derivatives) -> None:
+        """Add the derivatives of ½ΔqᵀL⁺Δq by λ at both ends.
+
+        With φ = L⁺Δq, the first variation is φ·dΔq − ½φᵀ·dL·φ. The second is UᵀL⁺U, where
+        U = dΔq − dL·φ, plus the first with d² in place of d.
+        """
+        q, k = self.manifold.tile(ends).values, ends.shape[1]
+        deltas = np.stack([deviations(self.manifold.extensive, row).T for row in q])
+        network, conductances, slopes, curvatures = self.rates.response(q, deltas)
+        factor = network.factor(conductances.mean(axis=0), ground=q.sum(axis=0).argmax())
+        potentials = factor.potentials(q[1] - q[0])
+        drops = potentials[network.first] - potentials[network.second]
+        currents = conductances * drops / 2
+        heat, signed = currents * drops / 2, q * [[-1.0], [1.0]]
+        work = signed * potentials
+        sums.gradient[:] -= (work[:, None] @ deltas + heat[:, None] @ slopes)[:, 0]
+
+        outflows = [network.incidence @ flows for flows in currents[..., None] * slopes]
+        root = factor.root(np.hstack(signed[..., None] * deltas + outflows))
+        convex = root.T @ root
+        sums.diagonal[:] += convex[:k, :k], convex[k:, k:]
+        sums.beside[0] = convex[:k, k:]
+        surplus = heat.sum(axis=1, keepdims=True) - work.sum(axis=1, keepdims=True)
+        sums.curvature[:] += _gram(deltas, work + surplus * q) - _gram(slopes, heat)
+        if curvatures is not None:
+            across = deltas[:, network.first] - deltas[:, network.second]
+            sums.curvature[:] += _gram(across, heat * curvatures)
+        # Damp as for the Fisher metric, in units of this segment's friction.
+        roots = np.sqrt(q)
+        slowness = np.abs(work.sum()) / max(4 * np.square(roots[1] - roots[0]).sum(), 1e-300)
+        sums.damping[:] += _gram(deltas, slowness * roots * roots.max(axis=1, keepdims=True))
+
+
+def _gram(rows: Array, weights: Array) -> Array:
+    return rows.mT @ (rows * weights[..., None])

@@ -1,29 +1,23 @@
 """Geodesics between samples or points, and their lengths."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
 from pandas.api.types import is_hashable
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.points import map_points
 from tmi_xr._blocks.scheduler import one_blas_thread
 from tmi_xr._errors import ConvergenceWarning, InputError, name_some, warn
 from tmi_xr._geometry.dynamics import Dynamics
 from tmi_xr._geometry.metric import point_coords
-from tmi_xr._geometry.neighbours import unique_edges
-from tmi_xr._geometry.shortcut import graph_distances
-from tmi_xr._geometry.surface import Surface
 from tmi_xr._model.family import LOG_RANGE
 from tmi_xr._schema.arguments import one_of, whole_number
 from tmi_xr._schema.model import Model
 
 Points: TypeAlias = Hashable | Sequence[Hashable] | xr.DataArray  # labels, or λ
 _MOST_PAIRS = {"exact": 10**7, "graph": 5 * 10**7}  # a day's work; some gigabytes
-_SEGMENTS_MEASURED = 2000  # they take about as long as one geodesic
 _ADVICE = (
     "The length is approximate. This happens where an end lies very far out, or where q nearly "
     "vanishes between its peaks; a fit with a larger ridge= has neither."
@@ -31,17 +25,19 @@ _ADVICE = (
 
 
 def geodesic(
-    model: Model, start: Any, end: Any, dynamics: Dynamics | None, n_steps: int
+    model: Model, start: Points, end: Points, dynamics: Dynamics | None, n_steps: int
 ) -> xr.Dataset:
+    from tmi_xr._geometry.surface import Surface  # which loads Numba
+
     n_steps = whole_number("n_steps", n_steps, least=2)
     points = [endpoints(model, start, "start"), endpoints(model, end, "end")]
     if any(point.size != point.sizes["component"] for point in points):
         raise InputError(
             "geodesic takes one start and one end. For the lengths of many, use geodesic_distance."
         )
-    ends, surface = np.stack([p.values.ravel() for p in points]), Surface.of(model, dynamics)
+    ends, surface = np.stack([p.values.ravel() for p in points]), Surface(model, dynamics)
     with one_blas_thread():
-        (path,) = surface.geodesics(ends[None] @ surface.to_basis, n_steps - 1)
+        path = surface.geodesic(ends @ surface.to_basis, n_steps - 1)
     # Directions of λ that leave q alone follow the straight line.
     line = np.linspace(ends[0], ends[1], n_steps)
     line[1:-1] += (path.nodes - line @ surface.to_basis)[1:-1] @ np.linalg.pinv(surface.to_basis)
@@ -55,11 +51,14 @@ def geodesic(
 
 
 def geodesic_distance(
-    model: Model, start: Any, end: Any, dynamics: Dynamics | None, method: str
+    model: Model, start: Points, end: Points, dynamics: Dynamics | None, method: str
 ) -> xr.DataArray:
+    from tmi_xr._geometry.shortcut import graph_distances
+    from tmi_xr._geometry.surface import Surface
+
     method = one_of("method", method, _MOST_PAIRS)
     starts, ends = endpoints(model, start, "start"), endpoints(model, end, "end")
-    surface, k = Surface.of(model, dynamics), model.extensive.sizes["component"]
+    surface, k = Surface(model, dynamics), model.extensive.sizes["component"]
     stacked = np.concatenate([starts.values.reshape(-1, k), ends.values.reshape(-1, k)])
     points, numbers = np.unique(stacked, axis=0, return_inverse=True)
     of_starts, of_ends = np.split(numbers.ravel(), [starts.size // k])
@@ -76,7 +75,7 @@ def geodesic_distance(
     elif method == "graph":
         lengths = graph_distances(surface, model.intensive.values.reshape(-1, k), points, pairs)
     else:
-        lengths, converged = _exact_distances(surface, points @ surface.to_basis, pairs)
+        lengths, converged = surface.distances(points @ surface.to_basis, pairs)
     if not converged.all():
         failed = np.argwhere(~converged.reshape(first.shape))
         where = f", as at the position {tuple(failed[0].tolist())}" if first.ndim else ""
@@ -93,7 +92,7 @@ def geodesic_distance(
     )
 
 
-def endpoints(model: Model, given: Any, name: str) -> xr.DataArray:
+def endpoints(model: Model, given: Points, name: str) -> xr.DataArray:
     """Return λ, in memory, for a label, some labels, or a DataArray of points."""
     if isinstance(given, xr.DataArray) and "component" in given.dims:
         points = model.points(given).compute()
@@ -106,7 +105,7 @@ def endpoints(model: Model, given: Any, name: str) -> xr.DataArray:
     return points
 
 
-def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
+def _labelled(intensive: xr.DataArray, given: Points, name: str) -> xr.DataArray:
     points = "a DataArray of points, such as xr.DataArray([0.5, 1.0], dims='component')"
     if intensive.ndim == 1 and "sample" in intensive.coords:
         intensive = intensive.expand_dims("sample")
@@ -114,10 +113,11 @@ def _labelled(intensive: xr.DataArray, labels: Any, name: str) -> xr.DataArray:
         raise InputError(f"This model has no list of samples to look {name}= up in. Pass {points}.")
     dim = intensive.dims[0]
     index = intensive.get_index(dim)
-    if not isinstance(labels, xr.DataArray):
-        labels = np.asarray(labels, dtype=object)
-        if labels.ndim > 1 or not all(map(is_hashable, labels.flat)):
-            raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
+    labels = given if isinstance(given, xr.DataArray) else np.asarray(given, dtype=object)
+    if isinstance(labels, np.ndarray) and (
+        labels.ndim > 1 or not all(map(is_hashable, np.ravel(labels)))
+    ):
+        raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
     asked = np.ravel(labels)
     places = index.get_indexer(asked.tolist() if asked.dtype == object else asked)
     if (places < 0).any():
@@ -152,19 +152,3 @@ def _paired(first: xr.DataArray, second: xr.DataArray) -> tuple[xr.DataArray, ..
             f"{dict(first.sizes)} against {dict(second.sizes)}, or in their labels. For all "
             "pairs, rename the dim of one."
         ) from error
-
-
-def _exact_distances(surface: Surface, points: Array, pairs: Array) -> tuple[Array, Array]:
-    """Solve once for each pair of points, whichever way round and however often it is asked."""
-    pairs = np.sort(pairs, axis=0)
-    distinct = pairs[:, unique_edges(pairs)]
-    solve = partial(_solve_pairs, surface, points)
-    found = map_points(solve, distinct.T, (2,), _SEGMENTS_MEASURED * surface.cost)
-    keys = [ends[0] * len(points) + ends[1] for ends in (distinct, pairs)]
-    lengths, converged = found[np.searchsorted(*keys)].T
-    return lengths, converged > 0
-
-
-def _solve_pairs(surface: Surface, points: Array, pairs: Array) -> Array:
-    paths = surface.geodesics(points[pairs])
-    return np.array([(path.lengths.sum(), path.converged) for path in paths])

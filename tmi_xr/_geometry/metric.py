@@ -1,13 +1,12 @@
 """The metric and its volume element, at the samples or at any points."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
 
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
-from tmi_xr._errors import InputError
 from tmi_xr._geometry.dynamics import Dynamics, rates_on
 from tmi_xr._geometry.fisher import Fisher, independent_directions
 from tmi_xr._geometry.friction import Friction
@@ -15,22 +14,14 @@ from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 
 
-def tensor_of(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
-    """Return the metric as a function of plain arrays."""
+def _tensor(model: Model, dynamics: Dynamics | None) -> Fisher | Friction:
     if dynamics is None:
         return Fisher(model.manifold)
-    if not model.family.normalised:
-        raise InputError(
-            "Friction needs the Gibbs family. Moves between states never change a sample's total, "
-            f"so for the {model.family.name.title()} family it is infinite. Leave out dynamics=, "
-            "or fit with family='gibbs'."
-        )
-    rates = rates_on(dynamics, model.states)
-    return Friction(model.manifold, rates)
+    return Friction(model.manifold, rates_on(model, dynamics))
 
 
 def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> xr.DataArray:
-    points, tensor = model.points(at), tensor_of(model, dynamics)
+    points, tensor = model.points(at), _tensor(model, dynamics)
     components = model.extensive["component"].values
     values = map_points(tensor.metric, points.data, (components.size,) * 2, tensor.cost)
     return xr.DataArray(
@@ -45,7 +36,7 @@ def metric(model: Model, at: xr.DataArray | None, dynamics: Dynamics | None) -> 
 def log_volume_element(
     model: Model, at: xr.DataArray | None, dynamics: Dynamics | None
 ) -> xr.DataArray:
-    points, tensor = model.points(at), tensor_of(model, dynamics)
+    points, tensor = model.points(at), _tensor(model, dynamics)
     basis, _ = independent_directions(model.extensive.values, model.family)
     function = tensor.log_volume if len(basis) == points.shape[-1] else _no_volume
     return xr.DataArray(
@@ -62,7 +53,7 @@ def _no_volume(points: Array) -> Array:
     return np.full(len(points), -np.inf)
 
 
-def point_coords(points: xr.DataArray) -> dict[Any, Any]:
+def point_coords(points: xr.DataArray) -> dict[Hashable, xr.Variable]:
     """Return the coords that describe the points, those of one selected sample too."""
     scalars = {
         # Selecting gives a label a fixed-width type, of which Zarr warns.

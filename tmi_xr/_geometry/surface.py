@@ -1,92 +1,153 @@
-"""A manifold as the path solvers see it: plain arrays, in a basis that no gauge affects."""
+"""The geodesics of a manifold, from a first guess each. Importing this loads Numba."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._geometry.arc import projected_arc
-from tmi_xr._geometry.dynamics import Dynamics
-from tmi_xr._geometry.fisher import independent_directions
-from tmi_xr._geometry.friction import Friction, Rates
-from tmi_xr._geometry.metric import tensor_of
-from tmi_xr._geometry.path_energy import (
-    FisherEnergy,
-    FrictionEnergy,
+from tmi_xr._blocks.points import map_points
+from tmi_xr._geometry.dynamics import Dynamics, rates_on
+from tmi_xr._geometry.fisher import SecondMoments, independent_directions, outer
+from tmi_xr._geometry.fisher_energy import FisherEnergy
+from tmi_xr._geometry.friction import Friction
+from tmi_xr._geometry.paths import (
+    FIRST_SEGMENTS,
+    Path,
     PathEnergy,
-    QuickFisherEnergy,
+    relax,
+    resample,
+    shortest_path,
+    with_segments,
 )
-from tmi_xr._geometry.relaxation import FIRST_SEGMENTS, Path, easy_path, relax, shortest_path
 from tmi_xr._model import Manifold
 from tmi_xr._schema.model import Model
 
-_WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]
-_QUICK_CELLS = 2**22  # bounds the compiled solver's table of products, and its weights
+_TIMES = np.linspace(0, 1, FIRST_SEGMENTS + 1)[:, None]
+_LINE = np.hstack([1 - _TIMES, _TIMES])  # times two ends
+_SEGMENTS_MEASURED = 2000  # they take about as long as one geodesic
+_LEAST_CHORD = 1e-4  # under this, the moments of Y must be taken about a mean near the path
+_LONGEST_DETOUR = 1.6  # times the chord: on the whole simplex a geodesic is at most 1.11
+_WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]  # shares of the way to flat q
+_MOST_STEPS, _TOLERANCE = 60, 1e-4  # of the fitted arc, in squared chords: it is only a guess
 
 
-@dataclass(frozen=True, eq=False)
 class Surface:
-    """Its methods take the points λ·`to_basis`."""
+    """A manifold with orthonormal rows for Y, which no gauge affects. It takes λ·`to_basis`."""
 
-    manifold: Manifold  # with orthonormal rows for Y
-    rates: Rates | None
-    to_basis: Array
-
-    @classmethod
-    def of(cls, model: Model, dynamics: Dynamics | None) -> "Surface":
-        tensor = tensor_of(model, dynamics)
-        basis, to_basis = independent_directions(model.extensive.values, model.family)
-        rates = tensor.rates if isinstance(tensor, Friction) else None
-        return cls(replace(model.manifold, extensive=basis), rates, to_basis)
-
-    @property
-    def cost(self) -> int:
-        """The work to measure one segment, in cells of a table."""
-        return self.manifold.offset.size if self.rates is None else self.rates.cost
+    def __init__(self, model: Model, dynamics: Dynamics | None) -> None:
+        basis, self.to_basis = independent_directions(model.extensive.values, model.family)
+        self.manifold = replace(model.manifold, extensive=basis)
+        self._friction = (
+            None if dynamics is None else Friction(self.manifold, rates_on(model, dynamics))
+        )
+        # The work to measure one segment, in cells of a table.
+        self.cost = self._friction.cost if self._friction else len(model.states)
 
     def energy(self) -> PathEnergy:
-        if self.rates is None:
-            return FisherEnergy(self.manifold)
-        return FrictionEnergy(self.manifold, self.rates)
+        return self._friction or FisherEnergy(self.manifold)
 
-    def geodesics(self, ends: Array, n_segments: int | None = None) -> Iterator[Path]:
-        """Yield the geodesic for each pair of `ends`, which have the shape (pair, 2, K)."""
-        basis, quick = self.manifold.extensive, None
-        if self.rates is None and 0 < basis.size * (len(basis) + 20) <= _QUICK_CELLS:
-            quick = QuickFisherEnergy(self.manifold)
-        for pair in ends:
-            if np.array_equal(*pair):
-                count = n_segments or 1
-                yield Path(np.tile(pair[0], (count + 1, 1)), np.zeros(count), True)
-                continue
-            if quick and (path := easy_path(quick, pair, n_segments)):
-                yield path
-                continue
-            energy: PathEnergy
-            energy, nodes = self._first_guess(*pair)
-            if self.rates is not None:
-                energy, nodes = self._friction_guess(relax(energy, nodes).nodes)
-            yield shortest_path(energy, partial(relax, energy), nodes, n_segments)
+    def geodesic(self, ends: Array, n_segments: int) -> Path:
+        """Return the geodesic between two points, cut into equal segments."""
+        if np.array_equal(*ends):
+            return Path(np.tile(ends[0], (n_segments + 1, 1)), np.zeros(n_segments), True)
+        return with_segments(*self._solve(self.energy(), ends), n_segments)
 
-    def _first_guess(self, start: Array, end: Array) -> tuple[FisherEnergy, Array]:
+    def distances(self, points: Array, pairs: Array) -> tuple[Array, Array]:
+        """Return the length for each column of positions in `points`, and whether it converged."""
+        # Each pair is solved once, whichever way round and however often it is asked.
+        keys = pairs.min(axis=0) * len(points) + pairs.max(axis=0)
+        keys, places = np.unique(keys, return_inverse=True)
+        distinct, cost = (
+            np.column_stack(np.divmod(keys, len(points))),
+            _SEGMENTS_MEASURED * self.cost,
+        )
+        lengths, converged = map_points(partial(self._lengths, points), distinct, (2,), cost).T
+        return lengths[places], converged[places] > 0
+
+    def _lengths(self, points: Array, pairs: Array) -> Array:
+        energy, found = self.energy(), np.tile([0.0, 1.0], (len(pairs), 1))
+        for row, pair in zip(found, pairs, strict=True):
+            if not np.array_equal(*points[pair]):
+                _, path = self._solve(energy, points[pair])
+                row[:] = path.lengths.sum(), path.converged
+        return found
+
+    def _solve(self, energy: PathEnergy, ends: Array) -> tuple[PathEnergy, Path]:
+        """Return the geodesic, and the energy under which it was found."""
+        if not self._friction and (path := _from_line(energy, ends)):
+            return energy, path
+        near, nodes = self._guess(ends)
+        if not self._friction:
+            return near, shortest_path(near, nodes)
+        # Raising the temperature between the Fisher geodesic's ends opens bottlenecks.
+        nodes, flattest = relax(near, nodes).nodes, -self.manifold.extensive @ self.manifold.offset
+        warmed = nodes + _WARMINGS * (4 * _TIMES * (1 - _TIMES)) ** 0.25 * (flattest - nodes)
+        return energy, shortest_path(energy, _least(energy, warmed))
+
+    def _guess(self, ends: Array) -> tuple[PathEnergy, Array]:
+        """Return the Fisher energy about a mean near the path, to keep digits, and a guess.
+
+        The straight line in λ passes through the normalised product of the ends, which can be far
+        from both and lead to a longer geodesic. It beats the fitted arc only between close ends.
+        """
         basis, offset, family = self.manifold.extensive, self.manifold.offset, self.manifold.family
-        roots = FisherEnergy(self.manifold).amplitudes(np.stack([start, end]))
-        middle = np.square(roots).mean(axis=0)
-        flattest = -basis @ (offset + np.log(middle.mean()))
-        # Moments about a mean near the path lose fewer digits.
-        near = Manifold(family.centred(basis, middle), offset, family)
+        q = self.manifold.tile(ends).values
+        near = Manifold(family.centred(basis, q.mean(axis=0)), offset, family)
+        arc = _fitted_arc(near, np.sqrt(q), flattest=-basis @ (offset + np.log(q.mean())))
         energy = FisherEnergy(near)
-        guesses = np.stack([np.linspace(start, end, FIRST_SEGMENTS + 1)] * 2)
-        guesses[1, 1:-1] = projected_arc(roots, flattest, near, FIRST_SEGMENTS)
-        # Between very close ends, the line is the better.
-        return energy, guesses[energy.squares(guesses).sum(axis=1).argmin()]
+        return energy, _least(energy, np.stack([_LINE @ ends, np.vstack([ends[0], arc, ends[1]])]))
 
-    def _friction_guess(self, fisher_path: Array) -> tuple[PathEnergy, Array]:
-        """Warm the Fisher geodesic between its ends, which opens bottlenecks, as far as pays."""
-        energy, flattest = self.energy(), -self.manifold.extensive @ self.manifold.offset
-        times = np.linspace(0, 1, len(fisher_path))[:, None]
-        warmth = _WARMINGS * (4 * times * (1 - times)) ** 0.25
-        guesses = fisher_path + warmth * (flattest - fisher_path)
-        return energy, guesses[energy.squares(guesses).sum(axis=1).argmin()]
+
+def _least(energy: PathEnergy, guesses: Array) -> Array:
+    return guesses[energy.squares(guesses).sum(axis=1).argmin()]
+
+
+def _from_line(energy: PathEnergy, ends: Array) -> Path | None:
+    """Return the geodesic if a few steps from the straight line clearly find it, as most do."""
+    chord, line = np.sqrt(energy.squares(ends)[0]), _LINE @ ends
+    if chord < _LEAST_CHORD:
+        return None
+    nodes = resample(line, np.sqrt(energy.squares(line)), FIRST_SEGMENTS)
+    path = shortest_path(energy, nodes, quick=True)
+    # No path is shorter than the chord. One far longer may be the wrong one of several geodesics.
+    return path if path.converged and path.lengths.sum() < _LONGEST_DETOUR * chord else None
+
+
+def _fitted_arc(manifold: Manifold, roots: Array, flattest: Array) -> Array:
+    """Return the λ whose q are nearest, by KL, to the geodesic among all distributions.
+
+    That runs between the ends' √q, the `roots`, and the fit is convex. Newton's method lowers a
+    state safely but overshoots in raising one, so it starts where no state is very rare.
+    """
+    extensive, family = manifold.extensive, manifold.family
+    moments, targets = SecondMoments(extensive), np.square(_LINE[1:-1] @ roots)
+    if family.normalised:
+        targets /= targets.sum(axis=1, keepdims=True)
+    aims, negligible = targets @ extensive.T, _TOLERANCE * np.square(roots[1] - roots[0]).sum()
+
+    def cost(points: Array) -> tuple[Array, Array]:
+        """Return equation 6, or B3, for each point, and q."""
+        tile = manifold.tile(points)
+        return (points * aims).sum(axis=1) + family.free_energy(tile.log_z), tile.values
+
+    points, moving = np.tile(flattest, (len(aims), 1)), np.ones(len(aims), bool)
+    costs, q = cost(points)
+    for _ in range(_MOST_STEPS):
+        mean, metrics = q @ extensive.T, moments(q)
+        diagonal = np.einsum("nkk->nk", metrics)
+        diagonal += 1e-14 * diagonal.sum(axis=1, keepdims=True) + 1e-200
+        metrics -= family.normalised * outer(mean, mean)
+        step = np.linalg.solve(metrics, (mean - aims)[..., None])[..., 0]
+        moving &= ((mean - aims) * step).sum(axis=1) > negligible
+        if not moving.any():
+            break
+        step *= moving[:, None]
+        for _ in range(20):
+            tried, q = cost(points + step)
+            if not (worse := moving & ~(tried < costs)).any():
+                break
+            step[worse] /= 4
+        moving &= ~worse
+        points, costs = points + step * ~worse[:, None], tried
+    return points

@@ -4,15 +4,18 @@ import os
 import re
 import sys
 from collections import defaultdict
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._geometry.neighbours import unique_edges
+
+if TYPE_CHECKING:
+    import dendropy
 
 # A quoted label, a comment, or a bare label with a character that is special only in NEXUS.
 _TOKEN = re.compile(
@@ -22,29 +25,34 @@ _TOKEN = re.compile(
 )
 
 
-class _Tree(NamedTuple):
+class Tree(NamedTuple):
     """Nodes are numbered from the root, 0, so that a parent comes before its children."""
 
     parents: list[int]
     lengths: Array  # of the branch above each node
-    tips: dict[str, list[int]]  # by label
+    tips: Array  # the node of each state
 
 
-def tree_edges(source: object, states: pd.Index, count: int) -> tuple[Array, Array]:
+def tree_of_states(source: object, states: pd.Index) -> Tree:
+    """Read a Newick tree, from text or a file, and find the states among its tips."""
+    nodes = list(_parse(_text(source)).preorder_node_iter())
+    numbers = {id(node): number for number, node in enumerate(nodes)}
+    tips = defaultdict(list)
+    for number, node in enumerate(nodes):
+        if node.is_leaf():
+            tips[node.label or ""].append(number)
+    lengths = np.array([node.edge.length for node in nodes], dtype=np.float64)
+    # A tree with no lengths counts branches. Neighbour joining can give lengths a little under 0.
+    lengths = np.nan_to_num(lengths, nan=float(np.isnan(lengths[1:]).all())).clip(0, 1e100)
+    parents = [numbers.get(id(node.parent_node), 0) for node in nodes]
+    return Tree(parents, lengths, _matched(tips, states))
+
+
+def tree_edges(tree: Tree, count: int) -> tuple[Array, Array]:
     """Return edges and lengths: to each state's `count` nearest, and a minimum spanning tree."""
-    tree = _parse(_text(source))
-    nodes = _tips_of(tree, states)
-    found = _nearest_tips(tree, nodes, count), _spanning_links(tree, nodes)
-    first, second, distance = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    ends = np.sort([first, second], axis=0)
-    kept = unique_edges(ends)
-    return ends[:, kept], distance[kept]
-
-
-def tree_of_states(source: object, states: pd.Index) -> tuple[list[int], Array, Array]:
-    """Return each node's parent and the length of the branch above it, and each state's node."""
-    tree = _parse(_text(source))
-    return tree.parents, tree.lengths, _tips_of(tree, states)
+    found = _nearest_tips(tree, count), _spanning_links(tree)
+    first, second, distance = map(np.concatenate, zip(*found, strict=True))
+    return np.sort([first, second], axis=0), distance
 
 
 def _text(source: object) -> str:
@@ -80,7 +88,7 @@ def _with_quotes(text: str) -> str:
     return _TOKEN.sub(quoted, text)
 
 
-def _parse(text: str) -> _Tree:
+def _parse(text: str) -> "dendropy.Tree":
     import dendropy
 
     # DendroPy recurses once for each level, and trees of sequences can be thousands deep.
@@ -100,44 +108,35 @@ def _parse(text: str) -> _Tree:
         sys.setrecursionlimit(limit)
     if len(trees) != 1:
         raise InputError(f"Expected one Newick tree, and found {len(trees):,}. Pass just one.")
-    nodes = list(trees[0].preorder_node_iter())
-    numbers = {id(node): number for number, node in enumerate(nodes)}
-    tips = defaultdict(list)
-    for number, node in enumerate(nodes):
-        if node.is_leaf():
-            tips[node.label or ""].append(number)
-    lengths = np.array([node.edge.length for node in nodes], dtype=np.float64)
-    # A tree with no lengths counts branches. Neighbour joining can give lengths a little under 0.
-    lengths = np.nan_to_num(lengths, nan=float(np.isnan(lengths[1:]).all())).clip(0, 1e100)
-    return _Tree([numbers.get(id(node.parent_node), 0) for node in nodes], lengths, dict(tips))
+    return trees[0]
 
 
-def _tips_of(tree: _Tree, states: pd.Index) -> Array:
+def _matched(tips: dict[str, list[int]], states: pd.Index) -> Array:
     """Return each state's node. In Newick, an underscore may stand for a space."""
     spaced: dict[str, list[int]] = defaultdict(list)
-    for label, tips in tree.tips.items():
-        spaced[label.replace("_", " ")] += tips
-    found = [tree.tips.get(name) or spaced[name.replace("_", " ")] for name in map(str, states)]
-    counts = np.array([len(tips) for tips in found])
+    for label, nodes in tips.items():
+        spaced[label.replace("_", " ")] += nodes
+    found = [tips.get(name) or spaced[name.replace("_", " ")] for name in map(str, states)]
+    counts = np.array([len(nodes) for nodes in found])
     if not counts.all():
         raise InputError(
             f"{(counts == 0).sum():,} state(s) are not tips of the tree: "
-            f"{name_some(states[counts == 0])}. Its tips are {name_some(tree.tips)}. Use the tree "
+            f"{name_some(states[counts == 0])}. Its tips are {name_some(tips)}. Use the tree "
             "of this table, or leave those states out with .drop_sel(state=[...])."
         )
-    nodes = np.array([tips[0] for tips in found])
-    if (unclear := (counts > 1) | pd.Index(nodes).duplicated(keep=False)).any():
+    own = np.array([nodes[0] for nodes in found])
+    if (unclear := (counts > 1) | pd.Index(own).duplicated(keep=False)).any():
         raise InputError(
             f"These states do not each match one tip of their own: {name_some(states[unclear])}. "
             "Make the labels of the tree's tips unique."
         )
-    return nodes
+    return own
 
 
-def _nearest_tips(tree: _Tree, nodes: Array, count: int) -> tuple[Array, Array, Array]:
+def _nearest_tips(tree: Tree, count: int) -> tuple[Array, Array, Array]:
     """Return each state, its nearest states and their distances, in time linear in the tree."""
     nearest: dict[int, list[tuple[float, int]]] = defaultdict(list)
-    nearest.update({node: [(0.0, state)] for state, node in enumerate(nodes.tolist())})
+    nearest.update({node: [(0.0, state)] for state, node in enumerate(tree.tips.tolist())})
     lengths = tree.lengths.tolist()
 
     def offer(giver: int, taker: int, length: float) -> None:
@@ -155,27 +154,25 @@ def _nearest_tips(tree: _Tree, nodes: Array, count: int) -> tuple[Array, Array, 
         offer(tree.parents[node], node, lengths[node])
     others = [
         [pair for pair in nearest[node] if pair[1] != state][:count]
-        for state, node in enumerate(nodes.tolist())
+        for state, node in enumerate(tree.tips.tolist())
     ]
     distance, second = np.array(others).reshape(-1, 2).T
-    return np.repeat(np.arange(nodes.size), count), second.astype(np.int64), distance
+    return np.repeat(np.arange(tree.tips.size), count), second.astype(np.int64), distance
 
 
-def _spanning_links(tree: _Tree, nodes: Array) -> tuple[Array, Array, Array]:
+def _spanning_links(tree: Tree) -> tuple[Array, Array, Array]:
     """Return a minimum spanning tree of the states.
 
     Give every node to its nearest state: the branches between two such regions are its edges.
     """
-    from scipy.sparse.csgraph import dijkstra
-
     size = len(tree.parents)
     child, parent, lengths = np.arange(1, size), np.array(tree.parents[1:]), tree.lengths[1:]
     branches = sparse.csr_array((np.maximum(lengths, 1e-300), (child, parent)), shape=(size, size))
     far, _, owner = dijkstra(
-        branches, directed=False, indices=nodes, min_only=True, return_predecessors=True
+        branches, directed=False, indices=tree.tips, min_only=True, return_predecessors=True
     )
     state_at = np.empty(size, np.int64)
-    state_at[nodes] = np.arange(nodes.size)
+    state_at[tree.tips] = np.arange(tree.tips.size)
     border = owner[child] != owner[parent]
     distance = far[child] + lengths + far[parent]
     return state_at[owner[child[border]]], state_at[owner[parent[border]]], distance[border]

@@ -1,0 +1,130 @@
+"""A path's energy under the Fisher metric. Importing this loads Numba.
+
+The loops are compiled because, with a few components, NumPy's overheads would be most of the time.
+"""
+
+import math
+
+import numpy as np
+
+from tmi_xr._arrays import Array
+from tmi_xr._cpu.jit import compiled
+from tmi_xr._geometry.fisher import SecondMoments
+from tmi_xr._geometry.paths import Derivatives
+from tmi_xr._model import Manifold
+from tmi_xr._model.family import LOG_RANGE
+
+_compiled = compiled(fastmath=True)
+_TILE_CELLS = 2**22  # of √q, which with its weights takes 128 MB
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, 0, -1))  # exact up to 0.3
+
+
+class FisherEnergy:
+    """A `PathEnergy`: Σ‖Δψ‖² with ψ = 2√q, in which the Fisher metric is Euclidean."""
+
+    def __init__(self, manifold: Manifold) -> None:
+        self._rows = np.ascontiguousarray(manifold.rows)
+        self._normalised = manifold.family.normalised
+        self._moments = SecondMoments(np.vstack([np.ones_like(manifold.offset), self._rows[:-1]]))
+        self._height = max(1, _TILE_CELLS // manifold.offset.size)
+        self._last = b"", (np.empty(0), np.empty(0))
+
+    def measured(self, nodes: Array) -> tuple[Array, Array]:
+        """Return √q and the squared segments. The last are kept, since `derivatives` comes next."""
+        if (key := nodes.tobytes()) != self._last[0]:
+            self._last = key, _measure(np.ascontiguousarray(nodes), self._rows, self._normalised)
+        return self._last[1]
+
+    def squares(self, nodes: Array) -> Array:
+        flat = nodes.reshape(-1, nodes.shape[-1])
+        squares = np.empty(len(flat))
+        for start in range(0, len(flat) - 1, self._height):
+            tile = flat[start : start + self._height + 1]
+            squares[start : start + len(tile) - 1] = self.measured(tile)[1]
+        return squares.reshape(nodes.shape[:-1])[..., :-1]
+
+    def derivatives(self, nodes: Array) -> Derivatives:
+        n, k = len(nodes) - 2, nodes.shape[1]
+        gradient, blocks = np.empty((n, k)), np.empty((n, 4, k, k))
+        for start in range(0, n, self._height):
+            stop = start + self._height
+            sums = self._moments(_weights(self.measured(nodes[start : stop + 2])[0]))
+            _differentiate(sums, self._normalised, gradient[start:stop], blocks[start:stop])
+        return Derivatives(gradient, *blocks.swapaxes(0, 1))
+
+
+@_compiled
+def _exp(x: float) -> float:
+    """Return exp(x/1024)^1024, which vectorises where the library's exp does not."""
+    x, value = x / 1024, 0.0
+    for coefficient in _TAYLOR:
+        value = (value + coefficient) * x
+    for _ in range(5):  # squaring 1 + value, without the 1, keeps the digits of a small value
+        value *= value + 2
+    return (1 + value) ** 32
+
+
+@_compiled
+def _measure(nodes: Array, rows: Array, normalised: bool) -> tuple[Array, Array]:
+    """Return √q at the nodes (equation 1 or B2), and the squared segments."""
+    (n, k), d = nodes.shape, rows.shape[1]
+    roots, squares = nodes @ rows[:k], np.zeros(n - 1)
+    for i in range(n):
+        root, lowest, total = roots[i], 1e300, 0.0
+        for a in range(d):
+            root[a] += rows[k, a]
+            lowest = min(lowest, root[a])
+        for a in range(d):
+            root[a] = _exp(min(max(normalised * lowest - root[a], -LOG_RANGE), LOG_RANGE) / 2)
+            total += root[a] ** 2
+        root *= total**-0.5 if normalised else 1.0
+        for a in range(d if i else 0):
+            squares[i - 1] += 4 * (root[a] - roots[i - 1, a]) ** 2
+    return roots, squares
+
+
+@_compiled
+def _weights(roots: Array) -> Array:
+    """Return three rows for each node: q, √q times that of the next node, and that for damping."""
+    n, d = roots.shape
+    weights = np.empty((3 * n, d))
+    for i in range(n):
+        root, onward, highest = roots[i], roots[min(i + 1, n - 1)], 0.0
+        for a in range(d):
+            weights[3 * i, a] = root[a] ** 2
+            highest = max(highest, root[a])
+        for a in range(d):
+            weights[3 * i + 1, a] = root[a] * onward[a]
+        for a in range(d):
+            weights[3 * i + 2, a] = root[a] * highest
+    return weights
+
+
+@_compiled
+def _about(sums: Array, i: int, j: int, mean_i: float, mean_j: float) -> float:
+    """Return Σ w·(Y_i − mean_i)(Y_j − mean_j), from the second moments of (1, Y) under w."""
+    return (
+        sums[i + 1, j + 1]
+        - mean_i * sums[0, j + 1]
+        - mean_j * (sums[0, i + 1] - mean_i * sums[0, 0])
+    )
+
+
+@_compiled
+def _differentiate(sums: Array, normalised: bool, gradient: Array, blocks: Array) -> None:
+    """Fill in the `Derivatives` from the moments under `_weights`, given that ∇√q = −½·√q·δY."""
+    n, k = gradient.shape
+    for node in range(n):
+        here = 3 * (node + 1)
+        q, overlap, cautious = sums[here], sums[here + 1], sums[here + 2]
+        strain = 2 * q - overlap - sums[here - 2]  # √q times minus its second difference
+        mean, onward = normalised * q[0, 1:], normalised * sums[here + 3, 0, 1:]
+        for i in range(k):
+            gradient[node, i] = -2 * (strain[0, i + 1] - mean[i] * strain[0, 0])
+            for j in range(k):
+                metric = _about(q, i, j, mean[i], mean[j])
+                bend = _about(strain, i, j, mean[i], mean[j])
+                blocks[node, 0, i, j] = 2 * metric
+                blocks[node, 1, i, j] = -_about(overlap, i, j, mean[i], onward[j])
+                blocks[node, 2, i, j] = bend - 2 * normalised * strain[0, 0] * metric
+                blocks[node, 3, i, j] = _about(cautious, i, j, mean[i], mean[j])
