@@ -238,6 +238,7 @@ def test_parquet_keeps_a_range_of_labels(tmp_path, index):
     pd.DataFrame(TREES[0], index, TREES[2]).to_parquet(tmp_path / "t.parquet")
     ds = tmi_xr.read(tmp_path / "t.parquet", samples="rows")
     assert_table(ds, TREES[0], map(str, index), TREES[2])
+    assert not ds["sample"].attrs
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])

@@ -63,23 +63,24 @@ def find_inputs(sources: list[InputFile], format: str | None, *, is_list: bool) 
 
 
 def _folder(folder: InputFile, format: str | None) -> Inputs:
-    files = [folder.inside(name) for name in folder.files_below(depth=1)]
-    kind_of = cache(_kind)
-    if folder.options.text is None:
-        format = format or _folder_format(folder, files, map(kind_of, files))
-        if format in ("10x", "texts"):
+    if folder.options.text is None and format in ("10x", "texts"):
+        return Inputs(folder, [folder], format)
+    files, kind_of = [folder.inside(name) for name in folder.files_below(depth=1)], cache(_kind)
+    if folder.options.text is None and format is None:
+        format = _folder_format(folder, files, map(kind_of, files))
+        if format not in ONE_SAMPLE:
             return Inputs(folder, [folder], format)
-    if not files:
-        raise folder.error("this folder holds no files.")
     # A format that is named may be one that the content does not show.
-    chosen = [file for file in files if kind_of(file) and format in (kind_of(file), None)]
-    chosen = chosen or files
+    chosen = [file for file in files if kind_of(file) and format in (kind_of(file), None)] or files
+    if not chosen:
+        raise folder.error("this folder holds no files.")
     if others := sorted({file.name for file in files} - {file.name for file in chosen}):
         folder.warn(f"these files are of another kind and are left out: {name_some(others)}.")
     return find_inputs(chosen, format, is_list=True)._replace(whole=folder)
 
 
 def _folder_format(folder: InputFile, files: list[InputFile], kinds: Iterator[str | None]) -> str:
+    """`kinds` are the files' formats, which are detected only if they are needed."""
     if matrices_in(folder):
         return "10x"
     texts = [file for file in files if file.is_named(".txt")]

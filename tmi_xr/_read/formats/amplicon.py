@@ -1,7 +1,6 @@
 """The text tables of amplicon pipelines: BIOM's, QIIME 2's barplot, and mothur's shared file."""
 
 import re
-from collections.abc import Iterator
 
 from tmi_xr._errors import name_some
 from tmi_xr._read.entries import Entries, Labels
@@ -69,37 +68,31 @@ def read_mothur(source: InputFile, entries: Entries) -> Labels:
     sheet, level = open_sheet(source, _first_row).headless(), source.options.level
     blocks: dict[str, tuple[list[str], int]] = {}  # by label: the header above it, and its width
     header: list[str] = []
-    for _, cells in sheet.rows():
+    for line, cells in sheet.rows():
         if (label := cells[0].strip()).lower() == "label":
             header = [cell.strip() for cell in trimmed(cells)[3:]]
         elif not is_remark(cells):
-            blocks.setdefault(label, (header, len(trimmed(cells)[3:])))
-    if not blocks:
-        raise source.error("the table has no samples. Check that it is complete.")
-    chosen = [label for label in blocks if level is None or _is_level(label, level)]
-    if len(chosen) != 1:
-        found = "several labels" if chosen else f"no label {str(level)!r}"
-        raise source.error(f"it has {found}. Pass level= one of {name_some(blocks, 50)}.")
-
-    def chosen_rows() -> Iterator[Row]:
-        for line, cells in (row for row in sheet.rows() if row[1][0].strip() in chosen):
-            if not _is_row(cells):
+            width = len(trimmed(cells)[3:])
+            blocks.setdefault(label, (header, width))
+            if _is_level(label, level) and not _is_row(cells):
                 raise source.error(
                     f"{name_some(cells[:3])} should be a label, a group and the number of counts "
-                    f"that follow, which is {len(trimmed(cells)[3:]):,}.",
+                    f"that follow, which is {width:,}.",
                     line,
                 )
-            yield line, cells
-
+    if not blocks:
+        raise source.error("the table has no samples. Check that it is complete.")
+    if len(chosen := [label for label in blocks if _is_level(label, level)]) != 1:
+        found = "several labels" if chosen else f"no label {str(level)!r}"
+        raise source.error(f"it has {found}. Pass level= one of {name_some(blocks, 50)}.")
     header, width = blocks[chosen[0]]
-    numbers = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
-    names = ["label", "Group", "numOtus", *(header[:width] if len(header) >= width else numbers)]
-    next(chosen_rows())  # a broken first row would give a wrong width
-    layout = Layout(range(3, 3 + width), label=1, whole=True)
-    labels = table(sheet._replace(header=names), layout, entries, rows=chosen_rows())
     if len(blocks) == 1 and len(header) not in (0, width):
         raise source.error(f"the header names {len(header):,} OTUs, but the rows have {width:,}.")
-    return labels
+    if len(header) < width:
+        header = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
+    sheet = sheet._replace(header=["label", "Group", "numOtus", *header[:width]])
+    rows = (row for row in sheet.rows() if row[1][0].strip() in chosen)
+    return table(sheet, Layout(range(3, 3 + width), label=1, whole=True), entries, rows=rows)
 
 
 def _is_row(cells: list[str]) -> bool:
@@ -117,7 +110,8 @@ def _first_row(source: InputFile, rows: list[Row]) -> int:
     raise source.error(f"expected 'label', 'Group' and 'numOtus', not {name_some(cells, 3)}.", line)
 
 
-def _is_level(label: str, level: str | float) -> bool:
-    """A spreadsheet saves the label 0.10 as 0.1, or as 0,1."""
+def _is_level(label: str, level: str | float | None) -> bool:
+    """None is any level. A spreadsheet saves the label 0.10 as 0.1, or as 0,1."""
     own, wanted = (text.replace(",", ".") for text in (label, str(level)))
-    return own == wanted or (is_number(own) and is_number(wanted) and float(own) == float(wanted))
+    same_number = is_number(own) and is_number(wanted) and float(own) == float(wanted)
+    return level is None or own == wanted or same_number

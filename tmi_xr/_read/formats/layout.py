@@ -2,17 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tmi_xr._errors import name_some
+from tmi_xr._read.formats import dense
 from tmi_xr._read.formats.delimited import Sheet, is_remark, trimmed
-from tmi_xr._read.formats.dense import (
-    TAXON_IDS,
-    describes_states,
-    is_summary_name,
-    long_table_error,
-    not_samples,
-)
 from tmi_xr._read.formats.headers import is_id_name
 from tmi_xr._read.formats.numbers import is_number
 from tmi_xr._read.formats.workbook import Worksheet
@@ -47,7 +41,7 @@ def is_note(cells: list[str]) -> bool:
     """Tell a line such as 'Source: field notes' from a row that lost its numbers."""
     text = cells[0].strip()
     return len(trimmed(cells)) == 1 and (
-        text.count(" ") > 1 or ":" in text or is_summary_name(text)
+        text.count(" ") > 1 or ":" in text or dense.is_summary_name(text)
     )
 
 
@@ -55,7 +49,7 @@ def first_columns(sheet: Sheet) -> list[Sequence[str]]:
     """Return the first cells of each column, without comments, notes and a row of totals."""
     width = len(sheet.header)
     rows = [cells for cells in sheet.head if not is_remark(cells) and not is_note(cells)]
-    if len(rows) > 2 and any(map(is_summary_name, rows[-1][:2])):
+    if len(rows) > 2 and any(map(dense.is_summary_name, rows[-1][:2])):
         rows.pop()
     return [*zip(*((cells + [""] * width)[:width] for cells in rows), strict=True)] or [()] * width
 
@@ -69,59 +63,57 @@ def holds_text(cells: Sequence[str]) -> bool:
 
 def find_layout(sheet: Sheet, samples: str, expected: Collection[str] = ()) -> Layout:
     """Sort a table's columns. Those named in `expected` describe the rows, whatever they hold."""
-    source, header, columns = sheet.source, sheet.header, first_columns(sheet)
-    # A spreadsheet writes empty cells. Rows that lack them may be ragged.
-    written = len(sheet.head[0]) if sheet.head else 0
-    of_states = samples == "columns"
-    described = {*expected, *(not_samples(header[1:], columns[0]) if of_states else ())}
-    numbers: list[int] = []
-    found: list[int] = []  # the columns that only their cells show to be text
-    named = []
-    for at, (name, cells) in enumerate(zip(header[1:], columns[1:], strict=True), 1):
-        confidence = name.lower() == "confidence" and is_lineage_name(header[at - 1])
-        if name in described or confidence or (of_states and _describes_states(name, cells)):
-            named.append(at)
-        elif _REMARKS.fullmatch(name):
-            (numbers if all(map(is_number, cells)) else found).append(at)
-        elif holds_text(cells) if any(cells) else at < written or not name:
-            found.append(at)
-        elif name:
-            numbers.append(at)
-        else:
-            raise sheet.error(
-                f"column {at + 1} has no label. Name it, or take it out. {_OR_HEADER}"
-            )
+    header, columns, of_states = sheet.header, first_columns(sheet), samples == "columns"
+    described = {*expected, *(dense.not_samples(header[1:], columns[0]) if of_states else ())}
+    kinds = {
+        at: "described" if header[at] in described else _kind(sheet, at, columns[at], of_states)
+        for at in range(1, len(header))
+    }
+    numbers = [at for at, kind in kinds.items() if kind == "numbers"]
     # A column such as Species labels the rows only if the first cannot.
-    others = found if _can_label(columns[0]) else named + found
-    others = [
-        at for at in others if header[at] not in described and not _REMARKS.fullmatch(header[at])
-    ]
-    label = _label_column(sheet, columns, numbers, [at for at in others if header[at]])
-    if label != 0:
-        if not holds_text(columns[0]) and not (label and _counts_rows(header[0], columns[0])):
-            (named if header[0] in not_samples(header, ()) and of_states else numbers).insert(0, 0)
+    able = ("text",) if _can_label(columns[0]) else ("text", "annotation")
+    choices = [at for at, kind in kinds.items() if kind in able and header[at]]
+    label = _label_column(sheet, columns, numbers, choices)
+    texts = [at for at, kind in kinds.items() if kind != "numbers" and at != label]
+    if label != 0:  # the first column is then one like any other
+        is_text = holds_text(columns[0]) or (label and _counts_rows(header[0], columns[0]))
+        if not is_text and not (of_states and header[0] in dense.not_samples(header, ())):
+            numbers.insert(0, 0)
         elif header[0]:
-            named.append(0)
+            texts.insert(0, 0)
     if not numbers:
         raise sheet.error(
             f"there are no columns of numbers, only {name_some(header)}. If this is a taxonomy, "
             f"pass it as taxonomy= along with a table. {_OR_HEADER}"
         )
-    texts = sorted({*named, *found} - {label})
-    strict = [at for at in texts if at in found or is_lineage_name(header[at])]
-    strict = [at for at in strict if not _REMARKS.fullmatch(header[at])]
+    strict = [at for at in texts if kinds.get(at) == "text" or is_lineage_name(header[at])]
     # A spreadsheet that saves with tabs may be one in which a point sets off thousands.
-    whole = sheet.delimiter == "\t" and not isinstance(source, Worksheet)
+    whole = sheet.delimiter == "\t" and not isinstance(sheet.source, Worksheet)
     whole = whole and any(cell.lstrip("0").isdecimal() for at in numbers for cell in columns[at])
     return Layout(numbers, label, texts, strict, whole)
 
 
-def _describes_states(name: str, cells: Sequence[str]) -> bool:
-    """A column of numbers called "class" or "name" is a sample."""
-    if not describes_states(name):
-        return False
-    filled = [cell for cell in cells if not is_gap(cell)]
-    return name.lower() in TAXON_IDS or not filled or not all(map(is_number, filled))
+def _kind(
+    sheet: Sheet, at: int, cells: Sequence[str], of_states: bool
+) -> Literal["numbers", "text", "remarks", "annotation"]:
+    """Judge a column by its name and its first cells. An annotation is a rank or the like."""
+    name = sheet.header[at]
+    if name.lower() == "confidence" and is_lineage_name(sheet.header[at - 1]):
+        return "annotation"
+    # A column of numbers called "class" or "name" is a sample.
+    if of_states and dense.describes_states(name):
+        filled = [cell for cell in cells if not is_gap(cell)]
+        if name.lower() in dense.TAXON_IDS or not filled or not all(map(is_number, filled)):
+            return "annotation"
+    if _REMARKS.fullmatch(name):
+        return "numbers" if all(map(is_number, cells)) else "remarks"
+    # A spreadsheet writes empty cells. Rows that lack them may be ragged.
+    written = bool(sheet.head) and at < len(sheet.head[0])
+    if holds_text(cells) if any(cells) else written or not name:
+        return "text"
+    if not name:
+        raise sheet.error(f"column {at + 1} has no label. Name it, or take it out. {_OR_HEADER}")
+    return "numbers"
 
 
 def _can_label(cells: Sequence[str]) -> bool:
@@ -143,7 +135,7 @@ def _label_column(
     # A gene's name may come twice, but most labels do not.
     mostly_repeats = len(header) == 3 and is_text and 2 <= len(first) / 2 >= len(set(first))
     if (mostly_repeats and not texts) or (one_value and len(set(first)) < 0.9 * len(first)):
-        raise long_table_error(sheet.source, header)
+        raise dense.long_table_error(sheet.source, header)
     able = [at for at in texts if _can_label(columns[at])]
     named = [at for at in able if is_id_name(header[at])]
     if not unique or not is_text:

@@ -136,5 +136,6 @@ def _wide(
         for frame in frames
     )
     found = dense.add_batches(source, batches, [names[i] for i in numbers], entries, label is None)
+    found[0].attrs.clear()  # or "levels" would become an attr of the coord
     dense.warn_of_columns(source, [names[at] for at in texts], found, entries)
     return found
