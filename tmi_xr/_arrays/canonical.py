@@ -1,7 +1,6 @@
 """Any SciPy sparse matrix as checked CSR."""
 
 import copy
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,14 +9,14 @@ from tmi_xr._arrays import Rows
 from tmi_xr._errors import InputError
 
 
-def wide_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def wide_dtype(dtype: np.dtype) -> np.dtype:
     """Return the type in which values of this type are added up."""
     if dtype.kind == "f" or dtype == np.uint64:
         return np.dtype(np.float64 if dtype.kind == "f" else np.uint64)
     return np.dtype(np.int64)
 
 
-def canonical_csr(matrix: Any) -> Rows:
+def canonical_csr(matrix: Rows) -> Rows:
     """Return a copy with indices in range and sorted, repeats added up and no stored zeros."""
     if matrix.dtype.kind not in "biuf":
         raise InputError(
@@ -39,11 +38,7 @@ def canonical_csr(matrix: Any) -> Rows:
     rows.sum_duplicates()
     if rows.nnz < matrix.nnz and rows.dtype.kind != "f" and rows.dtype.itemsize < 8:
         # The sums may have wrapped around.
-        rows = sparse.csr_array(_wide(matrix))
+        entries = matrix.tocoo()
+        rows = sparse.csr_array((entries.data.astype(np.int64), entries.coords), matrix.shape)
     rows.eliminate_zeros()
     return rows
-
-
-def _wide(matrix: Any) -> Rows:
-    entries = matrix.tocoo()
-    return sparse.coo_array((entries.data.astype(np.int64), entries.coords), shape=matrix.shape)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, dense
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,6 @@ class Reader:
         parts = rows.data, places.astype(rows.indices.dtype)[rows.indices], rows.indptr
         return sparse.csr_array(parts, shape=(rows.shape[0], len(self.columns)))
 
-    def __call__(self, stored: Rows, function: Callable[..., Any], *args: Any) -> Any:
+    def __call__(self, stored: Rows, function: Callable[..., _Result], *args: object) -> _Result:
         """Return `function(rows, reading, *args)`, with the rows in float64."""
         return function(self.rows(stored).astype(np.float64, copy=False), self.reading, *args)

@@ -8,7 +8,7 @@ from scipy import sparse
 from tmi_xr._arrays import Array, Rows, dense
 from tmi_xr._arrays.reading import Reading
 
-_CELLS_NAMED = 5
+_CELLS_NAMED = 5  # in an error, which should fit in a few lines
 _OF_ROWS = 5  # the fields that come first, with an entry for each row
 
 

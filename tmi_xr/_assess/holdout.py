@@ -10,7 +10,6 @@ from scipy import sparse
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
-from tmi_xr._samples.missing import WithGaps
 from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.data import as_data
 from tmi_xr._tables.prepare import split
@@ -48,10 +47,7 @@ def by_cells(data: xr.DataArray, whole: Samples, fraction: float, seed: Seed) ->
     parts = [
         each.united(whole.gaps) if whole.gaps else each for each in (hidden, hidden.inverted())
     ]
-    return [
-        replace(whole, table=WithGaps(whole.table.array, part), gaps=part).surveyed()
-        for part in parts
-    ]
+    return [replace(whole, gaps=part).surveyed() for part in parts]
 
 
 def held_out_groups(samples: Samples, groups: str, fraction: float, seed: Seed) -> pd.Index:

@@ -1,6 +1,7 @@
 """Lazy sparse tables: one in memory, and selections, joins and cellwise functions of others."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import getitem
 
@@ -10,13 +11,89 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows
-from tmi_xr._blocks.fill import Fill, combined, concatenated
+from tmi_xr._arrays import Array, Rows, with_values
 from tmi_xr._blocks.scheduler import compute, shared, task
 
 BLOCK_ENTRIES = 2**22  # about 50 MB of CSR, so that every thread can hold a few blocks
+_MOST_VALUES = 2**24  # 128 MB; a fill with more is not worth telling from a dense table
 Index = Array | slice
+Function = Callable[..., Array]  # of arrays, cell by cell
 Plan = Callable[["Expression", Array], Delayed]
+
+
+class NoFillError(Exception):
+    """The cells that are not stored differ too much to be described."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fill:
+    """What a table holds where it stores nothing: at (i, j), `values[rows[i], columns[j]]`.
+
+    One number would not do: `reindex` fills some columns with NaN, which `fillna(0)` then undoes.
+    """
+
+    values: Array
+    rows: Array
+    columns: Array
+
+    @classmethod
+    def of(cls, values: Array, rows: Array, columns: Array) -> "Fill":
+        """Keep only the rows and columns of `values` that are in use, and each of them once."""
+        for _ in range(2):
+            if len(values) > 1:
+                used, rows = np.unique(rows, return_inverse=True)
+                values = np.ascontiguousarray(values[used])
+                as_bytes = values.view(f"V{values[0].nbytes}").ravel()  # so that NaN equals NaN
+                _, first, same = np.unique(as_bytes, return_index=True, return_inverse=True)
+                values, rows = values[first], same[rows]
+            values, rows, columns = values.T, columns, rows
+        return cls(values, rows, columns)
+
+    @classmethod
+    def broadcast(cls, values: Array, shape: tuple[int, int]) -> "Fill":
+        """Spread one row, one column or one cell over a table."""
+        return cls.of(values, *(np.arange(n) % m for n, m in zip(shape, values.shape, strict=True)))
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        return self.values[self.rows[rows], self.columns[columns]]
+
+    def select(self, rows: Array, columns: Array | slice = slice(None)) -> "Fill":
+        return Fill.of(self.values, self.rows[rows], self.columns[columns])
+
+    def transposed(self) -> "Fill":
+        return Fill(self.values.T, self.columns, self.rows)
+
+
+def _combined(function: Function, fills: Sequence[Fill]) -> Fill:
+    """Return `function(*fills)`, cell by cell."""
+    some_rows, rows = _distinct([fill.rows for fill in fills])
+    some_columns, columns = _distinct([fill.columns for fill in fills])
+    if some_rows.size * some_columns.size > _MOST_VALUES:
+        raise NoFillError
+    cells = np.ix_(some_rows, some_columns)
+    return Fill.of(function(*(fill.at(*cells) for fill in fills)), rows, columns)
+
+
+def _concatenated(fills: Sequence[Fill], axis: int) -> Fill:
+    """Join fills along an axis."""
+    if axis:
+        return _concatenated([fill.transposed() for fill in fills], 0).transposed()
+    some_columns, columns = _distinct([fill.columns for fill in fills])
+    starts = np.cumsum([0, *(len(fill.values) for fill in fills)])
+    if starts[-1] * some_columns.size > _MOST_VALUES:
+        raise NoFillError
+    values = np.vstack([fill.values[:, fill.columns[some_columns]] for fill in fills])
+    rows = np.concatenate([fill.rows + start for fill, start in zip(fills, starts, strict=False)])
+    return Fill.of(values, rows, columns)
+
+
+def _distinct(labellings: Sequence[Array]) -> tuple[Array, Array]:
+    """Return a position for each distinct combination of labels, and each position's number."""
+    first, joint = np.zeros(1, np.intp), np.zeros_like(labellings[0])
+    for labels in filter(np.any, labellings):
+        pairs = joint * (labels.max() + 1) + labels
+        _, first, joint = np.unique(pairs, return_index=True, return_inverse=True)
+    return first, joint
 
 
 class Expression:
@@ -35,8 +112,7 @@ class Expression:
         raise NotImplementedError
 
     @cached_property
-    def fill(self) -> Fill | None:
-        """None if the cells that are not stored differ too much to be described."""
+    def fill(self) -> Fill:
         return Fill.broadcast(np.zeros((1, 1), self.dtype), self.shape)
 
     @cached_property
@@ -45,7 +121,10 @@ class Expression:
         return np.minimum(sum(each.row_sizes for each in self.inputs), self.shape[1])
 
     def is_sparse(self) -> bool:
-        return self.fill is not None and not self.fill.values.any()
+        try:
+            return not self.fill.values.any()
+        except NoFillError:
+            return False
 
     def select(self, rows: Index = slice(None), columns: Index = slice(None)) -> "Expression":
         return _Selection(self, np.arange(self.shape[0])[rows], np.arange(self.shape[1])[columns])
@@ -70,12 +149,6 @@ class Expression:
 
 def _no_entries(table: Expression, rows: Array, plan: Plan) -> Delayed:
     return shared(sparse.csr_array((rows.size, table.shape[1]), dtype=table.dtype))
-
-
-def _fills(tables: Sequence[Expression]) -> list[Fill]:
-    """Return the fill of each table, or none at all if one is unknown."""
-    fills = [table.fill for table in tables if table.fill]
-    return fills if len(fills) == len(tables) else []
 
 
 class InMemory(Expression):
@@ -103,13 +176,13 @@ class Operand(Expression):
         self.row_sizes = np.zeros(shape[0], np.int64)
 
     @cached_property
-    def fill(self) -> Fill | None:
+    def fill(self) -> Fill:
         if 1 in self.array.shape:
             return Fill.broadcast(compute([self.array])[0], self.shape)
         mask = self.array
         rows, columns, count = compute([mask.any(1), mask.any(0), mask.sum()])
         if count != rows.sum() * columns.sum():
-            return None
+            raise NoFillError
         both = np.array([[False, False], [False, True]])
         return Fill.of(both, rows.astype(np.intp), columns.astype(np.intp))
 
@@ -130,8 +203,8 @@ class _Selection(Expression):
         return block if np.array_equal(rising, self.rows[rows]) else task(getitem, block, order)
 
     @cached_property
-    def fill(self) -> Fill | None:
-        return self.table.fill and self.table.fill.select(self.rows, self.columns)
+    def fill(self) -> Fill:
+        return self.table.fill.select(self.rows, self.columns)
 
     @cached_property
     def row_sizes(self) -> Array:
@@ -158,8 +231,8 @@ class Concatenation(Expression):
         return task(joined, 0, self.dtype, *blocks)
 
     @cached_property
-    def fill(self) -> Fill | None:
-        return concatenated(fills, self.axis) if (fills := _fills(self.inputs)) else None
+    def fill(self) -> Fill:
+        return _concatenated([table.fill for table in self.inputs], self.axis)
 
     @cached_property
     def row_sizes(self) -> Array:
@@ -174,42 +247,31 @@ def joined(axis: int, dtype: np.dtype, *blocks: Rows) -> Rows:
 class Cellwise(Expression):
     """`function(*tables)`, worked out at the cells that any of the tables stores."""
 
-    def __init__(
-        self, function: Callable[..., Array], dtype: np.dtype, tables: Sequence[Expression]
-    ) -> None:
+    def __init__(self, function: Function, dtype: np.dtype, tables: Sequence[Expression]) -> None:
         super().__init__(tables[0].shape, dtype, *tables)
         self.function = function
 
     def task_for(self, rows: Array, plan: Plan) -> Delayed:
-        fills = [fill.select(rows) for fill in _fills(self.inputs)]
+        fills = [table.fill.select(rows) for table in self.inputs]
         blocks = (plan(table, rows) for table in self.inputs)
         return task(_at_entries, self.function, self.is_sparse(), fills, *blocks)
 
     @cached_property
-    def fill(self) -> Fill | None:
-        return combined(self.function, fills) if (fills := _fills(self.inputs)) else None
+    def fill(self) -> Fill:
+        return _combined(self.function, [table.fill for table in self.inputs])
 
 
-def _at_entries(
-    function: Callable[..., Array], drop_zeros: bool, fills: list[Fill], *blocks: Rows
-) -> Rows:
-    shape = blocks[0].shape
-    patterns = [
-        sparse.csr_array((np.ones(b.nnz, bool), b.indices, b.indptr), shape) for b in blocks
-    ]
+def _at_entries(function: Function, drop_zeros: bool, fills: list[Fill], *blocks: Rows) -> Rows:
+    patterns = [with_values(block, np.ones(block.nnz, bool)) for block in blocks]
     union = sum(patterns[1:], patterns[0])
 
-    def values(block: Rows, fill: Fill) -> Array:
+    def values(block: Rows, stored: Rows, fill: Fill) -> Array:
         if block.nnz == union.nnz:
             return block.data
-        cells, own = (each.tocoo(copy=False).coords for each in (union, block))
-        found = fill.at(*cells)
-        places = np.searchsorted(*(np.ravel_multi_index(each, shape) for each in (cells, own)))
-        found[places] = block.data
-        return found
+        cells = union.tocoo(copy=False).coords
+        return np.where(stored[cells], block[cells], fill.at(*cells))
 
-    data = function(*map(values, blocks, fills))
-    result = sparse.csr_array((data, union.indices, union.indptr), shape, copy=True)
+    result = with_values(union, function(*map(values, blocks, patterns, fills))).copy()
     if drop_zeros:
         result.eliminate_zeros()
     return result

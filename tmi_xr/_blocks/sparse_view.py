@@ -6,14 +6,15 @@ there is one, so that our methods can read those instead.
 
 import operator
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeGuard
 
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
+from numpy.typing import DTypeLike
 
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._blocks.expressions import (
@@ -21,6 +22,7 @@ from tmi_xr._blocks.expressions import (
     Cellwise,
     Concatenation,
     Expression,
+    Function,
     InMemory,
     Operand,
 )
@@ -30,8 +32,9 @@ from tmi_xr._errors import warn
 DENSE_CHUNK_CELLS = 2**22  # 32 MB, so that every thread can hold a few chunks
 LARGE_CELLS = 2**24  # from which going dense takes time that a user notices
 _MOST_STEPS = 100  # of an expression, which is walked and pickled by recursion
-_NAME = "sparse-table-"
+_NAME = "sparse-table-"  # by which a graph shows that it began with a sparse table
 _CELLWISE = {np.where, np.round, np.around, np.clip, np.full_like, np.zeros_like}
+Options = dict[str, object]
 
 
 class _CountsAsDaskArray(type):
@@ -71,10 +74,10 @@ class _SparseArray(da.Array, metaclass=_CountsAsDaskArray):
             return lazy_dense(table).T if self.transposed else lazy_dense(table)
         return _noted(super().__getitem__(key), table, self.transposed)
 
-    def __array_ufunc__(self, numpy_ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
-        result = super().__array_ufunc__(numpy_ufunc, method, *inputs, **kwargs)
+    def __array_ufunc__(self, numpy_ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        result = super().__array_ufunc__(numpy_ufunc, method, *inputs, **options)
         plain_call = method == "__call__" and not numpy_ufunc.signature
-        return _cellwise(result, numpy_ufunc, inputs, kwargs) if plain_call else result
+        return _cellwise(result, numpy_ufunc, inputs, options) if plain_call else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         result = super().__array_function__(function, types, args, options)
@@ -84,7 +87,7 @@ class _SparseArray(da.Array, metaclass=_CountsAsDaskArray):
             return _concatenate(result, *args, **options)
         return _sum(result, *args, **options) if function is np.sum else result
 
-    def astype(self, dtype: Any, **options: Any) -> da.Array:
+    def astype(self, dtype: DTypeLike, **options: object) -> da.Array:
         result = super().astype(dtype, **options)
         return _cellwise(result, np.astype, (self, result.dtype), {})
 
@@ -95,7 +98,7 @@ class _SparseArray(da.Array, metaclass=_CountsAsDaskArray):
         swapped = not axes or axes[0] is None or np.ravel(axes)[0] in (1, -1)
         return self._noting(super().transpose(*axes), swapped)
 
-    def rechunk(self, *args: Any, **options: Any) -> da.Array:
+    def rechunk(self, *args: object, **options: object) -> da.Array:
         return self._noting(super().rechunk(*args, **options))
 
     def copy(self) -> da.Array:
@@ -114,7 +117,7 @@ def _follow_operator(name: str, reflected: bool = False) -> None:
     """Dask's operators do not go through `__array_ufunc__`."""
     method = f"__r{name}__" if reflected else f"__{name}__"
 
-    def follow(*operands: Any) -> Any:
+    def follow(*operands: object) -> da.Array:
         result, function = getattr(da.Array, method)(*operands), getattr(operator, f"__{name}__")
         return _cellwise(result, function, operands[::-1] if reflected else operands, {})
 
@@ -128,7 +131,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")
     _follow_operator(_name)
 
 
-def _is_table(array: object) -> bool:
+def _is_table(array: object) -> TypeGuard[_SparseArray]:
     return isinstance(array, _SparseArray) and array.name == array.first_name
 
 
@@ -146,9 +149,7 @@ def _noted(array: da.Array, table: Expression, transposed: bool) -> da.Array:
     return noted
 
 
-def _cellwise(
-    result: Any, function: Callable[..., Array], args: Sequence[Any], options: dict[str, Any]
-) -> Any:
+def _cellwise(result: Any, function: Function, args: Sequence[Any], options: Options) -> Any:
     """Note that the result is `function(*args, **options)`, cell by cell."""
     if not isinstance(result, da.Array) or not all(map(_is_constant, options.values())):
         return result
@@ -166,8 +167,8 @@ def _cellwise(
             tables[place] = Operand(array.T if transposed else array, shape)
         elif not _is_constant(arg):
             return result
-    constants = [None if place in tables else arg for place, arg in enumerate(args)]
-    call = partial(_call, partial(function, **options), constants, list(tables), result.dtype)
+    constants = {place: arg for place, arg in enumerate(args) if place not in tables}
+    call = partial(_call, partial(function, **options), constants, result.dtype)
     return _noted(result, Cellwise(call, result.dtype, list(tables.values())), transposed)
 
 
@@ -175,12 +176,12 @@ def _is_constant(value: object) -> bool:
     return value is None or np.isscalar(value) or isinstance(value, np.dtype | type)
 
 
-def _call(
-    function: Callable[..., Array], args: list[Any], places: list[int], dtype: np.dtype, *at: Array
-) -> Array:
-    given = dict(zip(places, at, strict=True))
+def _call(function: Function, constants: dict[int, object], dtype: np.dtype, *at: Array) -> Array:
+    args: list[object] = list(at)
+    for place, constant in constants.items():
+        args.insert(place, constant)
     with np.errstate(all="ignore"):  # what is not finite is refused, by name, later on
-        return function(*(given.get(i, arg) for i, arg in enumerate(args))).astype(dtype)
+        return function(*args).astype(dtype)
 
 
 def _concatenate(result: da.Array, arrays: Sequence[Any], axis: int | None = 0, **_: Any) -> Any:
@@ -242,7 +243,7 @@ def dense_chunk(chunk: Rows) -> Array:
     return chunk.toarray()
 
 
-def sparse_beneath(array: Any) -> Expression | None:
+def sparse_beneath(array: Array | da.Array) -> Expression | None:
     """Return the sparse table that an array equals. Warn if a large one has become dense."""
     if _is_table(array) and array.table.is_sparse():
         if not array.transposed:

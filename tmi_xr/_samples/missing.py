@@ -1,4 +1,4 @@
-"""The `missing=` argument, and the tables that it makes."""
+"""The `missing=` argument: the cells of a table that were not measured."""
 
 from collections.abc import Callable
 
@@ -7,27 +7,12 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows
-from tmi_xr._blocks.scheduler import Delayed, compute, task
-from tmi_xr._blocks.table import Table, compact
+from tmi_xr._arrays import Array, Rows, with_values
+from tmi_xr._blocks.scheduler import compute, task
+from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
 from tmi_xr._schema.data import as_data, values_of
-
-
-class WithGaps(Table):
-    """A table that reads 0 in its missing cells, whatever is there."""
-
-    def __init__(self, array: Rows, missing: Missing) -> None:
-        super().__init__(array)
-        self._missing = missing
-
-    def block(self, rows: Array) -> Delayed:
-        return task(_cleared, super().block(rows), self._missing.take(rows).compact())
-
-
-def _cleared(rows: Rows, missing: Missing) -> Rows:
-    return compact(missing.removed_from(rows))
 
 
 def missing_in(data: xr.DataArray, missing: object) -> Missing | None:
@@ -73,13 +58,10 @@ def _places(mask: xr.DataArray, dim: str, labels: pd.Index) -> Array:
 
 
 def _gathered(data: xr.DataArray, find: Callable[[Rows], Missing]) -> Missing:
-    return Missing.joined(
-        compute(task(find, block.data) for block in Table(values_of(data)).blocks())
-    )
+    blocks = Table(values_of(data)).blocks()
+    return Missing.joined(compute(task(find, block.data) for block in blocks))
 
 
 def _not_numbers(rows: Rows) -> Missing:
     rows = sparse.csr_array(rows)
-    return Missing.of(
-        sparse.csr_array((np.isnan(rows.data), rows.indices, rows.indptr), rows.shape)
-    )
+    return Missing.of(with_values(rows, np.isnan(rows.data)))

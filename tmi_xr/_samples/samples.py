@@ -3,26 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._arrays.survey import Survey, join_surveys, survey_rows
-from tmi_xr._blocks.scheduler import compute, shared, task, tree
-from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table
+from tmi_xr._blocks.scheduler import Delayed, compute, shared, task, tree
+from tmi_xr._blocks.table import SPARSE_BELOW, Block, Table, compact
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._model import Family
 from tmi_xr._model.missing import Missing
-from tmi_xr._samples.missing import WithGaps
 from tmi_xr._schema.data import check_values, values_of
 from tmi_xr._schema.model import Model
 from tmi_xr._schema.names import coords_over
 
 _DENSE_CELLS = 2**22  # 32 MB, so that every thread can hold a few blocks
+_SURVEY_CELLS = 2**19  # of logs or factors, whose survey makes several dense copies
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Samples:
     independent: str | None = None
     model: Model | None = None
     survey: Survey = None  # type: ignore[assignment]  # a model needs none
-    gaps: Missing | None = None  # over the stored table, whose blocks hold 0 there
+    gaps: Missing | None = None  # over the stored table; blocks hold 0 there, whatever is stored
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -91,7 +90,7 @@ class Samples:
     def surveyed(self, least_total: float = 0) -> "Samples":
         """Read the rows once. Only those of `least_total` count towards the states' sums."""
         reader, plain = shared(self.reader), self.reading.form == "counts" and not self.independent
-        blocks = self.stored_blocks() if plain else self.blocks(max(1, 2**19 // self.width))
+        blocks = self.stored_blocks() if plain else self.blocks(max(1, _SURVEY_CELLS // self.width))
         parts = [
             task(Reader.__call__, reader, block.data, survey_rows, block.rows.start, least_total)
             for block in blocks
@@ -100,10 +99,8 @@ class Samples:
 
     def take(self, positions: Array) -> "Samples":
         """Return some rows, given by their ascending positions."""
-        points, survey = (
-            self.points.isel({self.dim: positions}),
-            self.survey and self.survey.take(positions),
-        )
+        points = self.points.isel({self.dim: positions})
+        survey = self.survey and self.survey.take(positions)
         return replace(self, rows=self.rows[positions], points=points, survey=survey)
 
     def filled(self, *, quiet: bool = False) -> "Samples":
@@ -125,7 +122,13 @@ class Samples:
     ) -> list[Block]:
         """Return the rows in use as they are stored. `reader` makes the wanted rows of them."""
         most_cells = most_cells or self.table.block_cells(by_entries)
-        return self.table.blocks(most_cells, threads, self.rows)
+        blocks = self.table.blocks(most_cells, threads, self.rows)
+        if self.gaps is None:
+            return blocks
+        return [
+            Block(rows, task(_cleared, data, self.gaps.take(self.rows[rows]).compact()))
+            for rows, data in blocks
+        ]
 
     def blocks(self, most_rows: int = 2**16) -> list[Block]:
         """The same, in blocks that are small enough for work that may make them dense."""
@@ -134,14 +137,18 @@ class Samples:
             entries = int(table.view.row_sizes.mean() + 1)
         return self.stored_blocks(max(1, min(most_rows, _DENSE_CELLS // entries)) * table.shape[1])
 
-    def tasks(self, blocks: list[Block], function: Callable[..., Any], *args: Any) -> list[Any]:
+    def tasks(self, blocks: list[Block], function: Callable, *args: object) -> list[Delayed]:
         """Return `function(rows, reading, *args)` for each block, lazily."""
         reader = shared(self.reader)
         return [task(Reader.__call__, reader, block.data, function, *args) for block in blocks]
 
-    def map(self, function: Callable[..., Any], *args: Any) -> Array:
+    def map(self, function: Callable[..., Array], *args: object) -> Array:
         """Compute `function(rows, reading, *args)`, which has a row for each row."""
         return np.concatenate(compute(self.tasks(self.blocks(), function, *map(shared, args))))
+
+
+def _cleared(rows: Rows, missing: Missing) -> Rows:
+    return compact(missing.removed_from(rows))
 
 
 def check_table(
@@ -158,7 +165,7 @@ def check_table(
     n_factors = data.shape[1] if factors else 1
     values = values.reshape(len(data), -1) if factors else values
     samples = Samples(
-        WithGaps(values, missing) if missing else Table(values),
+        Table(values),
         np.arange(len(data)),
         xr.Dataset(coords=coords_over(data, "sample")),
         xr.Dataset(coords=coords_over(data, "state", *factors)),

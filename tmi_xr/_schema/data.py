@@ -1,10 +1,9 @@
 """Finding and checking a table over `sample` and `state`."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
+from tmi_xr._arrays import Rows
 from tmi_xr._arrays.survey import Survey
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.names import check_format, refuse_raw_view
@@ -128,7 +127,7 @@ def check_values(
         )
 
 
-def values_of(data: xr.DataArray) -> Any:
+def values_of(data: xr.DataArray) -> Rows:
     """Return the values as a NumPy or Dask array.
 
     `data.data` would load all of a variable that was opened without `chunks=`.

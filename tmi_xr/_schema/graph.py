@@ -1,13 +1,11 @@
 """Graphs on the states: the Dataset of edges, and the other forms that a user may give."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, Rows
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._schema.names import FORMAT, check_format
 
@@ -29,7 +27,7 @@ def make_graph(states: Array, ends: Array, weight: Array, distance: Array) -> xr
     )
 
 
-def as_graph(graph: Any, states: pd.Index) -> sparse.csr_array:
+def as_graph(graph: object, states: pd.Index) -> sparse.csr_array:
     """Return a graph's weights: symmetric, non-negative, no diagonal, in the order of `states`.
 
     A graph with labels is matched by them, and may have more states than these.
@@ -62,7 +60,7 @@ def name_edges(states: pd.Index, first: Array, second: Array) -> str:
     return "; ".join(f"{name_some([states[a]])} to {name_some([states[b]])}" for a, b in pairs)
 
 
-def _from_edges(graph: xr.Dataset) -> tuple[pd.Index, Any]:
+def _from_edges(graph: xr.Dataset) -> tuple[pd.Index, sparse.csr_array]:
     names = ("weight", "state_i", "state_j")
     if not all(name in graph.variables and graph[name].dims == ("edge",) for name in names):
         raise InputError(f"This Dataset is not a graph: it needs {names} over 'edge'. {_FORMS}")
@@ -97,7 +95,7 @@ def _from_square(graph: xr.DataArray | pd.DataFrame) -> tuple[pd.Index | None, A
     return rows, frame[rows].to_numpy()
 
 
-def _numbers(graph: Any) -> sparse.csr_array:
+def _numbers(graph: Rows) -> sparse.csr_array:
     try:
         matrix = graph if sparse.issparse(graph) else np.asarray(graph)
     except ValueError as error:

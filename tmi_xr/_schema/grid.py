@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,10 +10,10 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 
 _LEAST_FILLED = 0.25  # a filter may have taken some pixels out
-_HORIZONTAL = ("x", "col", "column")
+_HORIZONTAL = ("x", "col", "column")  # names of the coord that runs across an image
 
 
-def state_positions(states: xr.DataArray, coords: Any) -> Array:
+def state_positions(states: xr.DataArray, coords: object) -> Array:
     """Return the named coords of the states, as an array of shape (d, number of coords)."""
     names = list(coords) if isinstance(coords, list | tuple) else [coords]
     choices = _numeric_coords(states)

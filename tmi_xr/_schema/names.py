@@ -1,5 +1,6 @@
 """Every variable that a result can hold, and the kinds of Dataset that they make."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
 import xarray as xr
@@ -41,7 +42,7 @@ LONG_NAMES = {
 }
 
 
-def variable(name: str, dims: tuple[str, ...], values: Any, **attrs: Any) -> xr.Variable:
+def variable(name: str, dims: tuple[str, ...], values: object, **attrs: object) -> xr.Variable:
     """Make a result's variable, with its `long_name`."""
     return xr.Variable(dims, values, {"long_name": LONG_NAMES[name], **attrs})
 
@@ -56,7 +57,7 @@ def kind_of(obj: xr.Dataset | xr.DataArray) -> Literal["data", "model", "embeddi
     return "data"
 
 
-def check_format(attrs: dict[Any, Any], what: str) -> None:
+def check_format(attrs: Mapping, what: str) -> None:
     """Refuse what a later release wrote in a format that this one does not know."""
     found = attrs.get("tmi_format", FORMAT)
     if found > NEWEST_FORMAT:
@@ -85,7 +86,7 @@ def refuse_raw_view(obj: xr.Dataset | xr.DataArray) -> None:
         )
 
 
-def coords_over(obj: xr.Dataset | xr.DataArray, *dims: Any) -> dict[Any, xr.Variable]:
+def coords_over(obj: xr.Dataset | xr.DataArray, *dims: Hashable) -> dict[Any, xr.Variable]:
     """Return the coords that lie along these dims and no other, loaded, without encodings."""
     return {
         name: xr.Variable(coord.dims, coord.variable.compute().data, coord.attrs)

@@ -3,7 +3,6 @@
 `folders` takes the steps on a disk, and `objects` at a URL.
 """
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -137,7 +136,7 @@ def check_file(target: Location, overwrite: bool, kind: Kind | None = None) -> N
         files, path = target.open()
         if not files.exists(path):
             return
-        if not (files.isfile(path) if target.is_url else os.path.isfile(path)):
+        if not files.isfile(path):
             raise InputError(f"{target} exists and is not a file. Choose another path.")
         if overwrite:
             return

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 import xarray as xr
 import zarr
@@ -43,7 +43,7 @@ def write_object(
         notes = _write_dense(store, ds, names, skip=tables)
         for name, rows in tables.items():
             write_csr(store, f"{OWN_GROUP}/{names[name]}", rows)
-        _finish(store, ds, notes)
+        _write_manifest(store, ds, notes)
 
 
 def _refuse_lost_table(ds: xr.Dataset, location: Location) -> None:
@@ -81,7 +81,7 @@ def _sparse_rows(data: xr.DataArray) -> Iterable[Rows] | None:
 
 
 def _write_dense(
-    store: Store, ds: xr.Dataset, names: dict[Hashable, str], skip: Iterable[Hashable]
+    store: Store, ds: xr.Dataset, names: dict[Hashable, str], skip: Collection[Hashable]
 ) -> dict[str, Note]:
     """Write all but the sparse tables as xarray does. Return the manifest's note on each."""
     notes, variables = {}, {}
@@ -114,7 +114,7 @@ def _write_dense(
     return notes
 
 
-def _finish(store: Store, ds: xr.Dataset, notes: dict[str, Note]) -> None:
+def _write_manifest(store: Store, ds: xr.Dataset, notes: dict[str, Note]) -> None:
     manifest: Note = {
         "tmi_format": format_of(ds),
         "id": uuid.uuid4().hex,
