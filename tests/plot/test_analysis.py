@@ -89,6 +89,8 @@ def test_lambda_over_time_has_a_sorted_line_for_each_subject(study):
         expected = model["intensive"].values[subject::2, 1][::-1]
         np.testing.assert_array_equal(line["lambda_1"], expected)
     assert len(lines) == 2
+    zoned = model.assign_coords(day=("sample", pd.date_range("2020", periods=60, tz="CET")))
+    assert len(parts(zoned.tmi.plot.over_time("day"), hv.Curve)) == 2
     with pytest.raises(InputError, match="numbers or dates"):
         model.tmi.plot.over_time("site")
 

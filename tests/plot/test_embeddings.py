@@ -179,6 +179,12 @@ def test_a_model_shows_its_lambda():
     assert drawn(render(model().tmi.geodesic("s0", "s1").tmi.plot.embedding()), Line)
 
 
+def test_stacked_points_are_coloured_by_a_level():
+    stacked = model().drop_vars("sample").assign_coords(day=("sample", np.arange(25) // 3))
+    stacked = stacked.set_index(sample=["day", "group"])
+    assert legend_of(render(stacked.tmi.plot.embedding(color="group"))) == ["0", "1", "2"]
+
+
 def test_pairs_and_spectrum(embedding):
     assert len(drawn(render(embedding.tmi.plot.pairs(4, color="depth")), Scatter)) == 6
     shown = drawn(render(embedding.tmi.plot.spectrum()), Scatter)

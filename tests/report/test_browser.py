@@ -119,11 +119,20 @@ def test_a_point_shows_its_topics_and_neighbours(page, study, width):
     assert page.each("#details .rows span")[0] == "<blink>1"
     assert page.each("#details .rows small")[0] == f"{found['share'].values[row, 1]:.0%}"
     assert page.each("#details dd")[1] == str(model["date"].values[row])[:10]
+    assert "length is the number of words in it. Misfit is how" in page.each("#details")[0]
     nearest = model.tmi.nearest(model["sample"].values[row], N // 6)["neighbor"].values[0]
     assert len(listed(page)) == 8
     assert set(model["sample"].values[listed(page)]) <= set(nearest)
     page.click("#back")
     assert page.each("#details h3") == ["<blink>1"]
+
+
+def test_a_phone_shows_the_whole_name_of_the_picture(tab, study):
+    widths = []
+    for width in (1300, 320):
+        tab.open(study[2], READY, width)
+        widths += tab.each("#view", "offsetWidth")
+    assert widths[0] == widths[1]
 
 
 def test_search_finds_titles_rare_words_subjects_and_authors(page, study):

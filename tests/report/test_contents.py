@@ -171,9 +171,9 @@ def test_planted_topics_come_out_again_and_those_of_noise_do_not(report):
     text, _ = report(tmi_xr.make_model(centres + noise / 2, extensive), topics=4)
     assert "4 of the 4 types came out again" in text
     assert "less certain" not in text
-    assert (
-        "None of the 4 types came out" in report(tmi_xr.make_model(noise, extensive), topics=4)[0]
-    )
+    text, _ = report(tmi_xr.make_model(noise, extensive), topics=4)
+    assert "None of the 4 types came out" in text
+    assert text.partition("How far to trust it")[0].count("less certain") == 4
 
 
 def test_given_topics_keep_their_numbers_and_names(model, report):

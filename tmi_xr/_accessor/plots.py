@@ -119,7 +119,7 @@ class PlotMethods(Methods):
         `geodesic`, or a list of either. Two `components` are shown, by default the first, and the
         others are held at their means. `dynamics` is as in `metric`.
         """
-        from tmi_xr._plot.manifold import manifold
+        from tmi_xr._plot.geometry import manifold
 
         return manifold(as_model(self._obj), color, geodesics, components, dynamics)
 
@@ -131,7 +131,7 @@ class PlotMethods(Methods):
         `coords` names the vertical and the horizontal coord along `state`, or one to plot Y
         against. It may be left out if just one pair makes a grid. By default all are drawn.
         """
-        from tmi_xr._plot.extensive import components as draw
+        from tmi_xr._plot.geometry import components as draw
 
         return draw(as_model(self._obj), coords, components)
 
@@ -143,7 +143,7 @@ class PlotMethods(Methods):
         By default the first 12 `components` are drawn. `label` is a state coord that names the
         states: by default their labels, with the finest rank of any taxonomy or the gene's symbol.
         """
-        from tmi_xr._plot.components import top_states
+        from tmi_xr._plot.interpreting import top_states
 
         return top_states(self._obj, n, components, label)
 
@@ -154,7 +154,7 @@ class PlotMethods(Methods):
 
         By default the first 24 `topics` are drawn. `label` is as in `top_states`.
         """
-        from tmi_xr._plot.topics import topic_bars
+        from tmi_xr._plot.interpreting import topic_bars
 
         return topic_bars(self._obj, n, topics, label)
 
@@ -170,7 +170,7 @@ class PlotMethods(Methods):
         topics
             Which to draw; by default the first 24.
         """
-        from tmi_xr._plot.topics import prevalence_panels
+        from tmi_xr._plot.interpreting import prevalence_panels
 
         return prevalence_panels(self._obj, by, period, topics)
 
@@ -189,7 +189,7 @@ class PlotMethods(Methods):
         default those along which the samples differ most. `color` and `hover` are as in
         `embedding`, and `label` as in `top_states`.
         """
-        from tmi_xr._plot.biplot import biplot
+        from tmi_xr._plot.interpreting import biplot
 
         return biplot(self._obj, n, components, color, hover, label)
 
@@ -201,7 +201,7 @@ class PlotMethods(Methods):
         Those are by default the first 12. Each value of the coord `by`, such as the subject, gets a
         line of its own.
         """
-        from tmi_xr._plot.components import over_time
+        from tmi_xr._plot.interpreting import over_time
 
         return over_time(self._obj, time, by, components)
 
@@ -218,7 +218,7 @@ class PlotMethods(Methods):
         States with a smaller `q_value` are coloured, and the surest `n` are named, by `label` as in
         `top_states`. `level` is the value or term to draw; by default each gets a panel, up to 12.
         """
-        from tmi_xr._plot.volcano import volcano
+        from tmi_xr._plot.comparing import volcano
 
         return volcano(self._obj, n, level, q_value, label)
 
@@ -234,7 +234,7 @@ class PlotMethods(Methods):
 
         The other arguments are those of the volcano, `plot.differential`.
         """
-        from tmi_xr._plot.groups import effects
+        from tmi_xr._plot.comparing import effects
 
         return effects(self._obj, n, level, q_value, label)
 
@@ -254,6 +254,6 @@ class PlotMethods(Methods):
         label
             As in `top_states`.
         """
-        from tmi_xr._plot.groups import abundance
+        from tmi_xr._plot.comparing import abundance
 
         return abundance(self._obj, states, by, label)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, TYPE_CHECKING
 
+import h5py
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -27,7 +28,7 @@ def to_anndata(obj: xr.Dataset | xr.DataArray, adata: "AnnData | None", key: str
     model = as_model(obj).with_one_sample_dim()
     points = model.listed_points()
     if adata is None:
-        obs, var = (_frame(each, each.dims[at]) for each, at in [(points, 0), (model.extensive, 1)])
+        obs, var = _frame(points, points.dims[0]), _frame(model.extensive, "state")
         adata = _anndata().AnnData(obs=obs, var=var)
     if not hasattr(adata, "obsm"):
         raise InputError(f"adata must be an AnnData, not {type(adata).__name__}.")
@@ -99,8 +100,6 @@ def write_anndata(
 
 def _annotate_copy(model: xr.Dataset, source: Location, copy: Path, key: str) -> None:
     """Read only the names, so that the counts need not fit in memory."""
-    import h5py
-
     anndata, (files, path) = _anndata(), source.open()
     try:
         with source.reporting_errors():

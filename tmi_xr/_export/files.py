@@ -58,7 +58,7 @@ def _is_ascii(obj: xr.Dataset | xr.DataArray) -> bool:
 
 def _write(sheet: Sheet, format: str, mark: bytes, bar: tqdm, file: IO[bytes]) -> None:
     file.write(mark)
-    tables = map(_typed if format == "parquet" else _for_spreadsheets, sheet.pieces())
+    tables = map(_typed if format == "parquet" else _for_spreadsheets, sheet.pieces)
     first = next(tables)
     if format == "parquet":
         writer = parquet.ParquetWriter(file, first.schema)

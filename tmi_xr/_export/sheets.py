@@ -1,7 +1,8 @@
 """Any result as a few flat tables, in which no dim is crossed with one that it does not meet."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+import re
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ _MOST_ROWS = 10**8  # of a table that crosses dims, which is then some GB of tex
 class Sheet(NamedTuple):
     name: str
     n_pieces: int
-    pieces: Callable[[], Iterator[pd.DataFrame]]
+    pieces: Iterator[pd.DataFrame]  # each is computed when it is asked for
 
 
 def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
@@ -66,13 +67,12 @@ def sheets(obj: xr.Dataset | xr.DataArray) -> list[Sheet]:
     for dims, names in _groups(ds).items():
         words = [f"{_file_word(dim).removesuffix('s')}s" for dim in dims]
         found.append(_listed(ds, dims, names, "_".join([kind, *words])))
-    facts: dict[str, object] = {
-        str(name): v.values[()] for name, v in ds.variables.items() if not v.ndim
-    }
-    facts |= {str(name): _cell(value) for name, value in obj.attrs.items() if name not in facts}
+    facts: dict[Hashable, object] = {n: v.values[()] for n, v in ds.variables.items() if not v.ndim}
+    for name, value in obj.attrs.items():
+        facts.setdefault(name, value if np.isscalar(value) else str(value))
     if facts:
-        line = pd.DataFrame([facts])
-        found.append(Sheet(f"{kind}_summary" if found else kind, 1, lambda: iter([line])))
+        line = pd.DataFrame([facts]).rename(columns=str)
+        found.append(Sheet(f"{kind}_summary" if found else kind, 1, iter([line])))
     if not found:
         raise InputError("There is nothing to export: this Dataset has no variables.")
     return found
@@ -89,25 +89,19 @@ def _kind(ds: xr.Dataset) -> str:
 
 
 def _file_word(name: Hashable) -> str:
-    return "".join(letter if letter.isalnum() else "_" for letter in str(name))
+    return re.sub(r"\W", "_", str(name))
 
 
-def _cell(value: object) -> object:
-    return value if np.isscalar(value) else str(value)
-
-
-def _spread_dim(dims: tuple[Hashable, ...]) -> Hashable:
-    spread = [dim for dim in dims if dim in _SPREAD]
-    return spread[0] if len(dims) == 2 and spread and set(dims) & set(_LINES) else None
+def _line_dims(dims: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """Return the dims of a variable along which it gets lines. Along any other it gets columns."""
+    is_wide = len(dims) == 2 and set(dims) & set(_LINES)
+    return tuple(dim for dim in dims if not (is_wide and dim in _SPREAD))
 
 
 def _groups(ds: xr.Dataset) -> dict[tuple[Hashable, ...], list[Hashable]]:
     """Return the dims of each table's lines, and its variables. Coords go wherever they fit."""
-    along = {
-        name: tuple(dim for dim in ds[name].dims if dim != _spread_dim(ds[name].dims))
-        for name in (*ds.data_vars, *ds.coords)
-        if ds[name].ndim and name not in ds.indexes
-    }
+    names = [name for name in (*ds, *ds.coords) if ds[name].ndim and name not in ds.indexes]
+    along = {name: _line_dims(ds[name].dims) for name in names}
     groups: dict[tuple[Hashable, ...], list[Hashable]] = {}
     for dims in sorted(along.values(), key=len, reverse=True):
         if not any(set(dims) <= set(wider) for wider in groups):
@@ -131,10 +125,10 @@ def _listed(ds: xr.Dataset, dims: tuple[Hashable, ...], names: list[Hashable], t
                     heading += "_"
                 columns[heading] = variable.set_dims(sizes).transpose(*dims).values.ravel()
         whole = pd.DataFrame(columns, copy=False)
-        return (whole[start : start + _PIECE_ROWS] for start in starts)
+        yield from (whole[start : start + _PIECE_ROWS] for start in starts)
 
     starts = range(0, max(1, math.prod(sizes.values())), _PIECE_ROWS)
-    return Sheet(title, len(starts), pieces)
+    return Sheet(title, len(starts), pieces())
 
 
 def _columns(
@@ -163,4 +157,4 @@ def _non_zeros(table: xr.DataArray, title: str) -> Sheet:
             labels = {"sample": samples[block.rows][cells.row], "state": states[cells.col]}
             yield pd.DataFrame(labels | {str(table.name): cells.data})
 
-    return Sheet(title, len(blocks), pieces)
+    return Sheet(title, len(blocks), pieces())

@@ -1,13 +1,12 @@
 """What HoloViews leaves out of a scatter in each back end: our legend, shapes and hover labels."""
 
 import numpy as np
-import pandas as pd
 from bokeh.core.properties import value
 from bokeh.models.annotations.legends import Legend, LegendItem
 
-from tmi_xr._plot import text
-from tmi_xr._plot.cloud import CLEAR, RIM, Cloud, Entry
-from tmi_xr._plot.style import BLUE, CMAP, GREY, LINE, Drawn, Plot, no_tex
+from tmi_xr._plot.cloud import CLEAR, CMAP, RIM, SHAPES, Cloud, Entry
+from tmi_xr._plot.style import BLUE, GREY, LINE, Drawn, Plot, no_tex
+from tmi_xr._plot.text import inert
 
 
 def bokeh_legend(cloud: Cloud, plot: Drawn, element: Plot) -> None:
@@ -17,8 +16,8 @@ def bokeh_legend(cloud: Cloud, plot: Drawn, element: Plot) -> None:
         return
 
     def item(entry: Entry) -> LegendItem:
-        look = {"fill_color": entry.shade, "line_color": entry.rim, "marker": entry.shape.bokeh}
-        mark = plot.state.scatter([np.nan], [np.nan], size=8 * entry.shape.scale, **look)
+        look = {"fill_color": entry.shade, "line_color": entry.rim, "marker": entry.shape}
+        mark = plot.state.scatter([np.nan], [np.nan], size=8 * SHAPES.scale[entry.shape], **look)
         return LegendItem(label=value(entry.label), renderers=[mark])
 
     if not plot.state.legend:
@@ -45,8 +44,8 @@ def matplotlib_key(cloud: Cloud, plot: Drawn, element: Plot) -> None:
     title, entries = cloud.legend()
     if entries:
         handles = [
-            Line2D([], [], color=e.shade, mec=e.rim, marker=e.shape.matplotlib, ms=8, linestyle="")
-            for e in entries
+            Line2D([], [], color=shade, mec=rim, marker=SHAPES.matplotlib[shape], ms=8, ls="")
+            for _, shade, shape, rim in entries
         ]
         labels = [entry.label for entry in entries]
         place = {"loc": "center left", "bbox_to_anchor": (left, 0.5), "frameon": False}
@@ -56,57 +55,48 @@ def matplotlib_key(cloud: Cloud, plot: Drawn, element: Plot) -> None:
     no_tex(plot, element)
 
 
-def matplotlib_points(cloud: Cloud, size: float, plot: Drawn, element: Plot) -> None:
+def matplotlib_points(plot: Drawn, element: Plot) -> None:
     """HoloViews gives all points one shape, and Matplotlib hides those whose colour is NaN."""
     from matplotlib.markers import MarkerStyle
 
-    points, marks = plot.handles["artist"], cloud.marks
+    points = plot.handles["artist"]
     if points.axes.name != "3d" and np.ma.is_masked(points.get_array()):
         points.set(offsets=element.array([0, 1]), cmap=points.cmap.with_extremes(bad=GREY))
-    if marks is None:
+    if "symbol" not in element.vdims:
         return
-    symbols = marks.symbols("matplotlib")
-    styles = {symbol: MarkerStyle(symbol) for symbol in set(symbols)}
-    paths = {symbol: s.get_path().transformed(s.get_transform()) for symbol, s in styles.items()}
-    points.set_paths([paths[symbol] for symbol in symbols])
-    points.set(sizes=marks.sizes(size) ** 2 / 2, edgecolor=RIM, linewidth=marks.new * 1.0)
+    styles = SHAPES.matplotlib.map(MarkerStyle)
+    outlines = styles.map(lambda s: s.get_path().transformed(s.get_transform()))[element["symbol"]]
+    points.set_paths(list(outlines))
+    points.set(sizes=element["diameter"] ** 2 / 2, edgecolor=RIM, linewidth=element["rim"])
     if points.axes.name == "3d":  # it sorts the points by depth, and would leave the shapes behind
-        points.get_paths = lambda: [paths[s] for s in symbols[points._z_markers_idx]]
+        points.get_paths = lambda: list(outlines.iloc[points._z_markers_idx])
 
 
-def plotly_points(cloud: Cloud, size: float, plot: Drawn, element: Plot) -> None:
-    """Split the one trace by colour and rim, so that a click on the legend hides a category."""
-    trace, layout = plot.state["data"][0], plot.state["layout"]
-    color, marks = cloud.color, cloud.marks
+def plotly_points(cloud: Cloud, plot: Drawn, element: Plot) -> None:
+    """Split the one trace by category, so that a click on the legend hides one."""
+    trace, layout, color = plot.state["data"][0], plot.state["layout"], cloud.color
     trace.pop("uid", None)
-    lines = [f"{heading}: " + text.as_text(values) for heading, values in cloud.hover.items()]
+    lines = [f"{heading}: " + element[f"hover_{i}"] for i, heading in enumerate(cloud.hover)]
     texts = ["<br>".join(map(_inert, parts)) for parts in zip(*lines, strict=True)]
     trace.update(hovertext=np.array(texts, object), hoverinfo="text", showlegend=False)
-    backend, size = ("plotly_3d", size / 2) if "z" in trace else ("plotly", size)
+    shapes, scale = (SHAPES.plotly_3d, 0.5) if "z" in trace else (SHAPES.plotly, 1)
     columns = [key for key in ("x", "y", "z", "hovertext") if key in trace]
-    groups = pd.DataFrame({"rim": marks.new if marks else False}, range(len(texts)))
-    groups["name"] = color.values if color and color.palette else ""
-    traces = []
-    for (rim, name), rows in groups.groupby(["rim", "name"]).indices.items():
-        marker: dict[str, object] = {"size": size * (1.3 if rim else 1), "color": BLUE}
+    frame = element.data.assign(category=element["color"] if color and color.palette else "")
+    groups, traces = frame.groupby(["rim", "category", "symbol", "diameter"]).indices, []
+    for (rim, name, shape, diameter), rows in groups.items():
+        marker = {"size": scale * diameter / SHAPES.scale[shape], "symbol": shapes[shape]}
+        marker |= {"color": BLUE, "line": {"color": RIM, "width": rim}}
         if color and color.palette:
             marker["color"] = color.palette[name]
         elif color:
-            marker |= {"color": color.values[rows], "coloraxis": "coloraxis"}
-        if marks:
-            marker["symbol"] = marks.symbols(backend)[rows]
-            marker["line"] = {"color": RIM, "width": int(rim)}
+            marker |= {"color": element["color"][rows], "coloraxis": "coloraxis"}
         own = {key: trace[key][rows] for key in columns}
         traces.append(trace | own | {"marker": marker, "name": _inert(name), "legendgroup": name})
     title, entries = cloud.legend()
     for label, shade, shape, rim in entries:
         shade, rim = ("rgba(0,0,0,0)" if each == CLEAR else each for each in (shade, rim))
-        look = {
-            "symbol": getattr(shape, backend),
-            "color": shade,
-            "line": {"color": rim, "width": 1},
-        }
-        named = {"marker": look, "name": _inert(label), "legendgroup": label, "showlegend": True}
+        marker = {"symbol": shapes[shape], "color": shade, "line": {"color": rim, "width": 1}}
+        named = {"marker": marker, "name": _inert(label), "legendgroup": label, "showlegend": True}
         traces.append(trace | {key: [None] for key in columns} | named)
     plot.state["data"][:] = traces
     layout["legend"] = {"title": {"text": _inert(title or "")}, "itemsizing": "constant"}
@@ -115,9 +105,9 @@ def plotly_points(cloud: Cloud, size: float, plot: Drawn, element: Plot) -> None
         if color.ticks:
             bar |= {"tickvals": list(color.ticks), "ticktext": list(color.ticks.values())}
         layout["coloraxis"] = {"colorscale": CMAP, "colorbar": bar}
-        layout["legend"]["orientation"] = "h"  # under the plot, clear of the bar
+        layout["legend"] |= {"orientation": "h", "y": 1, "yanchor": "bottom"}  # clear of the bar
 
 
 def _inert(label: str) -> str:
     """Plotly reads any two dollar signs as TeX, whatever lies between them."""
-    return text.inert(label).replace("$", "&#36;")
+    return inert(label).replace("$", "&#36;")

@@ -5,18 +5,22 @@ from functools import partial
 
 import holoviews as hv
 import numpy as np
+import pandas as pd
 import param
 from holoviews.plotting.bokeh import OverlayPlot
+from scipy.spatial.transform import Rotation
 
 from tmi_xr._errors import InputError
-from tmi_xr._plot import style, text
-from tmi_xr._plot.cloud import Axis, Cloud
-from tmi_xr._plot.plane import plane, red_in_matplotlib, visible_spans
-from tmi_xr._plot.points import scatter
+from tmi_xr._plot import style
+from tmi_xr._plot.axes import Axis, axis_options, visible_spans
+from tmi_xr._plot.cloud import Cloud
+from tmi_xr._plot.points import dots, plane
 from tmi_xr._plot.style import Drawn, Plot
+from tmi_xr._plot.text import inert
 
 _MOST_POINTS = 200_000  # past which turning them stutters
-_AZIMUTH, _ELEVATION = np.radians([35, 22])  # of the still view, from which no axis hides another
+# From three axes to the still view's two. At this azimuth and elevation no axis hides another.
+_CAMERA = Rotation.from_euler("ZY", [35, -22], degrees=True).as_matrix()[:, 1:]
 
 
 class Scene(hv.Scatter3D):
@@ -53,59 +57,55 @@ def scene(axes: Sequence[Axis], cloud: Cloud) -> Scene:
     for backend, plots in hv.Store.registry.items():
         if Scene not in plots:
             hv.Store.register({Scene: plots.get(hv.Scatter3D, _StillPlot)}, backend)
-    points = scatter(axes, cloud, partial(Scene, still=partial(_still, axes, cloud)))
-    spans = dict(zip("xyz", visible_spans(*axes), strict=True))
-    limits = {f"{n}lim": axis.limits(spans[n]) for n, axis in zip(spans, axes, strict=True)}
-    aspect = {name: 1.3 * span / max(spans.values()) for name, span in spans.items()}
-    hooks = [partial(_matplotlib_box, axes, cloud), partial(red_in_matplotlib, axes)]
-    ticks = {f"{name}ticks": 3 for name in spans}
-    style.styled_for("matplotlib", points, fig_inches=7, hooks=hooks, **ticks | limits)
+    spans = visible_spans(axes)
+    axes = [a._replace(limits=a.centred(span)) for a, span in zip(axes, spans, strict=True)]
+    element = partial(Scene, still=partial(_still, axes, cloud))
+    points = dots(axes, cloud, element=element, frame=(490, 510), **axis_options(axes))
+    ticks = {f"{letter}ticks": 3 for letter in "xyz"}
+    hooks = [partial(_matplotlib_box, axes, cloud)]
+    style.styled_for("matplotlib", points, fig_inches=7, hooks=hooks, **ticks)
+    aspect = dict(zip("xyz", 1.3 * spans / spans.max(), strict=True))
     hooks = [partial(_plotly_box, axes, cloud)]
-    size = {"aspect": aspect, "width": 760, "height": 600}
-    return style.styled_for("plotly", points, hooks=hooks, **size | limits)
+    return style.styled_for("plotly", points, aspect=aspect, hooks=hooks)
 
 
 def _plotly_box(axes: Sequence[Axis], cloud: Cloud, plot: Drawn, element: Plot) -> None:
     plot.state["layout"]["margin"] = dict.fromkeys("lrbt", 20)
-    for name, axis in zip("xyz", axes, strict=True):
+    for letter, axis in zip("xyz", axes, strict=True):
         if axis.time_like:
-            plot.state["layout"]["scene"][f"{name}axis"]["color"] = style.RED
+            plot.state["layout"]["scene"][f"{letter}axis"]["color"] = style.RED
     plot.state["data"].extend(
         {"type": "scatter3d", "mode": "lines", "line": {"color": shade}, "hoverinfo": "skip"}
-        | {"showlegend": False, **dict(zip("xyz", line, strict=True))}
-        for shade, line in cloud.strokes(*axes).items()
+        | {"showlegend": False, **dict(zip("xyz", line.to_numpy().T, strict=True))}
+        for shade, line in cloud.strokes(axes)
     )
 
 
 def _matplotlib_box(axes: Sequence[Axis], cloud: Cloud, plot: Drawn, element: Plot) -> None:
     box = plot.handles["axis"]
     box.set_aspect("auto")
-    box.set_box_aspect(visible_spans(*axes), zoom=0.85)
-    for shade, line in cloud.strokes(*axes).items():
-        box.plot(*line, color=shade, linewidth=1)
+    box.set_box_aspect(visible_spans(axes), zoom=0.85)
+    for drawn, axis in zip((box.xaxis, box.yaxis, box.zaxis), axes, strict=True):
+        if axis.time_like:
+            drawn.label.set_color(style.RED)
+    for shade, line in cloud.strokes(axes):
+        box.plot(*line.to_numpy().T, color=shade, linewidth=1)
 
 
 def _still(axes: Sequence[Axis], cloud: Cloud) -> hv.Overlay:
     """Look at the points from one side, with each axis drawn along the box around them."""
-    right = np.array([-np.sin(_AZIMUTH), np.cos(_AZIMUTH), 0])
-    toward = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), np.tan(_ELEVATION)]) * np.cos(_ELEVATION)
-    camera = np.column_stack([right, np.cross(toward, right)])
-    spans = visible_spans(*axes)
-    corner = np.array([axis.limits(span)[0] for axis, span in zip(axes, spans, strict=True)])
-    origin, tips = corner @ camera, (corner + np.diag(spans)) @ camera
-    seen = np.column_stack([axis.values for axis in axes]) @ camera
-    box = np.vstack([seen, tips, origin])
-    x, y = (Axis(name, name, seen[:, i]) for i, name in enumerate(("across", "up")))
-    dims, rods = [x.dim, y.dim], []
+    low, high = np.transpose([axis.limits for axis in axes])
+    origin, tips = low @ _CAMERA, (low + np.diag(high - low)) @ _CAMERA
+    seen, names = np.column_stack([axis.values for axis in axes]) @ _CAMERA, ["across", "up"]
+    flat = [Axis(name, name, values) for name, values in zip(names, seen.T, strict=True)]
+    rods, labels = [], []
     for axis, tip in zip(axes, tips, strict=True):
-        shade = style.RED if axis.time_like else "dimgrey"
-        rods.append(style.styled(hv.Path([[origin, tip]], dims), color=shade, show_legend=False))
-        label = hv.Labels([(*tip, text.inert(axis.label))], dims, "text")
-        above = "bottom" if tip[1] > origin[1] else "top"
-        rods.append(
-            style.styled(label, text_color=shade, text_font_size="10pt", text_baseline=above)
-        )
-    middle, reach = (box.max(axis=0) + box.min(axis=0)) / 2, 0.85 * np.ptp(box, axis=0).max()
-    xlim, ylim = ((at - reach, at + reach) for at in middle)
-    frame = {"frame_width": style.FRAME, "frame_height": style.FRAME, "xlim": xlim, "ylim": ylim}
-    return style.overlay([*rods, plane([x, y], cloud)], xaxis=None, yaxis=None, **frame)
+        shade = style.RED if axis.time_like else style.SLATE
+        rods.append((shade, pd.DataFrame([origin, tip], columns=names)))
+        label = hv.Labels([(*tip, inert(axis.label))], names, "text")
+        side = "bottom" if tip[1] > origin[1] else "top"
+        style.styled(label, text_color=shade, text_font_size="10pt", text_baseline=side)
+        labels.append(label)
+    span = 1.7 * np.ptp(np.vstack([seen, tips, origin]), axis=0).max()  # with room for the labels
+    view = plane(flat, cloud, outlines=rods, span=span)
+    return style.overlay([view, *labels], xaxis=None, yaxis=None)

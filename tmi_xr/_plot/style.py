@@ -1,17 +1,22 @@
 """Styling a plot once, in Bokeh's terms, for every back end that is loaded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import holoviews as hv
+from bokeh.models import HoverTool
 from holoviews.plotting.plot import DimensionedPlot
+
+from tmi_xr._plot.text import inert
 
 Plot: TypeAlias = hv.core.Dimensioned  # an element, an overlay or a layout
 Drawn: TypeAlias = DimensionedPlot  # a back end's figure in the making, as a hook gets it
+Options: TypeAlias = dict[str, Any]  # of HoloViews, which are of all types
 
 FRAME = 420  # pixels along a plot's longer side, so that two fit side by side
 LINE = 16  # pixels that a line of a legend, or a label, takes
-BLUE, RED, GREY, CMAP = "#1f77b4", "#d62728", "#b0b0b0", "viridis"
+MOST_PANELS = 12  # by default, which fill a screen
+BLUE, RED, GREY, SLATE, INK = "#1f77b4", "#d62728", "#b0b0b0", "#707070", "#333333"
 _PIXELS_PER_INCH = 80  # at which Matplotlib's text is as large as Bokeh's
 _PLOTLY_MARGINS = (70, 60, 200, 30)  # left, bottom, right and top, for the labels and a legend
 _SHARED = "title ylabel xticks yticks xlim ylim zlim logy padding show_grid show_legend axiswise"
@@ -48,23 +53,28 @@ def styled_for(backend: str, plot: Plot, **options: Any) -> Plot:
 
 
 def styled(plot: Plot, **options: Any) -> Plot:
-    """Set Bokeh's options, and what they come to in Matplotlib and Plotly."""
+    """Set Bokeh's options, and what they come to in Matplotlib and Plotly.
+
+    `frame=(width, height)` gives the pixels between the axes. `title` may be a user's text.
+    """
     ready()
+    if "title" in options:  # which HoloViews passes through `str.format`
+        options["title"] = inert(options["title"]).replace("{", "{{").replace("}", "}}")
     matplotlib, plotly = (
         {names[name]: value for name, value in options.items() if name in names}
         for names in (_MATPLOTLIB_NAMES, _PLOTLY_NAMES)
     )
-    if "frame_width" in options:
-        width, height = options["frame_width"], options["frame_height"]
-        options["hooks"] = [*options.get("hooks", []), _size_by_frame]
-        matplotlib["fig_inches"] = max(width, height) / _PIXELS_PER_INCH
+    if frame := options.pop("frame", None):
+        width, height = frame
+        options |= {"frame_width": width, "frame_height": height, "hooks": [_size_by_frame]}
+        matplotlib["fig_inches"] = max(frame) / _PIXELS_PER_INCH
         matplotlib |= {} if "data_aspect" in options else {"aspect": width / height}
         left, bottom, right, top = plotly["margins"] = _PLOTLY_MARGINS
         plotly |= {"width": left + width + right, "height": bottom + height + top}
     if options.get("line_alpha") == 0:
         matplotlib["linewidth"] = 0
-    if not isinstance(size := options.get("size", ""), str):  # as a column's name is
-        matplotlib["s"] = size**2 / 2
+    if "size" in options:
+        matplotlib["s"] = options["size"] ** 2 / 2
     if "fill_alpha" in options:
         matplotlib["alpha"] = options["fill_alpha"] or 0.3  # it has one alpha for rim and fill
     styled_for("matplotlib", plot, hooks=[no_tex], **matplotlib)
@@ -76,9 +86,14 @@ def overlay(parts: Iterable[Plot], **options: Any) -> Plot:
     return styled(hv.Overlay(list(parts)).collate(), legend_position="right", **options)
 
 
-def layout(panels: list[Plot], columns: int, **spacing: Any) -> hv.Layout:
+def layout(panels: list[Plot], columns: int, **spacing: float) -> hv.Layout:
     """`spacing` has Matplotlib's options."""
     return styled_for("matplotlib", hv.Layout(panels).cols(columns), sublabel_format="", **spacing)
+
+
+def hover_tool(columns: Mapping[str, str]) -> HoverTool:
+    """Return a hover, for `tools=[...]`, that shows each plain column name under its label."""
+    return HoverTool(tooltips=[(label, f"@{{{name}}}") for name, label in columns.items()])
 
 
 def _size_by_frame(plot: Drawn, element: Plot) -> None:

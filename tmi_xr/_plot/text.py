@@ -1,15 +1,15 @@
 """Users' labels and values as text, which no back end reads as markup."""
 
 import re
-from collections.abc import Mapping
 
-import holoviews as hv
 import numpy as np
 import pandas as pd
-from bokeh.models import HoverTool
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
+from tmi_xr._schema.arguments import values_along
+from tmi_xr._schema.names import GENE_SYMBOLS, RANKS
 
 MISSING = "(missing)"
 JOINER = "\u2060"  # has no width
@@ -18,21 +18,6 @@ JOINER = "\u2060"  # has no width
 def inert(text: object) -> str:
     """Return text that looks the same, and that no back end reads as HTML or TeX."""
     return re.sub(r"<(?=[\w/!?])|&(?=#?\w+;)|\\(?=[(\[])|\$(?=\$)", rf"\g<0>{JOINER}", str(text))
-
-
-def title(text: object) -> str:
-    """Return inert text for the `title` option, which HoloViews passes through `str.format`."""
-    return inert(text).replace("{", "{{").replace("}", "}}")
-
-
-def dimension(name: str, label: object) -> hv.Dimension:
-    """Return a dimension. `name` is ours, and a plain identifier; `label` may be the user's."""
-    return hv.Dimension(name, label=inert(label) or name)
-
-
-def hover_tool(columns: Mapping[str, object]) -> HoverTool:
-    """Return a hover, for `tools=[...]`, that shows each plain column name under its label."""
-    return HoverTool(tooltips=[(str(label), f"@{{{name}}}") for name, label in columns.items()])
 
 
 def as_text(values: ArrayLike) -> Array:
@@ -52,3 +37,32 @@ def shortened(text: str, limit: int = 42) -> str:
     """Cut out the middle: sequences differ at the start, and lineages at the end."""
     half = (limit - 1) // 2
     return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
+
+
+def natural_order(text: str) -> list[tuple[int, str] | str]:
+    """Return a key for sorting that puts "day 2" before "day 10"."""
+    return [(len(part), part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", text))]
+
+
+def state_names(states: xr.DataArray, label: str | None) -> Array:
+    """Name an array's states by the coord `label`, or else by their finest rank or gene symbol."""
+    own = as_text(states["state"].values)
+    if label is not None:
+        names = as_text(values_along(states, label, "state", "label").values)
+        return np.where(names == MISSING, own, names)
+    finest = np.full(len(own), "", dtype=object)
+    for rank in (*RANKS[:-1], *GENE_SYMBOLS):
+        if rank in states.coords and states[rank].dims == ("state",):
+            for at, name in enumerate(as_text(states[rank].values)):
+                if name != MISSING:
+                    is_epithet = rank == "species" and name.islower()
+                    finest[at] = f"{finest[at]} {name}".strip() if is_epithet else name
+    for at, (name, state) in enumerate(zip(finest, own, strict=True)):
+        if name not in ("", state, state.partition(" ")[2]):
+            own[at] = f"{name} · {shortened(state, 12)}"
+    return own
+
+
+def topic_name(topic: xr.Dataset) -> str:
+    """Return the user's name for one topic, which is empty if there is none."""
+    return str(topic["name"].item()) if "name" in topic.coords and not topic["name"].ndim else ""

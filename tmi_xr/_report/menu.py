@@ -1,6 +1,7 @@
-"""The colourings that a report offers: each puts the samples in the classes of a legend."""
+"""The colourings that a report offers: the classes of each one's legend, and its test."""
 
 import re
+import warnings
 from contextlib import suppress
 from itertools import cycle, islice, pairwise
 from typing import Literal, NamedTuple
@@ -13,9 +14,11 @@ from bokeh.colors import RGB
 from bokeh.palettes import Viridis256
 
 from tmi_xr._arrays import Array
-from tmi_xr._plot.colors import natural_order
-from tmi_xr._plot.text import MISSING, as_text
-from tmi_xr._report.packing import packed
+from tmi_xr._compare.comparison import Question
+from tmi_xr._compare.permanova import Settings, permanova
+from tmi_xr._errors import InputError
+from tmi_xr._plot.text import MISSING, as_text, natural_order
+from tmi_xr._report.explore import drawn_at_random
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.design import as_term, levels_of
 
@@ -25,6 +28,8 @@ _PALE = 0.55  # the luminance from which a colour looks like a dimmed point
 _SORTED_BY_NAME = 24  # categories; in a longer legend the largest come first
 _YEARS = (1500, 2200)  # between which a few integers are years, and not numbered classes
 _EXACT_IN_FLOAT = 2**53  # larger integers are identifiers
+_MOST_TESTED, _MOST_PAIRED = 10_000, 1000  # samples of a model and of a table, which take seconds
+_FEWEST_UNIQUE = 30  # whole numbers; so many ages or years would hardly be all different
 _GAP_COLOR = "#8c8c8c"
 _PERIODS = {"s": "%Y-%m-%d %H:%M:%S", "min": "%Y-%m-%d %H:%M", "h": "%Y-%m-%d %H:00"}
 _PERIODS |= {"D": "%d %b %Y", "W": "week to %d %b %Y", "M": "%b %Y", "Q": "%Y Q%q", "Y": "%Y"}
@@ -53,11 +58,11 @@ class Coloring(NamedTuple):
         return {
             "name": self.name,
             "kind": self.kind,
-            "values": packed(values),
-            "codes": packed(codes),
-            "classOfValue": packed(self.classes[np.unique(codes, return_index=True)[1]]),
-            "legend": packed(np.array(self.legend, object)),
-            "colors": packed(np.array(colors + [_GAP_COLOR] * gaps)),
+            "values": values,
+            "codes": codes,
+            "classOfValue": self.classes[np.unique(codes, return_index=True)[1]],
+            "legend": np.array(self.legend, object),
+            "colors": np.array(colors + [_GAP_COLOR] * gaps),
         }
 
 
@@ -93,10 +98,9 @@ def coloring(coord: xr.DataArray, is_groups: bool = False) -> Coloring:
     texts = np.array(legend, object)[classes]
     tested = xr.DataArray(np.where(term.isna(), "", texts), dims="sample", name=name)
     tested.attrs["categories"] = []  # or numbers as text would be read as a trend again
-    kind: Literal["category", "identifier"] = "category"
-    if 2 * len(levels) > counts.sum() > _MOST_STEPS:
-        kind = "identifier"
-    return Coloring(name, kind, texts, classes, legend, tested)
+    names_each = 2 * len(levels) > counts.sum() > _MOST_STEPS
+    found = Coloring(name, "category", texts, classes, legend, tested)
+    return found._replace(kind="identifier") if names_each else found
 
 
 def scale_of(name: str, numbers: Array) -> Coloring:
@@ -148,3 +152,36 @@ def _periods(dates: pd.Series) -> tuple[Array, list[str]]:
 def _with_gaps(classes: Array, legend: list[str]) -> tuple[Array, list[str]]:
     gaps = classes < 0
     return np.where(gaps, len(legend), classes), legend + [MISSING] * bool(gaps.any())
+
+
+def difference(
+    model: xr.Dataset, table: xr.DataArray | None, by: Coloring, groups: xr.DataArray | None
+) -> dict[str, object]:
+    """Return the `permanova` of a colouring, with its warnings, or the reason that it has none."""
+    found: dict[str, object] = {"name": by.name, "kind": by.kind}
+    if by.kind == "identifier" or (by.kind == "number" and _may_identify(by)):
+        return found | {"kind": "identifier"}
+    # A model's test is refused where depth goes with `by`, but a table's depths can be made alike.
+    sources: list[tuple[xr.Dataset | xr.DataArray, int, str]] = [(model, _MOST_TESTED, "model")]
+    sources += [] if table is None else [(table.reset_coords(drop=True), _MOST_PAIRED, "hellinger")]
+    for source, most, divergence in sources:
+        rows = {"sample": drawn_at_random(source.sizes["sample"], most)}
+        term, own = by.term.isel(rows), None if groups is None else groups.isel(rows)
+        settings = Settings(divergence=divergence, progress=False)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                test = permanova(source.isel(rows), Question(term, groups=own), settings)
+            except InputError as error:
+                found["notes"] = [str(error)]
+                continue
+        facts = {str(name): float(value) for name, value in test.items()} | test.attrs
+        return found | facts | {"notes": [str(each.message) for each in caught]}
+    return found
+
+
+def _may_identify(by: Coloring) -> bool:
+    """Tell whether each sample has a whole number of its own, as with a record number."""
+    values = by.term.to_series().dropna()
+    is_whole = values.dtype.kind in "iuf" and (values % 1 == 0).all()
+    return bool(is_whole and len(values) >= _FEWEST_UNIQUE and values.is_unique)

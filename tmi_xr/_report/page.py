@@ -1,12 +1,13 @@
 """One HTML page about a model, which needs no network."""
 
 import base64
+import gzip
 import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.resources import files
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -15,19 +16,16 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._assess.overdispersion import caution
 from tmi_xr._blocks.progress import progress_bar
-from tmi_xr._errors import InputError
+from tmi_xr._errors import InputError, name_some
 from tmi_xr._interpret.states import loadings
-from tmi_xr._plot.colors import Coord
-from tmi_xr._plot.states import state_names
-from tmi_xr._plot.text import MISSING, as_text
-from tmi_xr._report import search, technical, topics, views
-from tmi_xr._report.differences import difference
-from tmi_xr._report.menu import coloring, scale_of
-from tmi_xr._report.nouns import Nouns, nouns_of
-from tmi_xr._report.packing import packed
+from tmi_xr._plot.text import MISSING, as_text, state_names
+from tmi_xr._report import explore, technical, topics
+from tmi_xr._report.menu import coloring, difference, scale_of
 from tmi_xr._report.settings import REPORT, number, settings
 from tmi_xr._schema.arguments import values_along
+from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model
+from tmi_xr._schema.names import RANKS
 from tmi_xr._store import Location
 from tmi_xr._store.outputs import check_file, write_file
 from tmi_xr._words.record import Counting
@@ -39,29 +37,28 @@ _TITLE_LENGTHS = (300, 120, 80, 65, 55, 45, 30)  # letters, tried in turn until 
 _SHORT = 10  # counts, below which a sample's place owes more to the prior than to them
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(NamedTuple):
     """What `report` was asked to show."""
 
-    color: Coord | None
+    color: str | xr.DataArray | None
     menu: Sequence[str] | None
-    groups: Coord | None
+    groups: str | xr.DataArray | None
     label: str | None
-    sample_label: Coord | None
+    sample_label: str | xr.DataArray | None
     title: str | None
     topics: int | xr.Dataset | None
     data: xr.Dataset | xr.DataArray | None
 
 
-@dataclass(frozen=True)
-class _Shown:
-    """The samples that the page holds, with those of their metadata that were named."""
+class _Nouns(NamedTuple):
+    """What the page calls things, for a reader who does not know our terms."""
 
-    model: Model
-    colorings: list[xr.DataArray]
-    groups: xr.DataArray | None
-    titles: xr.DataArray | None
-    table: xr.DataArray | None
+    sample: str = "sample"  # its plural adds an s, as that of `topic` does
+    state: str = "feature"
+    states: str = "features"
+    topic: str = "type"
+    depth: str = "total count"
+    depth_is: str = "the sum of the counts"
 
 
 def report(
@@ -78,77 +75,93 @@ def report(
             ". Pass a model from fit or transform; draw a path with plot.embedding()."
         )
     check_file(target, overwrite, REPORT)
-    state_names(whole, [0], asked.label)  # so that a wrong name is refused before any work
-    shown, nouns = _shown(whole, asked), nouns_of(whole)
-    page = _facts(shown, asked, nouns) | {"n_samples": len(whole.intensive)}
+    state_names(whole.extensive[:, :1], asked.label)  # so that a wrong name is refused at once
+    ds = whole.dataset.assign_coords(sample=whole.intensive["sample"].values)
+    rows = explore.drawn_at_random(ds.sizes["sample"], _MOST_SAMPLES)
+    if isinstance(asked.topics, xr.Dataset):
+        rows = np.union1d(rows, topics.checked_examples(whole, asked.topics))
+
+    def named(what: str | xr.DataArray, argument: str) -> xr.DataArray:
+        array = values_along(ds, what, "sample", argument)[rows].compute()
+        return xr.DataArray(array.variable, name=array.name or argument)
+
+    menu = [] if asked.color is None else [named(asked.color, "color")]
+    menu += [] if asked.menu is None else [named(n, "menu") for n in np.ravel(asked.menu).tolist()]
+    coords = {coord.name: coord for coord in menu}
+    groups = None if asked.groups is None else named(asked.groups, "groups")
+    titles = None if asked.sample_label is None else named(asked.sample_label, "sample_label")
+    model = _without_metadata(ds, rows)
+    table = None if asked.data is None else _table_of(model, asked.data)
+
+    # The templates get `page`, and the script gets `data`.
+    nouns = _nouns_of(model)
+    page = _facts(model) | {"heading": asked.title, "noun": nouns, "n_samples": ds.sizes["sample"]}
+    page["held"] = [*coords] if titles is None else [titles.name, *coords]
+    page["groups"] = None if groups is None else groups.name
+    data: dict[str, object] = {"nouns": nouns._asdict(), "startsWithCoord": asked.color is not None}
     with progress_bar(progress, total=3, desc="report", unit=" steps") as bar:
-        colorings = [coloring(c, c.name == page["groups"]) for c in shown.colorings]
-        model, ds = shown.model, shown.model.dataset
-        page["tests"] = [difference(ds, shown.table, by, shown.groups) for by in colorings]
+        colorings = [coloring(coord, name == page["groups"]) for name, coord in coords.items()]
+        page["tests"] = [difference(model.dataset, table, by, groups) for by in colorings]
         bar.update()
-        data: dict[str, object] = {"nouns": nouns._asdict(), "topics": [], "shares": None}
         if found := topics.topics_of(model, asked.topics):
-            found = found if shown.table is None else topics.only_states_held(found, shown.table)
+            found = found if table is None else topics.only_states_held(found, table)
             page["topics"] = cards = topics.cards(found, model, asked.label, colorings)
             page["movers"] = [topics.movers(found, by) for by in colorings]
             page["clear"] = float((found["share"].max("topic") > 0.5).mean())
             data["topics"] = [{key: card[key] for key in ("name", "color")} for card in cards]
             data["shares"] = topics.leading_shares(found)
         bar.update()
-        if (depths := model.depths) is not None:
-            colorings.append(scale_of(nouns.depth, _rounded(depths, 4)))
+        if model.depths is not None:
+            colorings.append(scale_of(nouns.depth, _rounded(model.depths, 4)))
         if "kl" in ds:
-            colorings.append(scale_of("misfit", _rounded(ds["kl"].values, 2)))
+            colorings.append(scale_of("misfit", _rounded(model.dataset["kl"].values, 2)))
         data["colorings"] = [each.payload for each in colorings]
-        data["startsWithCoord"] = asked.color is not None
-        _add_picture(page, data, shown, asked.label)
+        page["names"] = data["labels"] = labels = as_text(model.intensive["sample"].values)
+        if titles is not None:
+            page["names"] = data["titles"] = _titles(titles.values, labels)
+        _add_picture(page, data, model, table, asked.label)
         bar.update()
     write_file(target, _html(page, data).encode(errors="replace"), overwrite, REPORT)
 
 
-def _shown(whole: Model, asked: Contents) -> _Shown:
-    ds = whole.dataset.assign_coords(sample=whole.intensive["sample"].values)
-    rows = views.drawn_at_random(ds.sizes["sample"], _MOST_SAMPLES)
-    if isinstance(asked.topics, xr.Dataset):
-        topics.check_topics(whole, asked.topics)
-        examples = ds.indexes["sample"].get_indexer(asked.topics["example"].values.ravel())
-        rows = np.union1d(rows, examples[examples >= 0])
-
-    def named(what: Coord, argument: str) -> xr.DataArray:
-        array = values_along(ds, what, "sample", argument)[rows].compute()
-        return xr.DataArray(array.variable, name=array.name or argument)
-
-    menu = [asked.menu] if isinstance(asked.menu, str) else () if asked.menu is None else asked.menu
-    colorings = [] if asked.color is None else [named(asked.color, "color")]
-    colorings += [named(name, "menu") for name in menu]
-    groups = None if asked.groups is None else named(asked.groups, "groups")
-    titles = None if asked.sample_label is None else named(asked.sample_label, "sample_label")
-    # The page is made without the other metadata, so it cannot hold them. Nor is a table loaded.
+def _without_metadata(ds: xr.Dataset, rows: Array) -> Model:
+    """Load these samples of a model. A page made from that cannot hold their metadata."""
     metadata = [name for name, coord in ds.coords.items() if coord.dims == ("sample",)]
     tables = [name for name, values in ds.items() if {"sample", "state"} <= set(values.dims)]
-    model = as_model(ds.drop_vars({*metadata, *tables} - {"sample"}).isel(sample=rows).compute())
-    table = None if asked.data is None else search.table_of(model, asked.data)
-    return _Shown(model, list({c.name: c for c in colorings}.values()), groups, titles, table)
+    return as_model(ds.drop_vars({*metadata, *tables} - {"sample"}).isel(sample=rows).compute())
 
 
-def _facts(shown: _Shown, asked: Contents, nouns: Nouns) -> dict[str, object]:
+def _table_of(model: Model, data: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    """Return the rows of `data` that are the model's samples, in its order."""
+    table, labels = as_data(data), model.intensive.indexes["sample"]
+    for dim, wanted in ("sample", labels), ("state", model.states):
+        if len(lacking := wanted[~wanted.isin(table.indexes[dim])]):
+            raise InputError(
+                f"data= lacks the model's {dim}s {name_some(lacking)}. Pass the table that was "
+                "fitted, or leave it out."
+            )
+    return table.sel(sample=labels, state=model.states)
+
+
+def _nouns_of(model: Model) -> _Nouns:
+    if Counting.of(model.extensive):
+        return _Nouns("document", "word", "words", "topic", "length", "the number of words")
+    if any(rank in model.extensive.coords for rank in RANKS):
+        return _Nouns("sample", "taxon", "taxa", "community type", "depth")
+    return _Nouns()
+
+
+def _facts(model: Model) -> dict[str, object]:
     """Return what the page says of the fit."""
-    model, ds, depths = shown.model, shown.model.dataset, shown.model.depths
+    ds, depths = model.dataset, model.depths
     return {
-        "heading": asked.title,
-        "noun": nouns,
         "n_shown": len(model.intensive),
         "n_states": len(model.states),
         "n_components": model.extensive.sizes["component"],
-        "held": [each.name for each in (shown.titles, *shown.colorings) if each is not None],
-        "titled": shown.titles is not None,
-        "groups": None if shown.groups is None else shown.groups.name,
         "settings": settings(ds),
         "stopped": not ds.attrs.get("converged", 1),
         "caution": caution(ds),
-        "short": float(np.mean(depths < _SHORT))
-        if model.holds_counts and depths is not None
-        else 0,
+        "short": np.mean(depths < _SHORT) if model.holds_counts and depths is not None else 0,
         "short_below": _SHORT,
         "loss": technical.loss_curve(ds),
         "worst": technical.worst_fitted(model),
@@ -158,40 +171,37 @@ def _facts(shown: _Shown, asked: Contents, nouns: Nouns) -> dict[str, object]:
 
 
 def _add_picture(
-    page: dict[str, object], data: dict[str, object], shown: _Shown, label: str | None
+    page: dict[str, object],
+    data: dict[str, object],
+    model: Model,
+    table: xr.DataArray | None,
+    label: str | None,
 ) -> None:
-    """Add the samples' names and places, and as much of a search index as there is room for."""
-    model, found = shown.model, loadings(shown.model)
+    """Add the components, the samples' places, and as much of a search index as has room."""
+    found = loadings(model)
     page["components"] = technical.components(model, found, label)
-    page["names"] = labels = as_text(model.intensive["sample"].values)
-    data |= {"labels": packed(labels), "titles": None}
-    if shown.titles is not None:
-        page["names"] = titles = _titles(shown.titles.values, labels)
-        data["titles"] = packed(titles)
-    if len(labels) == 1:
+    if len(model.intensive) == 1:
         return
-    modes, page["method"] = views.quick_embedding(model)
+    modes, page["method"] = explore.quick_embedding(model)
     page |= {"spectrum": technical.spectrum(modes), "depth": technical.depth_check(model, modes)}
-    samples, states = views.directions(model)
-    data["views"] = page["views"] = views.views(modes, samples)
+    samples, states = explore.directions(model)
+    data["views"] = page["views"] = explore.views(modes, samples)
     common = np.argsort(-found.mean, kind="stable")[:_MOST_STATES]
-    page["states"] = state_names(model, common, label).tolist()
-    data["states"] = packed(np.array(page["states"], object))
-    counting = Counting.of(model.extensive) or Counting()
-    data["stopWords"] = packed(np.array(sorted(counting.left_out), object))
-    table = None if shown.table is None else shown.table.isel(state=common)
-    room = _MOST_BYTES - len(json.dumps(data))
-    data |= search.index(samples, states[common], found.mean[common], table, room)
-    page["n_keywords"] = data["nKeywords"]
+    data["states"] = names = state_names(model.extensive[:, common], label)
+    page["states"] = names.tolist()
+    data["stopWords"] = sorted((Counting.of(model.extensive) or Counting()).left_out)
+    table = None if table is None else table.isel(state=common)
+    room = _MOST_BYTES - _n_bytes(data)
+    data |= explore.search_index(samples, states[common], found.mean[common], table, room)
 
 
 def _titles(values: Array, labels: Array) -> Array:
     """Return the titles on one line, as long as there is room for. A gap gets the label."""
     texts = [" ".join(text.split()) for text in as_text(values)]
-    room = _NAMES_BYTES - len(packed(labels)["gzip"])
+    room = _NAMES_BYTES - _n_bytes(labels)
     for most in _TITLE_LENGTHS:
         cut = np.array([t if len(t) <= most else f"{t[: most - 1]}…" for t in texts], object)
-        if len(packed(cut)["gzip"]) <= room:
+        if _n_bytes(cut) <= room:
             break
     return np.where((cut == MISSING) | (cut == ""), labels, cut)
 
@@ -201,12 +211,29 @@ def _rounded(values: Array, digits: int) -> Array:
     return np.array([float(f"{v:.{digits}g}") if v < 10**digits else np.rint(v) for v in values])
 
 
+def _packed(values: Array) -> dict[str, str]:
+    """Compress texts, or whole numbers in the narrowest type, for `unpack` in assets/data.js."""
+    if values.dtype.kind in "iu":
+        low, high = values.min(initial=0), values.max(initial=0)
+        dtype = np.min_scalar_type(min(low, -high - 1) if low < 0 else high)
+        kind, content = dtype.name, values.astype(dtype.newbyteorder("<")).tobytes()
+    else:
+        text = json.dumps(values.tolist(), ensure_ascii=False, separators=(",", ":"))
+        kind, content = "json", text.encode(errors="replace")
+    return {"type": kind, "gzip": base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()}
+
+
+def _n_bytes(data: object) -> int:
+    return len(json.dumps(data, default=_packed))
+
+
 def _html(page: dict[str, object], data: dict[str, object]) -> str:
     loader = jinja2.PackageLoader(__package__, "assets")
     templates = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= {"number": number, "count": "{:,}".format, "percent": _percent}
+    templates.policies["json.dumps_kwargs"] = {"default": _packed}
     # The modules become one, so their imports of each other are left out.
     assets = files(__package__) / "assets"
     sources = ((assets / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)

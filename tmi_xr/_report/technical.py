@@ -7,8 +7,7 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._embed.ordination import shares
 from tmi_xr._interpret.states import Loadings
-from tmi_xr._plot.components import both_ends
-from tmi_xr._plot.states import state_names
+from tmi_xr._plot.text import state_names
 from tmi_xr._schema.model import Model
 
 _MOST_COMPONENTS, _STATES_AN_END, _WORST = 24, 6, 10  # each about fills its section
@@ -18,13 +17,14 @@ _DEPTH_CORRELATION = 0.5  # at which depth explains a quarter of a mode's ranks
 def components(model: Model, found: Loadings, label: str | None) -> list[dict[str, object]]:
     """Return the states at both ends of the first components, each with the length of its bar."""
     cards = []
-    for name, score in zip(model.extensive["component"].values, found.score, strict=True):
-        card, both = {"name": name}, both_ends(score, _STATES_AN_END)
-        for end, states in ("high", both[score[both] > 0]), ("low", both[score[both] < 0][::-1]):
-            lengths = np.abs(score[states]) / np.abs(score).max()
-            card[end] = list(zip(state_names(model, states, label), lengths, strict=True))
+    for score in model.extensive.copy(data=found.score)[:_MOST_COMPONENTS]:
+        card = {"name": score["component"].item()}
+        for end, sign in ("high", 1), ("low", -1):
+            lengths = sign * score.values / (np.abs(score.values).max() or 1)
+            states = np.argsort(-lengths, kind="stable")[: min(_STATES_AN_END, np.sum(lengths > 0))]
+            card[end] = list(zip(state_names(score[states], label), lengths[states], strict=True))
         cards.append(card)
-    return cards[:_MOST_COMPONENTS]
+    return cards
 
 
 def spectrum(modes: xr.Dataset) -> list[tuple[float, ...]]:

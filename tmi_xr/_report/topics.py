@@ -9,11 +9,9 @@ from tmi_xr._blocks.scheduler import compute
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._interpret.clusters import occurrence
 from tmi_xr._interpret.topics import topics
-from tmi_xr._plot.states import state_names
-from tmi_xr._plot.text import MISSING
+from tmi_xr._plot.text import MISSING, state_names, topic_name
+from tmi_xr._report.explore import drawn_at_random
 from tmi_xr._report.menu import Coloring, distinct_colors
-from tmi_xr._report.packing import packed
-from tmi_xr._report.views import drawn_at_random
 from tmi_xr._samples.samples import check_table
 from tmi_xr._schema.model import Model
 
@@ -44,7 +42,8 @@ def only_states_held(found: xr.Dataset, table: xr.DataArray) -> xr.Dataset:
     return found.assign(score=found["score"].where(listed.copy(data=counts).variable > 0, 0))
 
 
-def check_topics(model: Model, given: xr.Dataset) -> None:
+def checked_examples(model: Model, given: xr.Dataset) -> Array:
+    """Check that these are the model's topics, and return the positions of their examples."""
     if not {"share", "example"} <= set(given) or not {"sample", "topic"} <= set(given.dims):
         raise InputError(
             "topics= takes a number, or the whole result of model.tmi.topics(), with its 'share' "
@@ -58,6 +57,7 @@ def check_topics(model: Model, given: xr.Dataset) -> None:
         )
     if len(foreign := pd.Index(given["state"].values.ravel()).difference(model.states)):
         raise InputError(f"These topics are another model's: this one lacks {name_some(foreign)}.")
+    return np.flatnonzero(labels.isin(given["example"].values.ravel()))
 
 
 def cards(
@@ -70,11 +70,11 @@ def cards(
     for place, topic in enumerate(found["topic"].values):
         one = found.isel(topic=place, rank=slice(_N_STATES))
         marks, scores = one["score"].values > 0, one["score"].values
-        names = state_names(model, model.states.get_indexer(one["state"].values[marks]), label)
+        names = state_names(model.extensive.sel(state=one["state"].values[marks]), label)
         examples = rows.to_index().get_indexer(one["example"].values)
         card = {
             "number": topic,
-            "name": _own_name(one) or _name_from(names),
+            "name": topic_name(one) or _name_from(names),
             "color": colors[place],
             "count": int(counts[place]),
             "recurs": bool(recurs[place]),
@@ -84,10 +84,6 @@ def cards(
         }
         listed.append(card)
     return listed
-
-
-def _own_name(topic: xr.Dataset) -> str:
-    return str(topic["name"].item()) if "name" in topic.coords and not topic["name"].ndim else ""
 
 
 def _name_from(names: Array) -> str:
@@ -141,4 +137,4 @@ def leading_shares(found: xr.Dataset) -> dict[str, object]:
     share = found["share"].transpose("sample", "topic").values
     places = np.argsort(-share, kind="stable")[:, :_N_SHARES]
     percents = np.rint(100 * np.take_along_axis(share, places, 1)).astype(int)
-    return {"n": places.shape[1], "places": packed(places), "percents": packed(percents)}
+    return {"n": places.shape[1], "places": places, "percents": percents}

@@ -1,11 +1,6 @@
-// What the page knows of the samples. packing.py packs the arrays.
+// What the page knows of the samples. page.py packs the arrays.
 
-const ARRAYS = {
-  int8: Int8Array,
-  uint8: Uint8Array,
-  uint16: Uint16Array,
-  uint32: Uint32Array,
-};
+const ARRAYS = { int8: Int8Array, uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array };
 
 async function unpack(value) {
   if (value === null || typeof value !== "object") return value;
@@ -29,29 +24,28 @@ export const data = await unpack(JSON.parse(document.getElementById("data").text
 export const { nouns } = data;
 export const allRows = Array.from(data.labels.keys());
 
+const EXPLAINED = new Map([
+  ["misfit", `Misfit is how badly the model fits a ${nouns.sample}. Odd and small ones are high.`],
+  [nouns.depth, `A ${nouns.sample}'s ${nouns.depth} is ${nouns.depth_is} in it.`],
+]);
+
 for (const coloring of data.colorings) {
+  coloring.about = EXPLAINED.get(coloring.name);
   coloring.classes = Uint32Array.from(coloring.codes, (code) => coloring.classOfValue[code]);
 }
 
-/** The positions of the states that most set a sample apart. */
+/** The names of the states that most set a sample apart. */
 export function keywordsOf(row) {
   const own = data.keywords.slice(row * data.nKeywords, (row + 1) * data.nKeywords);
-  return Array.from(own, (state) => state - 1).filter((state) => state >= 0);
+  return Array.from(own.filter(Boolean), (state) => data.states[state - 1]);
 }
 
 /** A sample's title. Without one it is the label, and any keywords. */
 export function nameOf(row) {
   if (data.titles) return data.titles[row];
-  const words = keywordsOf(row).map((state) => data.states[state]);
+  const words = keywordsOf(row);
   const isText = nouns.state === "word" && words.length > 0;
   return isText ? `${data.labels[row]}: ${words.slice(0, 6).join(", ")}` : data.labels[row];
-}
-
-/** A sample's leading topics, the largest first. */
-export function sharesOf(row) {
-  const { n, places, percents } = data.shares;
-  const at = Array.from({ length: n }, (_, rank) => row * n + rank);
-  return at.map((i) => ({ topic: places[i], percent: percents[i] }));
 }
 
 /** Colours by each sample's leading topic, if there are topics. */

@@ -10,7 +10,6 @@ import {
   keywordsOf,
   nameOf,
   nouns,
-  sharesOf,
 } from "./data.js";
 import { barRow, button, counted, dot, element, percent } from "./dom.js";
 import { matching, neighbours, search } from "./search.js";
@@ -41,22 +40,15 @@ function sampleList(rows) {
   return element("div", {}, list, more);
 }
 
-const named = (states) => states.map((at) => data.states[at]);
-
 function stateChips(names) {
   const chips = names.map((name) => button({ "data-state": name }, name));
   return element("p", { class: "chips" }, chips);
 }
 
 function topicBars(shares) {
+  const { colors, legend } = byTopic;
   const bar = ([topic, share]) =>
-    barRow(
-      { "data-topic": topic },
-      byTopic.colors[topic],
-      byTopic.legend[topic],
-      percent(share),
-      share,
-    );
+    barRow({ "data-topic": topic }, colors[topic], legend[topic], percent(share), share);
   return element("ul", { class: "rows" }, shares.filter(([, share]) => share >= 0.02).map(bar));
 }
 
@@ -76,7 +68,7 @@ export function ofNothing() {
   return { parts: [...parts, stateChips(names)] };
 }
 
-export function ofTopic(topic) {
+function ofTopic(topic) {
   const rows = allRows.filter((row) => byTopic.classes[row] === topic);
   const { n, percents } = data.shares;
   rows.sort((a, b) => percents[n * b] - percents[n * a]);
@@ -103,13 +95,16 @@ export function ofSample(row) {
     element("dt", {}, name),
     element("dd", {}, value),
   ]);
-  const [parts, keywords] = [[element("dl", {}, terms)], keywordsOf(row).slice(0, 12)];
+  const explained = hint(data.colorings.flatMap(({ about }) => about ?? []).join(" "));
+  const [parts, keywords] = [[element("dl", {}, terms), explained], keywordsOf(row).slice(0, 12)];
   if (byTopic) {
-    const shares = sharesOf(row).map((share) => [share.topic, share.percent / 100]);
+    const { n, places, percents } = data.shares;
+    const own = Array.from(places.subarray(n * row, n * (row + 1)));
+    const shares = own.map((topic, rank) => [topic, percents[n * row + rank] / 100]);
     parts.push(heading(`Its ${nouns.topic}s`), topicBars(shares));
   }
   if (keywords.length)
-    parts.push(heading(`Its most telling ${nouns.states}`), stateChips(named(keywords)));
+    parts.push(heading(`Its most telling ${nouns.states}`), stateChips(keywords));
   const near = neighbours(row, PAGE);
   parts.push(heading("Most like it"), sampleList(near));
   return { title: data.titles?.[row] ?? data.labels[row], parts, marked: [row, ...near] };
@@ -143,7 +138,7 @@ export function ofQuery(query) {
     parts.push(sampleList(related));
   }
   const rows = hits.length ? hits : related;
-  if (states.length) parts.push(heading(`Matching ${nouns.states}`), stateChips(named(states)));
+  if (states.length) parts.push(heading(`Matching ${nouns.states}`), stateChips(states));
   if (!parts.length) parts.push(hint("Nothing matches. Try the start of a word, or another one."));
   return { title: `“${query.trim()}”`, parts: [...parts, ...topicMix(rows)], rows };
 }

@@ -1,6 +1,6 @@
 // The legend: beside the picture, and in a saved copy of it.
 
-import { allRows, countClasses, nouns } from "./data.js";
+import { allRows, countClasses } from "./data.js";
 import { barRow, byId, counted, element, shortened } from "./dom.js";
 import { FONT } from "./picture.js";
 
@@ -8,11 +8,6 @@ const MOST_LISTED = 1000; // entries; the search finds the others
 const MOST_SAVED = 60; // entries, which fill a page
 const LINE = 20; // pixels of an entry in a saved picture
 const WIDTH = 300; // pixels of the legend there
-
-const ABOUT = {
-  misfit: `How badly the model describes a ${nouns.sample}. Unusual and small ones are high.`,
-  [nouns.depth]: `How much was counted in a ${nouns.sample}.`,
-};
 
 export function listLegend(coloring) {
   const counts = countClasses(coloring, allRows);
@@ -24,7 +19,7 @@ export function listLegend(coloring) {
   const more = coloring.legend.length - rows.length;
   if (more) rows.push(element("li", { class: "hint" }, `Search for the other ${counted(more)}.`));
   byId("legend").replaceChildren(...rows);
-  byId("about").textContent = Object.hasOwn(ABOUT, coloring.name) ? ABOUT[coloring.name] : "";
+  byId("about").textContent = coloring.about ?? "";
 }
 
 /** Show which entry is isolated, if any. */

@@ -1,5 +1,6 @@
 // The picture of the samples: drawing it, and moving about in it.
 
+import { allRows } from "./data.js";
 import { shortened } from "./dom.js";
 
 const MARGIN = 16; // pixels around the points
@@ -32,7 +33,7 @@ export class Picture {
   /** `on.point(row)` and `on.name(place)` hear of a choice, and `on.hover(row)` of the mouse. */
   constructor(canvas, on) {
     Object.assign(this, { canvas, on, context: canvas.getContext("2d"), names: [] });
-    canvas.addEventListener("pointerdown", (event) => this.press(event));
+    canvas.addEventListener("pointerdown", (event) => this.press(event, false));
     canvas.addEventListener("pointermove", (event) => this.move(event));
     canvas.addEventListener("pointerleave", () => on.hover(null));
     canvas.addEventListener("click", (event) => this.click(event));
@@ -75,7 +76,7 @@ export class Picture {
     const image = context.createImageData(canvas.width, canvas.height);
     image.data.fill(255);
     const colors = scene.coloring.colors.map(channels);
-    if (scene.rows.length < scene.all.length) this.paint(image, ratio, scene.all, () => DIMMED);
+    if (scene.rows.length < allRows.length) this.paint(image, ratio, allRows, () => DIMMED);
     this.paint(image, ratio, scene.rows, (row) => colors[scene.coloring.classes[row]]);
     context.putImageData(image, 0, 0);
     context.scale(ratio, ratio);
@@ -105,7 +106,7 @@ export class Picture {
     const [{ classes, legend }, place] = [this.scene.topics, this.placing()];
     const counts = new Uint32Array(legend.length * GRID * GRID);
     const fullest = legend.map((_, topic) => ({ topic, count: 0 }));
-    for (const row of this.scene.all) {
+    for (const row of allRows) {
       const [x, y, topic] = [place.x(row), place.y(row), classes[row]];
       if (x < 0 || y < 0 || x >= width || y >= height) continue;
       const cell = Math.floor((GRID * y) / height) * GRID + Math.floor((GRID * x) / width);
@@ -134,7 +135,7 @@ export class Picture {
       const box = boxes.find((own) => own.y > 8 && !this.names.some((other) => meet(own, other)));
       if (!box) continue;
       this.names.push(box);
-      const isFaint = scene.rows.length < scene.all.length && topic !== scene.topic;
+      const isFaint = scene.rows.length < allRows.length && topic !== scene.topic;
       context.fillStyle = isFaint ? "#77828f" : "#1d2733";
       if (!isFaint) context.strokeText(text, left, box.y);
       context.fillText(text, left, box.y);
@@ -194,8 +195,8 @@ export class Picture {
     if (Math.abs(dx) > width / 2 || Math.abs(dy) > height / 2) this.pan(dx, dy);
   }
 
-  press(event) {
-    this.pressed = { x: event.clientX, y: event.clientY, isDrag: false };
+  press(event, isDrag) {
+    this.pressed = { x: event.clientX, y: event.clientY, isDrag };
   }
 
   move(event) {
@@ -205,14 +206,14 @@ export class Picture {
     }
     const [dx, dy] = [event.clientX - this.pressed.x, event.clientY - this.pressed.y];
     if (this.zoom === 1 || (!this.pressed.isDrag && Math.hypot(dx, dy) < DRAG)) return;
-    this.pressed = { x: event.clientX, y: event.clientY, isDrag: true };
+    this.press(event, true);
     this.pan(dx, dy);
   }
 
   click({ offsetX: x, offsetY: y }) {
     if (this.pressed?.isDrag) return;
     const name = this.names.find((box) => box.left < x && x < box.right && Math.abs(box.y - y) < 5);
-    if (name && this.scene.rows.length === this.scene.all.length) this.on.name(name.topic);
+    if (name && this.scene.rows.length === allRows.length) this.on.name(name.topic);
     else this.on.point(this.nearest(x, y));
   }
 

@@ -46,7 +46,7 @@ function show() {
   byId("caption").textContent = only + captionOf(data.views[byId("view").selectedIndex]);
   const topics = coloring === byTopic || allRows.length > 500 ? byTopic : null;
   const topic = group?.coloring === byTopic ? group?.place : null;
-  picture.show({ all: allRows, rows, coloring, marked, topics, topic });
+  picture.show({ rows, coloring, marked, topics, topic });
   if (marked.length) picture.reveal(marked[0]);
   hover(marked[0] ?? null); // on a phone the panel is out of sight
 }

@@ -107,7 +107,7 @@ export function search(query, n) {
   const hits = allRows.filter((row) => found[row] === needed);
   const others = allRows.filter((row) => found[row] < needed && (offered.length || found[row]));
   return {
-    states: [...new Set(offered)],
+    states: Array.from(new Set(offered), (state) => data.states[state]),
     hits: hits.sort((a, b) => scores[b] - scores[a]),
     related: highest(scores, others, n),
   };
