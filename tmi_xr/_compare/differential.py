@@ -197,8 +197,7 @@ def _estimate(
         need_memory(_SUMS_HELD * n_terms * len(states), what, fix)
         held_contrast = shared(contrast := effects.Contrast(design, common))
         for rows, data in _whole_groups(alike.blocks, pair.group_codes):
-            damped = task(effects.damped_shares, data, depths[rows], *held)
-            sums.append(task(effects.Contrast.sums, held_contrast, damped, rows))
+            sums.append(task(effects.Contrast.sums, held_contrast, data, rows, depths[rows], *held))
         [total] = compute([tree(effects.Sums.added, sums)])
         estimates.append(contrast.estimate(total, one_count / (one_count + 2 * scale)))
     unit = 1 if len(levels_of(pair.by)) else pair.by.std(ddof=0)

@@ -100,9 +100,10 @@ class Contrast:
         of_factors = enlarged @ (by_cluster @ scores) ** 2
         self._factor_errors = np.sqrt(np.maximum(1 / design.precision, of_factors))
 
-    def sums(self, damped: tuple[Rows, Rows], samples: Array) -> Sums:
-        """Return the sums of the `damped_shares` of some samples, which make up whole groups."""
-        level, slope = (self._design.merge[:, samples] @ values for values in damped)
+    def sums(self, rows: Rows, samples: Array, depths: Array, states: Array, scale: Array) -> Sums:
+        """Return the sums of the rows of some samples, which must make up whole groups."""
+        merge = self._design.merge[:, samples]
+        level, slope = (merge @ values for values in damped_shares(rows, depths, states, scale))
         y = sparse.hstack([level, sparse.csr_array(level.sum(axis=1)[:, None])], "csr")
         sides, present = np.maximum([self._a, -self._a], 0), level.sign().sum(axis=0)
         squares = self._pooled.sums(y), self._sandwich.sums(y)
