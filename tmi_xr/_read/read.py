@@ -17,7 +17,7 @@ from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._blocks.sparse_view import lazy_from_sparse
 from tmi_xr._blocks.table import Table, blocks_in_turn
 from tmi_xr._errors import InputError, name_some
-from tmi_xr._read.entries import Entries, EntriesOnDisk
+from tmi_xr._read.entries import Entries, EntriesOnDisk, Labels
 from tmi_xr._read.formats.profiles import without_taxids
 from tmi_xr._read.formats.workbook import Worksheet
 from tmi_xr._read.input_file import InputFile
@@ -317,14 +317,18 @@ def _check_options(inputs: Inputs, given: Mapping[str, Any]) -> set[str]:
 
 
 def _read_table(inputs: Inputs, entries: Entries) -> xr.Dataset:
-    """Fill the entries, check the table as a whole, and return its coords."""
-    source = inputs.whole
-    with noting_prose(source) if inputs.format in ("csv", "tsv") else nullcontext():
-        samples, states = inputs.read(entries)
-        source.check_shape(len(samples), len(states))
-        if not len(samples) or not len(states):
-            lacking = "states" if len(samples) else "samples"
-            raise source.error(f"the table has no {lacking}. Check that the file is complete.")
+    """Fill the entries, and return the coords."""
+    with noting_prose(inputs.whole) if inputs.format in ("csv", "tsv") else nullcontext():
+        return label_coords(*_checked(inputs, inputs.read(entries), entries))
+
+
+def _checked(inputs: Inputs, labels: Labels, entries: Entries) -> Labels:
+    """Check the table as a whole, and make its labels unique where that is allowed."""
+    source, (samples, states) = inputs.whole, labels
+    source.check_shape(len(samples), len(states))
+    if not len(samples) or not len(states):
+        lacking = "states" if len(samples) else "samples"
+        raise source.error(f"the table has no {lacking}. Check that the file is complete.")
     if inputs.format in ("kraken", "bracken"):
         states = without_taxids(states)
     if inputs.format in ("h5ad", "loom", "10x"):  # barcodes repeat between runs
@@ -340,4 +344,4 @@ def _read_table(inputs: Inputs, entries: Entries) -> xr.Dataset:
             f"holds {value}. Replace the values that are not finite, with 0 if nothing was "
             "observed."
         )
-    return label_coords(samples, states)
+    return samples, states

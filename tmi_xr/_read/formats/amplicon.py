@@ -86,13 +86,14 @@ def read_mothur(source: InputFile, entries: Entries) -> Labels:
         found = "several labels" if chosen else f"no label {str(level)!r}"
         raise source.error(f"it has {found}. Pass level= one of {name_some(blocks, 50)}.")
     header, width = blocks[chosen[0]]
+    numbers = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
+    names = ["label", "Group", "numOtus", *(header[:width] if len(header) >= width else numbers)]
+    rows = (row for row in sheet.rows() if row[1][0].strip() in chosen)
+    layout = Layout(range(3, 3 + width), label=1, whole=True)
+    labels = table(sheet._replace(header=names), layout, entries, rows=rows)
     if len(blocks) == 1 and len(header) not in (0, width):
         raise source.error(f"the header names {len(header):,} OTUs, but the rows have {width:,}.")
-    if len(header) < width:
-        header = [f"Otu{at:0{len(str(width))}}" for at in range(1, width + 1)]
-    sheet = sheet._replace(header=["label", "Group", "numOtus", *header[:width]])
-    rows = (row for row in sheet.rows() if row[1][0].strip() in chosen)
-    return table(sheet, Layout(range(3, 3 + width), label=1, whole=True), entries, rows=rows)
+    return labels
 
 
 def _is_row(cells: list[str]) -> bool:
