@@ -20,10 +20,9 @@ from tmi_xr._compare import effects
 from tmi_xr._compare.comparison import Comparison, Question, attrs_of
 from tmi_xr._compare.depth import Thinned, thinned
 from tmi_xr._compare.series import refuse_series
-from tmi_xr._embed.factored import need_memory
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples
-from tmi_xr._schema.arguments import seed_of
+from tmi_xr._schema.arguments import need_memory, seed_of
 from tmi_xr._schema.design import REST, levels_of
 from tmi_xr._schema.names import kind_of
 from tmi_xr._schema.results import described, with_coords

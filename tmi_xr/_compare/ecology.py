@@ -12,12 +12,10 @@ from scipy.spatial.distance import pdist, squareform
 from tmi_xr._arrays import Array, dense
 from tmi_xr._blocks.scheduler import compute, task
 from tmi_xr._embed import distances
-from tmi_xr._embed.factored import need_memory
-from tmi_xr._embed.inputs import as_samples
-from tmi_xr._embed.options import Options
+from tmi_xr._embed.inputs import Options, as_samples
 from tmi_xr._errors import InputError
 from tmi_xr._geometry.tree import tree_of_states
-from tmi_xr._schema.arguments import one_of
+from tmi_xr._schema.arguments import need_memory, one_of
 from tmi_xr._schema.names import kind_of
 
 Tree: TypeAlias = str | os.PathLike[str] | None

@@ -15,10 +15,9 @@ from tmi_xr._compare.least_squares import summing
 from tmi_xr._compare.pseudo_f import Permutations, pseudo_f
 from tmi_xr._compare.series import refuse_series
 from tmi_xr._embed.distances import square_dim
-from tmi_xr._embed.inputs import DEPTH
+from tmi_xr._embed.inputs import DEPTH, Options
 from tmi_xr._embed.methods import iskl
 from tmi_xr._embed.modes import is_fitted, with_all_modes
-from tmi_xr._embed.options import Options
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._schema.arguments import one_of, seed_of, whole_number
 from tmi_xr._schema.data import as_data

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader
 from tmi_xr._blocks.table import Block, lazy_square
-from tmi_xr._embed import methods, pairwise
+from tmi_xr._embed import methods, routes
 from tmi_xr._embed.divergences import Divergence
-from tmi_xr._embed.inputs import as_samples
+from tmi_xr._embed.inputs import USUAL, Options, as_samples
 from tmi_xr._embed.modes import as_dataset, capped
-from tmi_xr._embed.options import USUAL, Options
 from tmi_xr._embed.scaling import Bands
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._samples.samples import Samples
@@ -37,7 +36,7 @@ def _tile(reader: Reader, measure: Divergence, labels: pd.Index, a: Block, b: Bl
     if a.rows.start > b.rows.start:  # the same arithmetic on both sides makes D exactly symmetric
         return _tile(reader, measure, labels, b, a).T
     held = reader(a.data, measure.features)
-    result = reader(b.data, pairwise.tile, measure, held, (labels[a.rows], labels[b.rows]))
+    result = reader(b.data, routes.tile, measure, held, (labels[a.rows], labels[b.rows]))
     return np.triu(result, 1) + np.triu(result, 1).T if a.rows == b.rows else result
 
 
@@ -45,9 +44,9 @@ def divergence(obj: xr.Dataset | xr.DataArray, kind: str, options: Options) -> x
     measure = KINDS[one_of("kind", kind, KINDS)]
     samples = as_samples(obj, options, real=kind == "euclidean")
     if kind == "skl":
-        pairwise.check_zeros(samples, samples)
+        routes.check_zeros(samples, samples)
     tile = partial(_tile, samples.reader, measure, samples.labels)
-    return labelled_square(lazy_square(tile, samples.blocks(pairwise.TILE_ROWS)), samples, kind)
+    return labelled_square(lazy_square(tile, samples.blocks(routes.TILE_ROWS)), samples, kind)
 
 
 def labelled_square(squares: ArrayLike, samples: Samples, kind: str) -> xr.DataArray:
@@ -119,7 +118,7 @@ def _mds_of_distances(array: xr.DataArray, dim: str, n_modes: int) -> xr.Dataset
             "samples, use embedding.tmi.project(distances)."
         )
     n_modes = capped(n_modes, len(array))
-    pairwise.check_size(len(array), n_modes, "Use inpca or iskl, which need no such matrix.", 1)
+    routes.check_size(len(array), n_modes, "Use inpca or iskl, which need no such matrix.", 1)
     for side, other in ((f"{dim}_i", f"{dim}_j"), (f"{dim}_j", f"{dim}_i")):
         if side not in array.coords and other in array.coords:
             array = array.assign_coords({side: array[other].values})
@@ -132,8 +131,8 @@ def _mds_of_distances(array: xr.DataArray, dim: str, n_modes: int) -> xr.Dataset
             "distances, not similarities."
         )
     bands = []
-    for start in range(0, len(values), pairwise.TILE_ROWS):
-        rows = slice(start, start + pairwise.TILE_ROWS)
+    for start in range(0, len(values), routes.TILE_ROWS):
+        rows = slice(start, start + routes.TILE_ROWS)
         band, mirrored = values[rows, start:], values[start:, rows].T
         if (odd := np.abs(band - mirrored) > allowed).any():
             pair = labels[start:][list(np.argwhere(odd)[0])]

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax, logsumexp, softmax
 
-from tmi_xr._arrays import Array, Rows, dense
+from tmi_xr._arrays import Array, Rows, at_entries, dense, with_values
 from tmi_xr._arrays.reading import Reading
-from tmi_xr._embed.eigen import Product
+from tmi_xr._embed.scaling import Product
 
 _LEAST_SHARE = 1e-300  # products of smaller roots would be subnormal, which is slow
 _TRUSTED_OVERLAP = 1e-130  # above this, leaving those out cannot matter
@@ -46,11 +46,7 @@ def _stays_sparse(rows: Rows, reading: Reading) -> bool:
 def _sparse_shares(rows: Rows, pseudocount: float) -> tuple[Rows, Array]:
     """Return p as a sparse matrix, and a floor that every cell of a row has on top of that."""
     totals = rows.sum(axis=1) + pseudocount * rows.shape[1]
-    return _refilled(rows, rows.data / totals.repeat(np.diff(rows.indptr))), pseudocount / totals
-
-
-def _refilled(rows: Rows, values: Array) -> Rows:
-    return sparse.csr_array((values, rows.indices, rows.indptr), shape=rows.shape)
+    return with_values(rows, rows.data / at_entries(rows, totals)), pseudocount / totals
 
 
 def _inner_products(a: Rows, b: Rows) -> Array:
@@ -72,15 +68,12 @@ class Roots(NamedTuple):
     def of(cls, rows: Rows, reading: Reading) -> "Roots":
         if _stays_sparse(rows, reading):
             shares, floor = _sparse_shares(rows, reading.pseudocount)
-            beneath = floor.repeat(np.diff(rows.indptr))
-            values = _refilled(rows, np.sqrt(shares.data + beneath) - np.sqrt(beneath))
+            beneath = at_entries(rows, floor)
+            values = with_values(rows, np.sqrt(shares.data + beneath) - np.sqrt(beneath))
             return cls(values, np.sqrt(floor), rows, reading)
         shares = probabilities(rows, reading)
         shares[shares < _LEAST_SHARE] = 0
         return cls(np.sqrt(shares, out=shares), np.zeros(len(shares)), rows, reading)
-
-
-Features: TypeAlias = Roots | Rows
 
 
 def _overlaps(a: Roots, b: Roots) -> Iterator[Array]:
@@ -130,9 +123,9 @@ def skl_features(rows: Rows, reading: Reading) -> Rows:
     if _stays_sparse(rows, reading):
         shares, floor = _sparse_shares(rows, reading.pseudocount)
         if reading.pseudocount:
-            logs = _refilled(rows, np.log1p(rows.data / reading.pseudocount))
+            logs = with_values(rows, np.log1p(rows.data / reading.pseudocount))
         else:
-            logs = _refilled(rows, np.log(np.where(shares.data > 0, shares.data, 1)))
+            logs = with_values(rows, np.log(np.where(shares.data > 0, shares.data, 1)))
         parts = [shares, floor[:, None], logs, logs.sum(axis=1)[:, None]]
         return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     logs = log_probabilities(rows, reading).reshape(rows.shape)
@@ -169,14 +162,14 @@ class Divergence:
         """z ↦ Mz for the M in D = Δf·M·Δf, unless that is 1."""
         return paired if self.kind == "skl" else None
 
-    def features(self, rows: Rows, reading: Reading) -> Features:
+    def features(self, rows: Rows, reading: Reading) -> Roots | Rows:
         if self.kind == "skl":
             return skl_features(rows, reading)
         if self.kind == "bhattacharyya":
             return np.exp(rows / 2) if reading.form == "log_rates" else Roots.of(rows, reading)
         return rows if reading.form == "counts" else probabilities(rows, reading)
 
-    def between(self, a: Features, b: Features) -> Array:
+    def between(self, a: Roots | Rows, b: Roots | Rows) -> Array:
         if isinstance(a, Roots):
             result = per_replica(log_overlap(a, b), self.replicas)
         else:

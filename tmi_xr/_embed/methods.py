@@ -9,14 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from tmi_xr._arrays import Array
-from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed import routes
 from tmi_xr._embed.divergences import Divergence
-from tmi_xr._embed.eigen import worth_iterating
-from tmi_xr._embed.inputs import as_samples
+from tmi_xr._embed.inputs import USUAL, Options, as_samples
 from tmi_xr._embed.modes import as_dataset, capped
-from tmi_xr._embed.moments import AXES, closed_form
-from tmi_xr._embed.options import USUAL, Options
-from tmi_xr._embed.scaling import KEPT_UP_TO, Modes
+from tmi_xr._embed.moments import AXES, closed_form, model_features
+from tmi_xr._embed.scaling import Modes
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples
 from tmi_xr._schema.arguments import non_negative, one_of, whole_number
@@ -24,8 +22,6 @@ from tmi_xr._schema.model import Model
 
 EXACT_UP_TO = 20_000  # samples; their distances take 1.6 GB
 LANDMARKS = 1_000  # on real models, their leading modes are the exact ones to four digits
-_NARROW = 512  # features, up to which a QR beats iterating
-_SHORT = 2_000  # samples, up to which all pairs beat iterating
 _DEPTH_CORRELATION = 0.8  # from which depth explains two thirds of a mode
 
 
@@ -41,9 +37,9 @@ def inpca(
     n_modes = capped(n_modes, len(samples))
     chosen = _choose_landmarks(samples, landmarks, n_modes)
     if len(chosen) == len(samples):
-        modes = pairwise.exact_modes(samples, divergence, n_modes)
+        modes = routes.exact_modes(samples, divergence, n_modes)
     else:
-        modes = pairwise.landmark_modes(samples, divergence, n_modes, chosen)
+        modes = routes.landmark_modes(samples, divergence, n_modes, chosen)
     return _labelled(modes, samples, divergence, options, replicas=divergence.replicas)
 
 
@@ -79,7 +75,7 @@ def iskl(
     one_of("axes", axes, AXES)
     samples, divergence = as_samples(obj, options), Divergence("skl")
     if (model := samples.model) is not None:
-        features = factored.model_features(model, samples.table.array)
+        features = model_features(model, samples.table.array)
         labels = model.extensive["component"].values
         attrs = {"source": model.family.name, "reference_check": manifold_checksum(model)}
         return closed_form(features, labels, samples.points, samples.dim, n_modes, axes, **attrs)
@@ -88,10 +84,10 @@ def iskl(
             "axes='components' needs a model's components. Call fit first: "
             "data.tmi.fit(10).tmi.iskl(axes='components')."
         )
-    pairwise.check_zeros(samples, samples)
+    routes.check_zeros(samples, samples)
     rank = 2 * (samples.width - samples.reading.n_factors) or 1
     kept = capped(rank if n_modes is None else n_modes, len(samples), rank)
-    modes = _bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
+    modes = routes.bilinear_modes(samples, divergence, kept, 2 * samples.width + 2)
     result = _labelled(modes, samples, divergence, options)
     if modes.anchors is None:  # the features follow the order of the states
         result = result.assign_coords(samples.cells.reset_coords(drop=True).coords)
@@ -109,11 +105,11 @@ def manifold_checksum(model: Model) -> float:
 def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, options: Options = USUAL) -> xr.Dataset:
     samples, divergence = as_samples(obj, options, real=True), Divergence("euclidean")
     n_modes = capped(n_modes, len(samples), samples.width)
-    modes = _bilinear_modes(samples, divergence, n_modes, samples.width)
+    modes = routes.bilinear_modes(samples, divergence, n_modes, samples.width)
     columns = [np.full(len(samples), 1 / len(samples))]
     if modes.anchors is not None:
         columns += list(-2 * modes.projection.T)
-    sums = factored.transposed_times(samples, divergence, np.column_stack(columns))
+    sums = routes.transposed_times(samples, divergence, np.column_stack(columns))
     if modes.anchors is not None:
         modes = replace(modes, projection=sums[:, 1:], anchors=None, attrs={})
     result = _labelled(modes, samples, divergence, options)
@@ -123,23 +119,6 @@ def pca(obj: xr.Dataset | xr.DataArray, n_modes: int, options: Options = USUAL) 
         axes=(("mode", "state"), modes.projection.T, {"long_name": "principal axis"}),
         state_mean=("state", sums[:, 0], {"long_name": "mean of the samples"}),
     ).assign_coords(states.coords)
-
-
-def _bilinear_modes(samples: Samples, divergence: Divergence, n_modes: int, width: int) -> Modes:
-    """Take the cheapest route. A square matrix is made only if it is small or the result is big."""
-    n_points, shorter = len(samples), min(len(samples), width)
-    if width > _NARROW and n_points > _SHORT and worth_iterating(shorter, n_modes):
-        route, n_floats = factored.iterated_modes, (24 * n_points + 8 * width) * (n_modes + 5)
-    elif width <= max(n_points, _NARROW):
-        route, n_floats = factored.narrow_modes, 2 * n_points * n_modes + 8 * width**2
-    else:
-        route, n_floats = pairwise.exact_modes, 4 * n_points**2
-    what = f"{n_modes:,} modes of {n_points:,} samples"
-    factored.need_memory(n_floats, what, "Ask for fewer with n_modes, or embed a fitted model.")
-    modes = route(samples, divergence, n_modes)
-    if modes.distances is None and modes.spectrum.rest and n_points <= KEPT_UP_TO:
-        return replace(modes, distances=pairwise.distance_bands(samples, divergence).whole())
-    return modes
 
 
 def _labelled(

@@ -7,15 +7,18 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
+from tmi_xr._blocks.progress import compute_stepwise
+from tmi_xr._blocks.scheduler import shared, task
+from tmi_xr._blocks.table import row_slices
 from tmi_xr._embed.divergences import paired, quadratic_form
-from tmi_xr._embed.eigen import Spectrum
 from tmi_xr._embed.modes import as_dataset, capped
-from tmi_xr._embed.scaling import KEPT_UP_TO, Modes, feature_triangle, modes_of_features
+from tmi_xr._embed.scaling import KEPT_UP_TO, Modes, Spectrum, feature_triangle, modes_in_memory
 from tmi_xr._errors import InputError, name_some
+from tmi_xr._model import Manifold
 from tmi_xr._schema.arguments import one_of
 from tmi_xr._schema.data import with_labels
 from tmi_xr._schema.factors import as_factor
-from tmi_xr._schema.model import finite
+from tmi_xr._schema.model import Model, finite
 from tmi_xr._schema.names import coords_over
 
 AXES = ("principal", "components")
@@ -71,6 +74,14 @@ def iskl_from_moments(
     return closed_form(features, labels, points, "sample", n_modes, axes, source="moments")
 
 
+def model_features(model: Model, intensive: Array, progress: bool | None = False) -> Array:
+    """Return [−λ, m], since a model's sKL is −Δλ·Δm."""
+    manifold = shared(model.manifold)
+    slices = row_slices(len(intensive), len(model.offset), 2**25)
+    means = [task(Manifold.mean_extensive, manifold, intensive[rows]) for rows in slices]
+    return np.hstack([-intensive, np.concatenate(compute_stepwise(means, progress, "⟨Y⟩"))])
+
+
 def closed_form(
     features: Array,
     components: Array,
@@ -85,7 +96,7 @@ def closed_form(
     kept = capped(rank if n_modes is None else n_modes, n_points, rank)
     attrs = {"divergence": "skl", "axes": one_of("axes", axes, AXES), **attrs}
     if axes == "principal":
-        modes = modes_of_features(features, paired, kept)
+        modes = modes_in_memory(features, paired, kept)
         if modes.spectrum.rest and n_points <= KEPT_UP_TO:
             distances = quadratic_form(features, features, halves=True)
             modes = replace(modes, distances=distances * (1 - np.eye(n_points)))

@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 
 from tmi_xr._arrays import Array
-from tmi_xr._embed import factored, pairwise
+from tmi_xr._embed import routes
 from tmi_xr._embed.distances import distances_to, square_dim
 from tmi_xr._embed.divergences import Divergence
-from tmi_xr._embed.inputs import as_distributions, as_samples
+from tmi_xr._embed.inputs import Options, as_distributions, as_samples
 from tmi_xr._embed.methods import manifold_checksum
 from tmi_xr._embed.modes import OF_PCA, OF_THE_MODES, as_embedding, is_fitted, with_points
-from tmi_xr._embed.options import Options
+from tmi_xr._embed.moments import model_features
 from tmi_xr._embed.scaling import checksum
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._samples.matching import check_same_manifold, on_states
@@ -74,7 +74,7 @@ def _by_axes(frame: xr.Dataset, new: Source) -> tuple[Samples, Array]:
     cells = xr.Dataset(coords={"state": frame["state"].values})
     samples = on_states(_read_alike(frame, new, real=True), cells, "embedding", real=True)
     axes = frame["axes"].transpose("state", "mode").values
-    placed = factored.times(samples, Divergence("euclidean"), axes)
+    placed = routes.times(samples, Divergence("euclidean"), axes)
     return samples, placed - frame["state_mean"].values @ axes
 
 
@@ -101,12 +101,12 @@ def _by_reference(
     elif old.model is not None and samples.model is not None:
         _check_reference(frame, manifold_checksum(old.model))
         check_same_manifold(samples.model, old.model, "reference")
-        placed = factored.model_features(samples.model, samples.table.array) @ _projection(frame)
+        placed = model_features(samples.model, samples.table.array) @ _projection(frame)
     else:
         cells = xr.Dataset(coords={dim: frame[dim].values for dim in old.cells.dims})
         samples = as_distributions(on_states(samples, cells, "embedding"))
-        pairwise.check_zeros(samples, on_states(old, cells, "embedding"))
-        placed = factored.times(samples, divergence, _projection(frame))
+        routes.check_zeros(samples, on_states(old, cells, "embedding"))
+        placed = routes.times(samples, divergence, _projection(frame))
     return samples, placed + frame["projection_shift"].values
 
 
@@ -120,11 +120,11 @@ def _by_anchors(frame: xr.Dataset, samples: Samples, old: Samples, divergence: D
         )
     order = np.argsort(positions)
     anchors, places = old.take(positions[order]), np.argsort(order)
-    first = pairwise.place(anchors, anchors.take(places[:1]), divergence, np.ones((1, 1)))
+    first = routes.place(anchors, anchors.take(places[:1]), divergence, np.ones((1, 1)))
     _check_reference(frame, checksum(first[places, 0]))
     if divergence.kind == "skl":
-        pairwise.check_zeros(samples, anchors)
-    return pairwise.place(samples, anchors, divergence, _projection(frame)[order])
+        routes.check_zeros(samples, anchors)
+    return routes.place(samples, anchors, divergence, _projection(frame)[order])
 
 
 def _check_reference(frame: xr.Dataset, found: float) -> None:

@@ -17,7 +17,7 @@ from tmi_xr._arrays.reading import Reading
 from tmi_xr._blocks.progress import compute_stepwise
 from tmi_xr._blocks.scheduler import compute, shared, task
 from tmi_xr._blocks.table import row_slices
-from tmi_xr._embed.factored import model_features
+from tmi_xr._embed.moments import model_features
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._fit.transform import transform
 from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, vectors

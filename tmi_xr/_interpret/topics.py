@@ -10,7 +10,7 @@ import xarray as xr
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.progress import compute_stepwise
 from tmi_xr._blocks.scheduler import added, compute, shared, task, tree
-from tmi_xr._embed.factored import model_features
+from tmi_xr._embed.moments import model_features
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.transform import transform
 from tmi_xr._interpret import clusters, directions

@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from tmi_xr._arrays import Array, Rows
 from tmi_xr._arrays.reading import Reading
 from tmi_xr._embed import methods
-from tmi_xr._embed.factored import model_features
+from tmi_xr._embed.moments import model_features
 from tmi_xr._embed.ordination import shares
 from tmi_xr._interpret.directions import mean_profile, shuffled, standardising, vectors, whitening
 from tmi_xr._model import GIBBS

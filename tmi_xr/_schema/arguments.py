@@ -5,6 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 
 import numpy as np
+import psutil
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
@@ -14,6 +15,16 @@ def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
     return int(value)
+
+
+def need_memory(n_floats: float, what: str, fix: str) -> None:
+    """Refuse at once what this machine cannot hold."""
+    needed, available = 8 * n_floats, psutil.virtual_memory().available
+    if needed > available:
+        raise InputError(
+            f"{what} would take {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are free. "
+            f"{fix}"
+        )
 
 
 def non_negative(name: str, value: object) -> float:
