@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,8 @@ from zarr.storage import FsspecStore, WrapperStore
 from tmi_xr._errors import InputError
 from tmi_xr._store.layout import MANIFEST, METADATA, OWN_GROUP
 from tmi_xr._store.location import Location, make_parent
+
+_PLAIN_CHUNK = re.compile(r"(?P<array>[^/]+)/[c0-9]")  # how its key begins, in Zarr 3 or 2
 
 
 def damaged(location: Location, cause: object) -> InputError:
@@ -62,19 +65,12 @@ class GuardedStore(WrapperStore[Store]):
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        array, _, rest = key.partition("/")
         with self.location.reporting_errors():
             value = await self._store.get(key, prototype, byte_range)
             if self.stamp:
-                manifest = await self._store.get(MANIFEST, prototype)
-                if manifest is None or stamp_of(manifest.to_bytes()) != self.stamp:
-                    raise self._gone()
-                if value is None and "/c/" in f"{key}/":
-                    listed = json.loads(manifest.to_bytes())["attributes"]["variables"]
-                    if array in (OWN_GROUP, *listed):
-                        raise damaged(self.location, f"the chunk {key} is missing")
-            elif value is None and self.read_only and rest.startswith(tuple("c0123456789")):
-                metadata = (f"{array}/{name}" for name in (METADATA, ".zarray"))
+                self._check_ours(key, value, await self._store.get(MANIFEST, prototype))
+            elif value is None and self.read_only and (chunk := _PLAIN_CHUNK.match(key)):
+                metadata = (f"{chunk['array']}/{name}" for name in (METADATA, ".zarray"))
                 if not any([await self._store.get(each, prototype) for each in metadata]):
                     raise self._gone()
         return value
@@ -86,6 +82,14 @@ class GuardedStore(WrapperStore[Store]):
 
     async def set_if_not_exists(self, key: str, value: Buffer) -> None:
         await Store.set_if_not_exists(self, key, value)  # by way of `set`
+
+    def _check_ours(self, key: str, value: Buffer | None, manifest: Buffer | None) -> None:
+        if manifest is None or stamp_of(manifest.to_bytes()) != self.stamp:
+            raise self._gone()
+        if value is None and "/c/" in f"{key}/":
+            listed = json.loads(manifest.to_bytes())["attributes"]["variables"]
+            if key.partition("/")[0] in (OWN_GROUP, *listed):
+                raise damaged(self.location, f"the chunk {key} is missing")
 
     def _gone(self) -> InputError:
         return InputError(
