@@ -23,16 +23,16 @@ class FisherEnergy:
     """A `PathEnergy`: Σ‖Δψ‖² with ψ = 2√q, in which the Fisher metric is Euclidean."""
 
     def __init__(self, manifold: Manifold) -> None:
-        self._rows = np.ascontiguousarray(manifold.rows)
-        self._normalised = manifold.family.normalised
-        self._moments = SecondMoments(np.vstack([np.ones_like(manifold.offset), self._rows[:-1]]))
+        self._manifold, self._normalised = manifold, manifold.family.normalised
+        self._moments = SecondMoments(np.vstack([np.ones(manifold.offset.size), manifold.extensive]))
         self._height = max(1, _TILE_CELLS // manifold.offset.size)
         self._last = b"", (np.empty(0), np.empty(0))
 
-    def measured(self, nodes: Array) -> tuple[Array, Array]:
+    def _measured(self, nodes: Array) -> tuple[Array, Array]:
         """Return √q and the squared segments. The last are kept, since `derivatives` comes next."""
         if (key := nodes.tobytes()) != self._last[0]:
-            self._last = key, _measure(np.ascontiguousarray(nodes), self._rows, self._normalised)
+            energies = self._manifold.energy(nodes)
+            self._last = key, _measure(energies, energies.min(axis=1), self._normalised)
         return self._last[1]
 
     def squares(self, nodes: Array) -> Array:
@@ -40,7 +40,7 @@ class FisherEnergy:
         squares = np.empty(len(flat))
         for start in range(0, len(flat) - 1, self._height):
             tile = flat[start : start + self._height + 1]
-            squares[start : start + len(tile) - 1] = self.measured(tile)[1]
+            squares[start : start + len(tile) - 1] = self._measured(tile)[1]
         return squares.reshape(nodes.shape[:-1])[..., :-1]
 
     def derivatives(self, nodes: Array) -> Derivatives:
@@ -48,7 +48,8 @@ class FisherEnergy:
         gradient, blocks = np.empty((n, k)), np.empty((n, 4, k, k))
         for start in range(0, n, self._height):
             stop = start + self._height
-            sums = self._moments(_weights(self.measured(nodes[start : stop + 2])[0]))
+            roots, _ = self._measured(nodes[start : stop + 2])
+            sums = self._moments(_weights(roots, roots.max(axis=1)))
             _differentiate(sums, self._normalised, gradient[start:stop], blocks[start:stop])
         return Derivatives(gradient, *blocks.swapaxes(0, 1))
 
@@ -65,38 +66,35 @@ def _exp(x: float) -> float:
 
 
 @_compiled
-def _measure(nodes: Array, rows: Array, normalised: bool) -> tuple[Array, Array]:
-    """Return √q at the nodes (equation 1 or B2), and the squared segments."""
-    (n, k), d = nodes.shape, rows.shape[1]
-    roots, squares = nodes @ rows[:k], np.zeros(n - 1)
+def _measure(energies: Array, lowest: Array, normalised: bool) -> tuple[Array, Array]:
+    """Turn energies into √q in place (equation 1 or B2), and add the squared segments."""
+    (n, d), roots = energies.shape, energies
+    squares = np.zeros(n - 1)
     for i in range(n):
-        root, lowest, total = roots[i], 1e300, 0.0
+        root, shift, total = roots[i], normalised * lowest[i], 0.0
         for a in range(d):
-            root[a] += rows[k, a]
-            lowest = min(lowest, root[a])
-        for a in range(d):
-            root[a] = _exp(min(max(normalised * lowest - root[a], -LOG_RANGE), LOG_RANGE) / 2)
+            root[a] = _exp(min(max(shift - root[a], -LOG_RANGE), LOG_RANGE) / 2)
             total += root[a] ** 2
         root *= total**-0.5 if normalised else 1.0
-        for a in range(d if i else 0):
-            squares[i - 1] += 4 * (root[a] - roots[i - 1, a]) ** 2
+        if i:
+            before, total = roots[i - 1], 0.0
+            for a in range(d):
+                total += (root[a] - before[a]) ** 2
+            squares[i - 1] = 4 * total
     return roots, squares
 
 
 @_compiled
-def _weights(roots: Array) -> Array:
+def _weights(roots: Array, highest: Array) -> Array:
     """Return three rows for each node: q, √q times that of the next node, and that for damping."""
     n, d = roots.shape
     weights = np.empty((3 * n, d))
     for i in range(n):
-        root, onward, highest = roots[i], roots[min(i + 1, n - 1)], 0.0
+        root, onward, peak = roots[i], roots[min(i + 1, n - 1)], highest[i]
         for a in range(d):
             weights[3 * i, a] = root[a] ** 2
-            highest = max(highest, root[a])
-        for a in range(d):
             weights[3 * i + 1, a] = root[a] * onward[a]
-        for a in range(d):
-            weights[3 * i + 2, a] = root[a] * highest
+            weights[3 * i + 2, a] = root[a] * peak
     return weights
 
 

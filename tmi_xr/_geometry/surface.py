@@ -4,15 +4,17 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import kl_div
 
 from tmi_xr._arrays import Array
 from tmi_xr._blocks.points import map_points
 from tmi_xr._geometry.dynamics import Dynamics, rates_on
-from tmi_xr._geometry.fisher import SecondMoments, independent_directions, outer
+from tmi_xr._geometry.fisher import Fisher, independent_directions
 from tmi_xr._geometry.fisher_energy import FisherEnergy
 from tmi_xr._geometry.friction import Friction
 from tmi_xr._geometry.paths import (
     FIRST_SEGMENTS,
+    Derivatives,
     Path,
     PathEnergy,
     relax,
@@ -29,7 +31,6 @@ _SEGMENTS_MEASURED = 2000  # they take about as long as one geodesic
 _LEAST_CHORD = 1e-4  # under this, the moments of Y must be taken about a mean near the path
 _LONGEST_DETOUR = 1.6  # times the chord: on the whole simplex a geodesic is at most 1.11
 _WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]  # shares of the way to flat q
-_MOST_STEPS, _TOLERANCE = 60, 1e-4  # of the fitted arc, in squared chords: it is only a guess
 
 
 class Surface:
@@ -94,9 +95,11 @@ class Surface:
         basis, offset, family = self.manifold.extensive, self.manifold.offset, self.manifold.family
         q = self.manifold.tile(ends).values
         near = Manifold(family.centred(basis, q.mean(axis=0)), offset, family)
-        arc = _fitted_arc(near, np.sqrt(q), flattest=-basis @ (offset + np.log(q.mean())))
-        energy = FisherEnergy(near)
-        return energy, _least(energy, np.stack([_LINE @ ends, np.vstack([ends[0], arc, ends[1]])]))
+        # Newton's method lowers a state safely but overshoots in raising one, so start flat.
+        flat = np.tile(-basis @ (offset + np.log(q.mean())), (FIRST_SEGMENTS + 1, 1))
+        flat[[0, -1]] = ends
+        arc, energy = relax(_Misfit(near, q), flat).nodes, FisherEnergy(near)
+        return energy, _least(energy, np.stack([_LINE @ ends, arc]))
 
 
 def _least(energy: PathEnergy, guesses: Array) -> Array:
@@ -114,40 +117,21 @@ def _from_line(energy: PathEnergy, ends: Array) -> Path | None:
     return path if path.converged and path.lengths.sum() < _LONGEST_DETOUR * chord else None
 
 
-def _fitted_arc(manifold: Manifold, roots: Array, flattest: Array) -> Array:
-    """Return the λ whose q are nearest, by KL, to the geodesic among all distributions.
+class _Misfit:
+    """A `PathEnergy`: each node's KL from the geodesic among all distributions, which is convex."""
 
-    That runs between the ends' √q, the `roots`, and the fit is convex. Newton's method lowers a
-    state safely but overshoots in raising one, so it starts where no state is very rare.
-    """
-    extensive, family = manifold.extensive, manifold.family
-    moments, targets = SecondMoments(extensive), np.square(_LINE[1:-1] @ roots)
-    if family.normalised:
-        targets /= targets.sum(axis=1, keepdims=True)
-    aims, negligible = targets @ extensive.T, _TOLERANCE * np.square(roots[1] - roots[0]).sum()
+    def __init__(self, manifold: Manifold, q_of_ends: Array) -> None:
+        self._manifold, self._targets = manifold, np.square(_LINE[1:-1] @ np.sqrt(q_of_ends))
+        if manifold.family.normalised:
+            self._targets /= self._targets.sum(axis=1, keepdims=True)
 
-    def cost(points: Array) -> tuple[Array, Array]:
-        """Return equation 6, or B3, for each point, and q."""
-        tile = manifold.tile(points)
-        return (points * aims).sum(axis=1) + family.free_energy(tile.log_z), tile.values
+    def squares(self, nodes: Array) -> Array:
+        return kl_div(self._targets, self._manifold.tile(nodes[1:-1]).values).sum(axis=1).clip(0)
 
-    points, moving = np.tile(flattest, (len(aims), 1)), np.ones(len(aims), bool)
-    costs, q = cost(points)
-    for _ in range(_MOST_STEPS):
-        mean, metrics = q @ extensive.T, moments(q)
-        diagonal = np.einsum("nkk->nk", metrics)
-        diagonal += 1e-14 * diagonal.sum(axis=1, keepdims=True) + 1e-200
-        metrics -= family.normalised * outer(mean, mean)
-        step = np.linalg.solve(metrics, (mean - aims)[..., None])[..., 0]
-        moving &= ((mean - aims) * step).sum(axis=1) > negligible
-        if not moving.any():
-            break
-        step *= moving[:, None]
-        for _ in range(20):
-            tried, q = cost(points + step)
-            if not (worse := moving & ~(tried < costs)).any():
-                break
-            step[worse] /= 4
-        moving &= ~worse
-        points, costs = points + step * ~worse[:, None], tried
-    return points
+    def derivatives(self, nodes: Array) -> Derivatives:
+        """Equations 10 and A1."""
+        q, extensive = self._manifold.tile(nodes[1:-1]).values, self._manifold.extensive
+        metric = Fisher(self._manifold).metric(nodes[1:-1])
+        zero = np.zeros_like(metric)
+        damping = np.eye(len(extensive)) * q.mean(axis=1)[:, None, None]
+        return Derivatives((self._targets - q) @ extensive.T / 2, metric / 2, zero, zero, damping)
