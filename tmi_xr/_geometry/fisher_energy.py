@@ -24,7 +24,9 @@ class FisherEnergy:
 
     def __init__(self, manifold: Manifold) -> None:
         self._manifold, self._normalised = manifold, manifold.family.normalised
-        self._moments = SecondMoments(np.vstack([np.ones(manifold.offset.size), manifold.extensive]))
+        self._moments = SecondMoments(
+            np.vstack([np.ones(manifold.offset.size), manifold.extensive])
+        )
         self._height = max(1, _TILE_CELLS // manifold.offset.size)
         self._last = b"", (np.empty(0), np.empty(0))
 

@@ -1,9 +1,9 @@
 """Turning a model's components, which leaves q alone."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import linalg
 
 from tmi_xr._arrays import Array
@@ -16,7 +16,7 @@ from tmi_xr._schema.model import Model, as_model
 _UNRELATED = 1e-8  # the cosine of an angle between the spans that counts as a right angle
 
 
-def align(model: Model, reference: Any) -> xr.Dataset:
+def align(model: Model, reference: xr.Dataset | ArrayLike) -> xr.Dataset:
     """Regress the reference's Y on the model's (section V)."""
     target = _reference(model, reference)
     states = model.states
@@ -99,7 +99,7 @@ def _basis(extensive: Array, family: Family, whose: str) -> tuple[Array, Array]:
     return basis, to_basis
 
 
-def _reference(model: Model, reference: Any) -> xr.DataArray:
+def _reference(model: Model, reference: xr.Dataset | ArrayLike) -> xr.DataArray:
     """Return the reference's Y over (component, state), with labels."""
     if isinstance(reference, xr.Dataset):
         if "extensive" not in reference:
@@ -109,7 +109,7 @@ def _reference(model: Model, reference: Any) -> xr.DataArray:
             )
         return as_model(reference).extensive
     states = model.extensive["state"].values
-    if hasattr(reference, "axes"):  # pandas, whose labels must not be lost
+    if isinstance(reference, pd.Series | pd.DataFrame):  # whose labels must not be lost
         reference = xr.DataArray(reference, dims=("component", "state")[-reference.ndim :])
     elif not isinstance(reference, xr.DataArray) and np.ndim(reference) in (1, 2):
         reference = xr.DataArray(np.atleast_2d(reference), dims=("component", "state"))
@@ -124,7 +124,7 @@ def _reference(model: Model, reference: Any) -> xr.DataArray:
         )
     reference = reference.transpose(..., "state")
     if reference.ndim == 1:
-        names: Any = [0 if reference.name is None else reference.name]
+        names = np.array([0 if reference.name is None else reference.name])
     else:
         names = with_labels(reference, str(reference.dims[0]))[reference.dims[0]].values
     if "state" in reference.coords:

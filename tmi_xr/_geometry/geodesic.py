@@ -53,8 +53,7 @@ def geodesic(
 def geodesic_distance(
     model: Model, start: Points, end: Points, dynamics: Dynamics | None, method: str
 ) -> xr.DataArray:
-    from tmi_xr._geometry.shortcut import graph_distances
-    from tmi_xr._geometry.surface import Surface
+    from tmi_xr._geometry.surface import Surface, graph_distances
 
     method = one_of("method", method, _MOST_PAIRS)
     starts, ends = endpoints(model, start, "start"), endpoints(model, end, "end")
@@ -114,9 +113,7 @@ def _labelled(intensive: xr.DataArray, given: Points, name: str) -> xr.DataArray
     dim = intensive.dims[0]
     index = intensive.get_index(dim)
     labels = given if isinstance(given, xr.DataArray) else np.asarray(given, dtype=object)
-    if isinstance(labels, np.ndarray) and (
-        labels.ndim > 1 or not all(map(is_hashable, np.ravel(labels)))
-    ):
+    if isinstance(labels, np.ndarray) and (labels.ndim > 1 or not is_hashable(tuple(labels.flat))):
         raise InputError(f"{name}= must be a {dim} label, a list of them, or {points}.")
     asked = np.ravel(labels)
     places = index.get_indexer(asked.tolist() if asked.dtype == object else asked)
