@@ -3,6 +3,7 @@ import io
 import holoviews as hv
 import numpy as np
 import pandas as pd
+import plotly.io
 import pytest
 from matplotlib.text import Text
 
@@ -130,6 +131,19 @@ def test_figures_for_a_paper_keep_their_labels(study):
     assert "objective" in in_matplotlib(plot.loss)
     chosen = table.tmi.select([2, 5], holdout="cells", baseline=True, dispersion=0, tol=1e-3)
     assert "best K" in in_matplotlib(chosen.tmi.plot.perplexity)
+
+
+def test_plotly_reads_no_name_as_tex(study):
+    hv.extension("bokeh", "plotly")
+    table, model = (each.assign_coords(state=[f"${i} or $9" for i in range(30)]) for each in study)
+    for plot in (
+        model.tmi.plot.biplot(2, label="state"),
+        model.tmi.plot.top_states(2, label="state"),
+        table.tmi.plot.abundance("$1 or $9", "site", label="state"),
+    ):
+        figure = plotly.io.to_json(hv.render(plot, backend="plotly"))
+        assert "or &#36;9" in figure
+        assert "$" not in figure
 
 
 @pytest.mark.parametrize(("color", "shown"), [("site", "gut"), ("kl", "kl"), (None, "λ 0")])

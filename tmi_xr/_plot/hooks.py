@@ -5,7 +5,7 @@ from bokeh.core.properties import value
 from bokeh.models.annotations.legends import Legend, LegendItem
 
 from tmi_xr._plot.cloud import CLEAR, CMAP, RIM, SHAPES, Cloud, Entry
-from tmi_xr._plot.style import BLUE, GREY, LINE, Drawn, Plot, no_tex
+from tmi_xr._plot.style import BLUE, GREY, LINE, Drawn, Plot
 from tmi_xr._plot.text import inert
 
 
@@ -52,7 +52,6 @@ def matplotlib_key(cloud: Cloud, plot: Drawn, element: Plot) -> None:
         # As an artist of its own, it outlasts an overlay's removal of the axes' legend.
         axes.add_artist(axes.legend(handles, labels, title=title, **place)).set_clip_on(False)
         axes.legend_ = None
-    no_tex(plot, element)
 
 
 def matplotlib_points(plot: Drawn, element: Plot) -> None:
@@ -77,7 +76,7 @@ def plotly_points(cloud: Cloud, plot: Drawn, element: Plot) -> None:
     trace, layout, color = plot.state["data"][0], plot.state["layout"], cloud.color
     trace.pop("uid", None)
     lines = [f"{heading}: " + element[f"hover_{i}"] for i, heading in enumerate(cloud.hover)]
-    texts = ["<br>".join(map(_inert, parts)) for parts in zip(*lines, strict=True)]
+    texts = ["<br>".join(map(inert, parts)) for parts in zip(*lines, strict=True)]
     trace.update(hovertext=np.array(texts, object), hoverinfo="text", showlegend=False)
     shapes, scale = (SHAPES.plotly_3d, 0.5) if "z" in trace else (SHAPES.plotly, 1)
     columns = [key for key in ("x", "y", "z", "hovertext") if key in trace]
@@ -91,23 +90,18 @@ def plotly_points(cloud: Cloud, plot: Drawn, element: Plot) -> None:
         elif color:
             marker |= {"color": element["color"][rows], "coloraxis": "coloraxis"}
         own = {key: trace[key][rows] for key in columns}
-        traces.append(trace | own | {"marker": marker, "name": _inert(name), "legendgroup": name})
+        traces.append(trace | own | {"marker": marker, "name": name, "legendgroup": name})
     title, entries = cloud.legend()
     for label, shade, shape, rim in entries:
         shade, rim = ("rgba(0,0,0,0)" if each == CLEAR else each for each in (shade, rim))
         marker = {"symbol": shapes[shape], "color": shade, "line": {"color": rim, "width": 1}}
-        named = {"marker": marker, "name": _inert(label), "legendgroup": label, "showlegend": True}
+        named = {"marker": marker, "name": label, "legendgroup": label, "showlegend": True}
         traces.append(trace | {key: [None] for key in columns} | named)
     plot.state["data"][:] = traces
-    layout["legend"] = {"title": {"text": _inert(title or "")}, "itemsizing": "constant"}
+    layout["legend"] = {"title": {"text": title or ""}, "itemsizing": "constant"}
     if color and not color.palette:
-        bar: dict[str, object] = {"title": {"text": _inert(color.name)}}
+        bar: dict[str, object] = {"title": {"text": inert(color.name)}}
         if color.ticks:
             bar |= {"tickvals": list(color.ticks), "ticktext": list(color.ticks.values())}
         layout["coloraxis"] = {"colorscale": CMAP, "colorbar": bar}
         layout["legend"] |= {"orientation": "h", "y": 1, "yanchor": "bottom"}  # clear of the bar
-
-
-def _inert(label: str) -> str:
-    """Plotly reads any two dollar signs as TeX, whatever lies between them."""
-    return inert(label).replace("$", "&#36;")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import holoviews as hv
+import numpy as np
 from bokeh.models import HoverTool
 from holoviews.plotting.plot import DimensionedPlot
 
@@ -45,8 +46,10 @@ def styled_for(backend: str, plot: Plot, **options: Any) -> Plot:
     """Set those of one back end's options that the plot has, if it is loaded. Hooks add up."""
     if backend not in hv.Store.renderers or type(plot) not in hv.Store.registry[backend]:
         return plot
-    hooks = plot.opts.get("plot", backend=backend).kwargs.get("hooks", [])
-    options["hooks"] = [*dict.fromkeys([*hooks, *options.get("hooks", [])])]
+    # Each back end's own hook runs last, so that it sees what the others add.
+    last = {"bokeh": _size_by_frame, "matplotlib": _no_tex, "plotly": _no_plotly_tex}[backend]
+    earlier = plot.opts.get("plot", backend=backend).kwargs.get("hooks", [])[:-1]
+    options["hooks"] = [*earlier, *options.get("hooks", []), last]
     groups = hv.Store.options(backend)[type(plot).__name__].groups.values()
     known = {name for group in groups for name in group.allowed_keywords.values}
     return plot.opts(backend=backend, **{k: v for k, v in options.items() if k in known})
@@ -66,7 +69,7 @@ def styled(plot: Plot, **options: Any) -> Plot:
     )
     if frame := options.pop("frame", None):
         width, height = frame
-        options |= {"frame_width": width, "frame_height": height, "hooks": [_size_by_frame]}
+        options |= {"frame_width": width, "frame_height": height}
         matplotlib["fig_inches"] = max(frame) / _PIXELS_PER_INCH
         matplotlib |= {} if "data_aspect" in options else {"aspect": width / height}
         left, bottom, right, top = plotly["margins"] = _PLOTLY_MARGINS
@@ -77,8 +80,8 @@ def styled(plot: Plot, **options: Any) -> Plot:
         matplotlib["s"] = options["size"] ** 2 / 2
     if "fill_alpha" in options:
         matplotlib["alpha"] = options["fill_alpha"] or 0.3  # it has one alpha for rim and fill
-    styled_for("matplotlib", plot, hooks=[no_tex], **matplotlib)
-    styled_for("plotly", plot, **plotly)
+    styled_for("matplotlib", plot, **matplotlib)
+    styled_for("plotly", plot, **_without_dollars(plotly))  # an overlay runs no hooks there
     return styled_for("bokeh", plot, **options)
 
 
@@ -102,8 +105,23 @@ def _size_by_frame(plot: Drawn, element: Plot) -> None:
         plot.state.sizing_mode = None
 
 
-def no_tex(plot: Drawn, element: Plot) -> None:
+def _no_tex(plot: Drawn, element: Plot) -> None:
     """Keep Matplotlib from reading dollar signs as TeX."""
     for text in plot.handles["fig"].findobj(lambda artist: hasattr(artist, "set_parse_math")):
         if text.get_text().count("$") > 1 and "mathdefault" not in text.get_text():
             text.set_parse_math(False)
+
+
+def _no_plotly_tex(plot: Drawn, element: Plot) -> None:
+    plot.state.update(_without_dollars(plot.state))
+
+
+def _without_dollars(part: Any) -> Any:
+    """Escape every text in Plotly's options or figure. It reads any two dollar signs as TeX."""
+    if isinstance(part, dict):
+        return {key: _without_dollars(value) for key, value in part.items()}
+    if isinstance(part, np.ndarray) and part.dtype.kind in "OU":
+        part = list(part)
+    if isinstance(part, list | tuple):
+        return type(part)(map(_without_dollars, part))
+    return part.replace("$", "&#36;") if isinstance(part, str) else part
