@@ -1,9 +1,11 @@
 """What is saved opens as it was."""
 
 import json
+import os
 import pickle
 from unittest import mock
 
+import dask.array as da
 import fsspec
 import numpy as np
 import pandas as pd
@@ -37,6 +39,15 @@ def test_tables(form, tmp_path):
     assert opened["observed"].chunks is not None
     assert opened["observed"].dtype == VALUES.dtype
     xr.testing.assert_identical(opened, ds)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows refuses such names")
+@pytest.mark.parametrize("name", ["run [1]*", "a::b ?c#d%20", "é \\ ~ "])
+def test_a_path_is_no_pattern_and_no_url(name, tmp_path):
+    path = tmp_path / name / name
+    for table in map(tmi_xr.from_table, [sparse.csr_array(VALUES), da.from_array(VALUES, 5)]):
+        xr.testing.assert_identical(again(table, path), table)
+    assert os.listdir(tmp_path) == os.listdir(path.parent) == [name]
 
 
 @pytest.mark.parametrize("table", [sparse.csr_array, np.asarray])
