@@ -60,7 +60,10 @@ class GuardedStore(WrapperStore[Store]):
         return GuardedStore, (self.location, self.stamp, self.read_only)
 
     def _with_store(self, store: Store) -> "GuardedStore":
-        return GuardedStore(self.location, self.stamp, store.read_only)
+        return self.with_read_only(store.read_only)
+
+    def with_read_only(self, read_only: bool = False) -> "GuardedStore":
+        return GuardedStore(self.location, self.stamp, read_only)  # Zarr 3.1.1's wrapper has none
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
