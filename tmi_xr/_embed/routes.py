@@ -174,8 +174,8 @@ def _narrow_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Mod
     """Embed a table with few states, in two passes."""
     blocks = samples.blocks(max(2 * _SMALL_CELLS // samples.width, 8 * samples.width))
     parts = samples.tasks(blocks, _of_features, divergence, scaling.feature_triangle)
-    [r], f_times = compute([tree(scaling.triangle, parts)]), partial(times, samples, divergence)
-    return scaling.feature_modes(r, f_times, divergence.metric, n_modes)
+    [r] = compute([tree(scaling.triangle, parts)])
+    return scaling.feature_modes(r, partial(times, samples, divergence), divergence.metric, n_modes)
 
 
 def _iterated_modes(samples: Samples, divergence: Divergence, n_modes: int) -> Modes:

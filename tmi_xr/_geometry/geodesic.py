@@ -30,7 +30,7 @@ def geodesic(
     from tmi_xr._geometry.surface import Surface  # which loads Numba
 
     n_steps = whole_number("n_steps", n_steps, least=2)
-    points = [endpoints(model, start, "start"), endpoints(model, end, "end")]
+    points = [_endpoints(model, start, "start"), _endpoints(model, end, "end")]
     if any(point.size != point.sizes["component"] for point in points):
         raise InputError(
             "geodesic takes one start and one end. For the lengths of many, use geodesic_distance."
@@ -56,7 +56,7 @@ def geodesic_distance(
     from tmi_xr._geometry.surface import Surface, graph_distances
 
     method = one_of("method", method, _MOST_PAIRS)
-    starts, ends = endpoints(model, start, "start"), endpoints(model, end, "end")
+    starts, ends = _endpoints(model, start, "start"), _endpoints(model, end, "end")
     surface, k = Surface(model, dynamics), model.extensive.sizes["component"]
     stacked = np.concatenate([starts.values.reshape(-1, k), ends.values.reshape(-1, k)])
     points, numbers = np.unique(stacked, axis=0, return_inverse=True)
@@ -91,7 +91,7 @@ def geodesic_distance(
     )
 
 
-def endpoints(model: Model, given: Points, name: str) -> xr.DataArray:
+def _endpoints(model: Model, given: Points, name: str) -> xr.DataArray:
     """Return λ, in memory, for a label, some labels, or a DataArray of points."""
     if isinstance(given, xr.DataArray) and "component" in given.dims:
         points = model.points(given).compute()

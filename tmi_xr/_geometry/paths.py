@@ -82,6 +82,7 @@ def with_segments(energy: PathEnergy, path: Path, n_segments: int) -> Path:
     else:
         nodes, lengths = fine.nodes[::every], fine.lengths.reshape(-1, every).sum(axis=1)
     scale = path.lengths.sum() / max(lengths.sum(), np.finfo(float).tiny)
+    # A cut path that is much shorter has leapt over something.
     return Path(nodes, lengths * scale, path.converged and fine.converged and bool(scale < 1.02))
 
 
@@ -167,6 +168,7 @@ def relax(energy: PathEnergy, nodes: Array, most_steps: int = _MOST_STEPS) -> Pa
             if gain > 0:
                 break
             damping *= 10
+        # Damp less after a step that kept its promise, and more after a poor one.
         change = 0.1 if gain > 0.7 * promised else 1 if gain > 0.25 * promised else 3
         damping = max(damping * change, _LEAST_DAMPING)
     return Path(nodes, np.sqrt(squares), False)

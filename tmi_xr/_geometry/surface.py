@@ -36,7 +36,7 @@ _SEGMENTS_MEASURED = 2000  # they take about as long as one geodesic
 _LEAST_CHORD = 1e-4  # under this, the moments of Y must be taken about a mean near the path
 _LONGEST_DETOUR = 1.6  # times the chord: on the whole simplex a geodesic is at most 1.11
 _WARMINGS = np.array([0, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None, None]  # shares of the way to flat q
-_NEIGHBOURS = 15  # with which chains are within a few percent of geodesics, at K = 2
+_NEIGHBOURS = 15  # with which chains are within a tenth of the geodesic, at K = 2
 _SAMPLES_AVERAGED = 256  # the mean metric only chooses the neighbours
 _BATCH_VALUES = 2**22  # 32 MB of distances from Dijkstra's method
 
@@ -47,9 +47,9 @@ class Surface:
     def __init__(self, model: Model, dynamics: Dynamics | None) -> None:
         basis, self.to_basis = independent_directions(model.extensive.values, model.family)
         self.manifold = replace(model.manifold, extensive=basis)
-        self._friction = (
-            None if dynamics is None else Friction(self.manifold, rates_on(model, dynamics))
-        )
+        self._friction = None
+        if dynamics is not None:
+            self._friction = Friction(self.manifold, rates_on(model, dynamics))
         # The work to measure one segment, in cells of a table.
         self.cost = self._friction.cost if self._friction else len(model.states)
 
@@ -67,10 +67,8 @@ class Surface:
         # Each pair is solved once, whichever way round and however often it is asked.
         keys = pairs.min(axis=0) * len(points) + pairs.max(axis=0)
         keys, places = np.unique(keys, return_inverse=True)
-        distinct, cost = (
-            np.column_stack(np.divmod(keys, len(points))),
-            _SEGMENTS_MEASURED * self.cost,
-        )
+        distinct = np.column_stack(np.divmod(keys, len(points)))
+        cost = _SEGMENTS_MEASURED * self.cost
         lengths, converged = map_points(partial(self._lengths, points), distinct, (2,), cost).T
         return lengths[places], converged[places] > 0
 
@@ -90,7 +88,8 @@ class Surface:
         if not self._friction:
             return near, shortest_path(near, nodes)
         # Raising the temperature between the Fisher geodesic's ends opens bottlenecks.
-        nodes, flattest = relax(near, nodes).nodes, -self.manifold.extensive @ self.manifold.offset
+        nodes = relax(near, nodes).nodes
+        flattest = -self.manifold.extensive @ self.manifold.offset
         warmed = nodes + _WARMINGS * (4 * _TIMES * (1 - _TIMES)) ** 0.25 * (flattest - nodes)
         return energy, shortest_path(energy, _least(energy, warmed))
 
@@ -106,7 +105,8 @@ class Surface:
         # Newton's method lowers a state safely but overshoots in raising one, so start flat.
         flat = np.tile(-basis @ (offset + np.log(q.mean())), (FIRST_SEGMENTS + 1, 1))
         flat[[0, -1]] = ends
-        arc, energy = relax(_Misfit(near, q), flat).nodes, FisherEnergy(near)
+        arc = relax(_Misfit(near, q), flat).nodes
+        energy = FisherEnergy(near)
         return energy, _least(energy, np.stack([_LINE @ ends, arc]))
 
 
