@@ -64,7 +64,9 @@ def build_problem(
             sample_keys, keys = sweep.rows_and_total(_refined_keys, [], [least, keys])
         ranks, state_ranks = ranks_of(sample_keys, samples.labels), ranks_of(keys, samples.states)
     mass = sweep.total(state_mass)
-    sweep = sweep.mapped(ready_for_passes, [ranks], [family, mass, state_ranks])
+    sweep = sweep.mapped(
+        ready_for_passes, [ranks], [family, plan.exact_curvature, mass, state_ranks]
+    )
     information = mass / np.median(family.inflation(totals, samples.width))
     table = sweep, plan, shape, unit, totals, weight, known, seed or 0, state_ranks, mass
     return Problem(*table, samples.missing, family, prior.times(1 / unit), information)

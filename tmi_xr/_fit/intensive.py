@@ -44,10 +44,11 @@ class Intensive:
     ) -> list[Delayed]:
         """Return `function(first, counts, λ, *more)` for each block, lazily."""
         call = partial(_visit, function, self.change, self.earlier_change)
-        return [
-            task(call, first, data, self.latest.over(rows), self.earlier.over(rows), *more, home=at)
-            for (rows, data), at in zip(sweep.blocks, sweep.preferred_workers(), strict=True)
-        ]
+        tasks, name = [], function.__name__
+        for (rows, data), home in zip(sweep.blocks, sweep.preferred_workers(), strict=True):
+            parts = self.latest.over(rows), self.earlier.over(rows)
+            tasks.append(task(call, first, data, *parts, *more, home=home, name=name))
+        return tasks
 
     def computed(self, sweep: Sweep) -> BlockArray:
         return BlockArray(sweep.blocks, persist(self.calls(_in_float64, sweep, None)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, at_entries, row_sums
-from tmi_xr._model import Family, Overdispersed
+from tmi_xr._model import Family
 from tmi_xr._model.missing import Missing
 from tmi_xr._passes.products import product
 from tmi_xr._passes.ranks import uniform
@@ -34,7 +34,7 @@ class Counts(NamedTuple):
 
     @property
     def entries(self) -> Rows:
-        """The cells that get their own curvature, as CSR: all non-zeros, or some of dense rows."""
+        """The cells that get their own curvature, as CSR: all non-zeros, or those `drawn`."""
         return self.rows if self.drawn is None else self.drawn
 
     def information(self, family: Family) -> Array:
@@ -69,11 +69,16 @@ class Counts(NamedTuple):
 
 
 def ready_for_passes(
-    counts: Counts, ranks: Array, family: Family, state_mass: Array, state_ranks: Array
+    counts: Counts, ranks: Array, family: Family, exact: bool, state_mass: Array, state_ranks: Array
 ) -> Counts:
-    """Give a block its ranks and its `entries`."""
+    """Give a block its ranks and its `entries`, for `exact` curvature or for theirs."""
     counts = counts._replace(ranks=ranks)
-    if sparse.issparse(counts.rows) or isinstance(family, Overdispersed):
+    if exact and not family.dispersion:  # only a q near 1 then needs a curvature of its own
+        large = sparse.csr_array(counts.rows, copy=True)
+        large.data[large.data <= at_entries(large, counts.totals) / 2] = 0
+        large.eliminate_zeros()
+        return counts._replace(drawn=large.copy())
+    if sparse.issparse(counts.rows) or family.dispersion:
         return counts._replace(rows=sparse.csr_array(counts.rows))
     # A cell below its least size is kept by chance, and raised to that.
     least = np.minimum(counts.totals[:, None], state_mass / counts.scale[:, None])

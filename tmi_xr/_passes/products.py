@@ -5,9 +5,10 @@ import math
 import numpy as np
 from scipy import sparse
 
-from tmi_xr._arrays import Array, Rows, at_entries, with_values
+from tmi_xr._arrays import Array, Rows, at_entries, row_dots, with_values
 
 _DENSE_ABOVE = 3  # products for each cell, from which BLAS on all cells overtakes SciPy's loop
+_GATHER_BELOW = 0.25  # the same, under which picking out the entries' factors is quicker still
 _TILE_CELLS = 2**18  # so that a tile stays in cache
 
 
@@ -38,7 +39,9 @@ def entry_energies(matrix: Rows, intensive: Array, extensive: Array) -> Array:
         from tmi_xr._cpu.lanes import padded
 
         return entry_dots(matrix.indptr, matrix.indices, padded(intensive), padded(extensive))
-    (n_rows, width), parts = matrix.shape, [np.zeros(0)]
+    (n_rows, width), parts = matrix.shape, []
+    if matrix.nnz * intensive.shape[1] <= _GATHER_BELOW * n_rows * width:
+        return row_dots(intensive[at_entries(matrix, np.arange(n_rows))], extensive[matrix.indices])
     height = max(16, _TILE_CELLS // width)
     places = at_entries(matrix, np.arange(n_rows) % height * width) + matrix.indices
     for start in range(0, n_rows, height):
