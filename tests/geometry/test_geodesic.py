@@ -17,7 +17,7 @@ from tests.geometry.models import (
 )
 from tests.reference.geometry import geodesic_by_collocation, rate_matrix
 from tmi_xr import Dynamics, InputError
-from tmi_xr._geometry import paths
+from tmi_xr._geometry import paths, surface
 
 FRAME = random_model()
 DYNAMICS = {
@@ -212,7 +212,7 @@ def test_many_copies_of_the_states_only_scale_a_geodesic(family):
 
 def test_stopping_early_is_flagged(monkeypatch):
     monkeypatch.setattr(paths, "_MOST_STEPS", 0)
-    monkeypatch.setattr(paths, "_QUICK_STEPS", 0)
+    monkeypatch.setattr(surface, "_LEAST_CHORD", np.inf)  # so that no path counts as easy
     with pytest.warns(tmi_xr.ConvergenceWarning):
         assert FRAME.tmi.geodesic("s0", "s1").attrs["converged"] == 0
     with pytest.warns(tmi_xr.ConvergenceWarning, match="1 of 2"):

@@ -21,14 +21,14 @@ class SecondMoments:
         (k, d), self._extensive = extensive.shape, extensive
         width = max(1, 2 * _MOST_CELLS // (k * (k + 1)))
         self._bands = [slice(start, start + width) for start in range(0, d, width)]
-        self._kept = [pair_products(extensive)] if len(self._bands) == 1 else None
+        self.products = pair_products(extensive) if len(self._bands) == 1 else None  # if they fit
 
     def __call__(self, weights: Array) -> Array:
-        products = self._kept or (pair_products(self._extensive[:, band]) for band in self._bands)
-        parts = (
-            weights[:, band] @ each.T for band, each in zip(self._bands, products, strict=True)
-        )
-        return np.asarray(sum(parts))[:, pair_of(len(self._extensive))]
+        places = pair_of(len(self._extensive))
+        if self.products is not None:
+            return (weights @ self.products.T)[:, places]
+        parts = (weights[:, b] @ pair_products(self._extensive[:, b]).T for b in self._bands)
+        return np.asarray(sum(parts))[:, places]
 
 
 def deviations(extensive: Array, q: Array) -> Array:

@@ -7,15 +7,17 @@ import math
 
 import numpy as np
 
-from tmi_xr._arrays import Array
+from tmi_xr._arrays import Array, pair_of
 from tmi_xr._cpu.jit import compiled
 from tmi_xr._geometry.fisher import SecondMoments
-from tmi_xr._geometry.paths import Derivatives
+from tmi_xr._geometry.paths import TOLERANCE, Derivatives, Path
 from tmi_xr._model import Manifold
 from tmi_xr._model.family import LOG_RANGE
 
 _compiled = compiled(fastmath=True)
 _TILE_CELLS = 2**22  # of √q, which with its weights takes 128 MB
+_MOST_STEPS, _MOST_HALVINGS = 15, 8  # without damping, which are plenty for an easy path
+_LEAST_PIVOT = 1e-9  # of the second moment that it comes from, or it is mostly rounding
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, 0, -1))  # exact up to 0.3
 
 
@@ -34,7 +36,7 @@ class FisherEnergy:
         """Return √q and the squared segments. The last are kept, since `derivatives` comes next."""
         if (key := nodes.tobytes()) != self._last[0]:
             energies = self._manifold.energy(nodes)
-            self._last = key, _measure(energies, energies.min(axis=1), self._normalised)
+            self._last = key, _measure(energies, self._normalised)
         return self._last[1]
 
     def squares(self, nodes: Array) -> Array:
@@ -55,6 +57,16 @@ class FisherEnergy:
             _differentiate(sums, self._normalised, gradient[start:stop], blocks[start:stop])
         return Derivatives(gradient, *blocks.swapaxes(0, 1))
 
+    def relax_undamped(self, nodes: Array) -> Path:
+        """Take plain Newton steps in one compiled loop, which is several times quicker."""
+        rows, products = self._manifold.rows, self._moments.products
+        if products is None or len(nodes) > self._height:
+            return Path(nodes, np.sqrt(self.squares(nodes)), False)
+        points = np.column_stack([nodes, np.ones(len(nodes))])
+        of_manifold = rows, products, pair_of(len(rows)), self._normalised
+        points, squares, done = _newton(points, *of_manifold, TOLERANCE)
+        return Path(points[:, :-1], np.sqrt(squares), done)
+
 
 @_compiled
 def _exp(x: float) -> float:
@@ -68,12 +80,21 @@ def _exp(x: float) -> float:
 
 
 @_compiled
-def _measure(energies: Array, lowest: Array, normalised: bool) -> tuple[Array, Array]:
+def _lowest(row: Array) -> float:
+    """Numba's own minimum takes four times as long, as each step waits for the last."""
+    a = b = c = d = row[-1]
+    for i in range(0, len(row) - 3, 4):
+        a, b, c, d = min(a, row[i]), min(b, row[i + 1]), min(c, row[i + 2]), min(d, row[i + 3])
+    return min(a, b, c, d, row[-3:].min())
+
+
+@_compiled
+def _measure(energies: Array, normalised: bool) -> tuple[Array, Array]:
     """Turn energies into √q in place (equation 1 or B2), and add the squared segments."""
     (n, d), roots = energies.shape, energies
     squares = np.zeros(n - 1)
     for i in range(n):
-        root, shift, total = roots[i], normalised * lowest[i], 0.0
+        root, shift, total = roots[i], _lowest(roots[i]) if normalised else 0.0, 0.0
         for a in range(d):
             root[a] = _exp(min(max(shift - root[a], -LOG_RANGE), LOG_RANGE) / 2)
             total += root[a] ** 2
@@ -92,11 +113,10 @@ def _weights(roots: Array, highest: Array) -> Array:
     n, d = roots.shape
     weights = np.empty((3 * n, d))
     for i in range(n):
-        root, onward, peak = roots[i], roots[min(i + 1, n - 1)], highest[i]
-        for a in range(d):
-            weights[3 * i, a] = root[a] ** 2
-            weights[3 * i + 1, a] = root[a] * onward[a]
-            weights[3 * i + 2, a] = root[a] * peak
+        root = roots[i]
+        np.multiply(root, root, weights[3 * i])
+        np.multiply(root, roots[min(i + 1, n - 1)], weights[3 * i + 1])
+        np.multiply(root, highest[i], weights[3 * i + 2])
     return weights
 
 
@@ -128,3 +148,61 @@ def _differentiate(sums: Array, normalised: bool, gradient: Array, blocks: Array
                 blocks[node, 1, i, j] = -_about(overlap, i, j, mean[i], onward[j])
                 blocks[node, 2, i, j] = bend - 2 * normalised * strain[0, 0] * metric
                 blocks[node, 3, i, j] = _about(cautious, i, j, mean[i], mean[j])
+
+
+@_compiled
+def _newton(
+    points: Array, rows: Array, products: Array, places: Array, normalised: bool, tolerance: float
+) -> tuple[Array, Array, bool]:
+    """Return the points (λ, 1), their squared segments, and whether that is a clear minimum."""
+    n, k = len(points) - 2, len(rows) - 1
+    roots, squares = _measure(points @ rows, normalised)
+    gradient, blocks = np.empty((n, k)), np.empty((n, 4, k, k))
+    for _ in range(_MOST_STEPS):
+        sums = _weights(roots, np.zeros(n + 2)) @ products.T
+        sums = sums[:, places.ravel()].copy().reshape(-1, k + 1, k + 1)
+        _differentiate(sums, normalised, gradient, blocks)
+        step, promised = _solved(gradient, blocks, sums, 1.0)
+        total = squares.sum()
+        done = promised >= 0 and promised <= tolerance * total
+        if promised < 0:
+            step, promised = _solved(gradient, blocks, sums, 0.0)
+        for halvings in range(_MOST_HALVINGS):
+            trial = points.copy()
+            trial[1:-1, :k] += step * 0.5**halvings
+            roots, tried = _measure(trial @ rows, normalised)
+            if done or tried.sum() < total:
+                break
+        if not tried.sum() < total:
+            return points, squares, done
+        points, squares = trial, tried
+        if done:
+            return points, squares, True
+    return points, squares, False
+
+
+@_compiled
+def _solved(gradient: Array, blocks: Array, sums: Array, exact: float) -> tuple[Array, float]:
+    """Return Newton's step, or Gauss-Newton's if not `exact`, and its promise: −1 if indefinite."""
+    (n, k), step, promised = gradient.shape, -gradient.ravel(), 0.0
+    band = np.zeros((n * k, 2 * k))  # row r holds the Hessian's entries from (r, r) on
+    for row in range(n * k):
+        own, i = blocks[row // k], row % k
+        for j in range(k):
+            band[row, k - i + j] = own[1, i, j]
+            if j >= i:
+                band[row, j - i] = own[0, i, j] + exact * own[2, i, j]
+    for row, pivot in enumerate(band):
+        if not pivot[0] > _LEAST_PIVOT * sums[3 * (row // k + 1), row % k + 1, row % k + 1]:
+            return np.zeros((n, k)), -1.0
+        promised += step[row] ** 2 / pivot[0]
+        for ahead in range(1, min(2 * k, n * k - row)):
+            ratio, later, tail = pivot[ahead] / pivot[0], band[row + ahead], pivot[ahead:]
+            step[row + ahead] -= ratio * step[row]
+            for entry in range(tail.size):
+                later[entry] -= ratio * tail[entry]
+    for row in range(n * k - 1, -1, -1):
+        for ahead in range(1, min(2 * k, n * k - row)):
+            step[row] -= band[row, ahead] * step[row + ahead]
+        step[row] /= band[row, 0]
+    return step.reshape(n, k), promised

@@ -16,6 +16,7 @@ from tmi_xr._errors import InputError
 _compiled = compiled(fastmath={"contract"})
 _LEAST_CONDUCTANCE = 1e-300  # so that underflow cannot cut the graph
 _MOST_FILL, _MOST_OPERATIONS = 10**8, 10**11  # a gigabyte and minutes, for each point
+_ORDERED_EDGES = 32  # for each node; more take long to order, and hardly lessen the fill
 
 
 class Network:
@@ -99,7 +100,8 @@ def _ranks(incidence: sparse.csr_array) -> Array:
 
 def _pattern(n_nodes: int, first: Array, second: Array) -> tuple[Array, Array, Array]:
     """Return the nodes' ranks, and the factor's `starts` and `rows`. Refuse too large a factor."""
-    rank = _ranks(_incidence(n_nodes, first, second))
+    some = slice(None, None, 1 + first.size // (_ORDERED_EDGES * n_nodes))
+    rank = _ranks(_incidence(n_nodes, first[some], second[some]))
     early, late = np.sort([rank[first], rank[second]], axis=0)
     below = sparse.csr_array((np.ones(first.size), (late, early)), shape=(n_nodes, n_nodes))
     earlier = below.indptr.astype(np.int64), below.indices.astype(np.int64)

@@ -1,5 +1,6 @@
 """Shortest paths between pinned ends, for any metric, by damped Newton steps on equation 14."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,8 +9,8 @@ from scipy.linalg import lapack
 from tmi_xr._arrays import Array
 
 FIRST_SEGMENTS, _MOST_SEGMENTS = 16, 512  # most paths are resolved at once, or in one doubling
-_MOST_STEPS, _QUICK_STEPS = 300, 15  # Newton's steps for a path in a bottleneck, and an easy one
-_TOLERANCE = 1e-6  # of the energy, in the fall that a Newton step promises
+_MOST_STEPS = 300  # of Newton's, for a path in a bottleneck
+TOLERANCE = 1e-6  # of the energy, in the fall that a Newton step promises
 _RESOLVED = 1e-3  # of the length, in what is lost by leaving out every second node
 _SLIGHT_DAMPING = 1e-6  # under which a small promise is not due to the damping
 _LEAST_DAMPING, _MOST_DAMPING = 1e-13, 1e8  # beyond these, more of a change does nothing
@@ -48,11 +49,16 @@ class Path(NamedTuple):
     converged: bool
 
 
-def shortest_path(energy: PathEnergy, nodes: Array, *, quick: bool = False) -> Path:
-    """Relax a path, doubling its nodes until its length is resolved. If `quick`, give up early."""
-    tries = 1 if quick else 2
+def shortest_path(
+    energy: PathEnergy, nodes: Array, quickly: Callable[[Array], Path] | None = None
+) -> Path:
+    """Relax a path, doubling its nodes until its length is resolved.
+
+    `quickly` takes the place of `relax`, and gets no second try.
+    """
+    tries = 1 if quickly else 2
     while True:
-        path = relax(energy, nodes, _QUICK_STEPS if quick else _MOST_STEPS)
+        path = quickly(nodes) if quickly else relax(energy, nodes)
         tries -= not path.converged
         lengths, correction = _extrapolated(energy, path.nodes, path.lengths)
         # A geodesic has constant speed, so a long segment is measured again, along its line.
@@ -147,12 +153,12 @@ def _spread(energy: PathEnergy, nodes: Array) -> Array:
     return nodes
 
 
-def relax(energy: PathEnergy, nodes: Array, most_steps: int = _MOST_STEPS) -> Path:
+def relax(energy: PathEnergy, nodes: Array) -> Path:
     """Minimise the energy over all nodes but the ends, by Levenberg and Marquardt's method."""
     squares, damping = energy.squares(nodes), _SLIGHT_DAMPING
-    for _ in range(most_steps):
+    for _ in range(_MOST_STEPS):
         local, total = energy.derivatives(nodes), squares.sum()
-        negligible = _TOLERANCE * total + _ROUNDING**2
+        negligible = TOLERANCE * total + _ROUNDING**2
         while True:
             step, promised = _newton_step(local, damping)
             done = promised <= negligible

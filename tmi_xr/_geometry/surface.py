@@ -82,7 +82,7 @@ class Surface:
 
     def _solve(self, energy: PathEnergy, ends: Array) -> tuple[PathEnergy, Path]:
         """Return the geodesic, and the energy under which it was found."""
-        if not self._friction and (path := _from_line(energy, ends)):
+        if isinstance(energy, FisherEnergy) and (path := _from_line(energy, ends)):
             return energy, path
         near, nodes = self._guess(ends)
         if not self._friction:
@@ -114,13 +114,13 @@ def _least(energy: PathEnergy, guesses: Array) -> Array:
     return guesses[energy.squares(guesses).sum(axis=1).argmin()]
 
 
-def _from_line(energy: PathEnergy, ends: Array) -> Path | None:
+def _from_line(energy: FisherEnergy, ends: Array) -> Path | None:
     """Return the geodesic if a few steps from the straight line clearly find it, as most do."""
     chord, line = np.sqrt(energy.squares(ends)[0]), _LINE @ ends
     if chord < _LEAST_CHORD:
         return None
     nodes = resample(line, np.sqrt(energy.squares(line)), FIRST_SEGMENTS)
-    path = shortest_path(energy, nodes, quick=True)
+    path = shortest_path(energy, nodes, energy.relax_undamped)
     # No path is shorter than the chord. One far longer may be the wrong one of several geodesics.
     return path if path.converged and path.lengths.sum() < _LONGEST_DETOUR * chord else None
 
