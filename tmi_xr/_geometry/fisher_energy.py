@@ -35,11 +35,13 @@ class FisherEnergy:
     def _measured(self, nodes: Array) -> tuple[Array, Array]:
         """Return √q and the squared segments. The last are kept, since `derivatives` comes next."""
         if (key := nodes.tobytes()) != self._last[0]:
-            energies = self._manifold.energy(nodes)
-            self._last = key, _measure(energies, self._normalised)
+            rows = self._manifold.rows
+            self._last = key, _measure(np.ascontiguousarray(nodes), rows, self._normalised)
         return self._last[1]
 
     def squares(self, nodes: Array) -> Array:
+        if nodes.ndim == 2 and len(nodes) <= self._height:
+            return self._measured(nodes)[1]
         flat = nodes.reshape(-1, nodes.shape[-1])
         squares = np.empty(len(flat))
         for start in range(0, len(flat) - 1, self._height):
@@ -62,10 +64,9 @@ class FisherEnergy:
         rows, products = self._manifold.rows, self._moments.products
         if products is None or len(nodes) > self._height:
             return Path(nodes, np.sqrt(self.squares(nodes)), False)
-        points = np.column_stack([nodes, np.ones(len(nodes))])
         of_manifold = rows, products, pair_of(len(rows)), self._normalised
-        points, squares, done = _newton(points, *of_manifold, TOLERANCE)
-        return Path(points[:, :-1], np.sqrt(squares), done)
+        nodes, squares, done = _newton(np.ascontiguousarray(nodes), *of_manifold, TOLERANCE)
+        return Path(nodes, np.sqrt(squares), done)
 
 
 @_compiled
@@ -80,24 +81,33 @@ def _exp(x: float) -> float:
 
 
 @_compiled
-def _lowest(row: Array) -> float:
-    """Numba's own minimum takes four times as long, as each step waits for the last."""
-    a = b = c = d = row[-1]
-    for i in range(0, len(row) - 3, 4):
-        a, b, c, d = min(a, row[i]), min(b, row[i + 1]), min(c, row[i + 2]), min(d, row[i + 3])
-    return min(a, b, c, d, row[-3:].min())
+def _roots(root: Array, point: Array, rows: Array, every: int) -> float:
+    """Fill in exp(−λY/2) and return its squares' sum, about the lowest of `every` nth energy."""
+    k, shift, total = len(point), 0.0, 0.0
+    for a in range(len(root)):
+        root[a] = rows[k, a]
+    for j in range(k):
+        factor, row = point[j], rows[j]
+        for a in range(len(root)):
+            root[a] += factor * row[a]
+    if every:
+        shift = root[::every].min()
+    for a in range(len(root)):
+        root[a] = _exp(min(max(shift - root[a], -LOG_RANGE), LOG_RANGE) / 2)
+        total += root[a] ** 2
+    return total
 
 
 @_compiled
-def _measure(energies: Array, normalised: bool) -> tuple[Array, Array]:
-    """Turn energies into √q in place (equation 1 or B2), and add the squared segments."""
-    (n, d), roots = energies.shape, energies
-    squares = np.zeros(n - 1)
+def _measure(nodes: Array, rows: Array, normalised: bool) -> tuple[Array, Array]:
+    """Return √q at the nodes (equation 1 or B2), and the squared segments."""
+    n, d = len(nodes), rows.shape[1]
+    roots, squares = np.empty((n, d)), np.zeros(n - 1)
     for i in range(n):
-        root, shift, total = roots[i], _lowest(roots[i]) if normalised else 0.0, 0.0
-        for a in range(d):
-            root[a] = _exp(min(max(shift - root[a], -LOG_RANGE), LOG_RANGE) / 2)
-            total += root[a] ** 2
+        root = roots[i]
+        total = _roots(root, nodes[i], rows, normalised * (1 + d // 32))
+        if normalised and total > 1e50:  # a few states were not enough to find the peak
+            total = _roots(root, nodes[i], rows, 1)
         root *= total**-0.5 if normalised else 1.0
         if i:
             before, total = roots[i - 1], 0.0
@@ -152,11 +162,11 @@ def _differentiate(sums: Array, normalised: bool, gradient: Array, blocks: Array
 
 @_compiled
 def _newton(
-    points: Array, rows: Array, products: Array, places: Array, normalised: bool, tolerance: float
+    nodes: Array, rows: Array, products: Array, places: Array, normalised: bool, tolerance: float
 ) -> tuple[Array, Array, bool]:
-    """Return the points (λ, 1), their squared segments, and whether that is a clear minimum."""
-    n, k = len(points) - 2, len(rows) - 1
-    roots, squares = _measure(points @ rows, normalised)
+    """Return the nodes, their squared segments, and whether that is a clear minimum."""
+    n, k = len(nodes) - 2, len(rows) - 1
+    roots, squares = _measure(nodes, rows, normalised)
     gradient, blocks = np.empty((n, k)), np.empty((n, 4, k, k))
     for _ in range(_MOST_STEPS):
         sums = _weights(roots, np.zeros(n + 2)) @ products.T
@@ -168,17 +178,17 @@ def _newton(
         if promised < 0:
             step, promised = _solved(gradient, blocks, sums, 0.0)
         for halvings in range(_MOST_HALVINGS):
-            trial = points.copy()
-            trial[1:-1, :k] += step * 0.5**halvings
-            roots, tried = _measure(trial @ rows, normalised)
+            trial = nodes.copy()
+            trial[1:-1] += step * 0.5**halvings
+            roots, tried = _measure(trial, rows, normalised)
             if done or tried.sum() < total:
                 break
         if not tried.sum() < total:
-            return points, squares, done
-        points, squares = trial, tried
+            return nodes, squares, done
+        nodes, squares = trial, tried
         if done:
-            return points, squares, True
-    return points, squares, False
+            return nodes, squares, True
+    return nodes, squares, False
 
 
 @_compiled
