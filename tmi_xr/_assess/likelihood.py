@@ -40,10 +40,11 @@ class Scorer:
         plan = Plan(method, False, [], 0, double=method == "exact")
         problem = build_problem(samples, family, weight, known, Prior.of(0, 0.0), plan)
         self._problem, self._weight, self._whole = problem, weight, samples.survey.whole
-        profile = problem.state_mass / problem.state_mass.sum()
-        if problem.missing:
-            profile = problem.missing.profile(profile, problem.totals)
-        self._null_cost = weight @ problem.null_kl(np.maximum(profile, 1e-300))
+        pooled, totals = problem.unit * problem.state_mass, problem.totals
+        profile = problem.missing.profile(pooled, totals) if problem.missing else pooled
+        points, manifold = self.flat(np.maximum(profile, 1e-300), GIBBS)
+        # −Σ x·ln q under the mean profile, from the totals of the samples and the states alone.
+        self._null_surprise = pooled @ manifold.offset + totals @ (points[:, 0] + np.log(totals))
 
     def of(self, intensive: Array, manifold: Manifold) -> Misfit:
         """Only whole numbers have a probability. Others' log-likelihood lacks the factorials."""
@@ -55,8 +56,9 @@ class Scorer:
         kl = loss / problem.weight
         saturated = own if family.normalised else own + xlogy(counts, counts) - counts
         deviance = saturated - likelihood if family.dispersion else self._weight * kl
-        differ = self._null_cost > 1e-12 * counts.sum()
-        explained = 1 - self._weight @ kl / self._null_cost if differ else np.nan
+        null_cost = own.sum() + self._null_surprise
+        differ = null_cost > 1e-12 * counts.sum()
+        explained = 1 - self._weight @ kl / null_cost if differ else np.nan
         likelihood = likelihood + self._whole * orderings
         return Misfit(kl, surprise, counts, likelihood, deviance, explained)
 
