@@ -140,6 +140,7 @@ def test_plotly_reads_no_name_as_tex(study):
         model.tmi.plot.biplot(2, label="state"),
         model.tmi.plot.top_states(2, label="state"),
         table.tmi.plot.abundance("$1 or $9", "site", label="state"),
+        table.rename(site="$1 or $9").tmi.plot.abundance("$1 or $9", "$1 or $9"),
     ):
         figure = plotly.io.to_json(hv.render(plot, backend="plotly"))
         assert "or &#36;9" in figure

@@ -86,7 +86,10 @@ def styled(plot: Plot, **options: Any) -> Plot:
 
 
 def overlay(parts: Iterable[Plot], **options: Any) -> Plot:
-    return styled(hv.Overlay(list(parts)).collate(), legend_position="right", **options)
+    plot = styled(hv.Overlay(list(parts)).collate(), legend_position="right", **options)
+    x, y = plot.get(0).dimensions("all", label="label")[:2]
+    labels = {"xlabel": x, "ylabel": options.get("ylabel", y)}
+    return styled_for("plotly", plot, **_without_dollars(labels))
 
 
 def layout(panels: list[Plot], columns: int, **spacing: float) -> hv.Layout:
