@@ -3,18 +3,12 @@
 import os
 from collections.abc import Hashable, Sequence
 
-import numpy as np
-import xarray as xr
-
+from tmi_xr._schema.arguments import Labelled
 from tmi_xr._schema.names import refuse_raw_view
 
-Labelled = xr.Dataset | xr.DataArray
-Coord = str | xr.DataArray  # a coord's name, or values to match by label
-Coords = Coord | Sequence[Coord]
 Names = str | Sequence[str]  # of dims or coords
 Labels = Sequence[Hashable]
 FilePath = str | os.PathLike[str]
-Seed = int | np.random.Generator | None
 
 
 class Methods:

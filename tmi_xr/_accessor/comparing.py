@@ -4,7 +4,8 @@ from collections.abc import Hashable
 
 import xarray as xr
 
-from tmi_xr._accessor.base import Coord, Coords, FilePath, Methods, Seed
+from tmi_xr._accessor.base import FilePath, Methods
+from tmi_xr._schema.arguments import Coord, Coords, Seed
 
 
 class ComparingMethods(Methods):

@@ -2,10 +2,11 @@
 
 import xarray as xr
 
-from tmi_xr._accessor.base import FilePath, Labelled, Labels, Methods, Names
+from tmi_xr._accessor.base import FilePath, Labels, Methods, Names
 from tmi_xr._compare import ecology
 from tmi_xr._embed import methods, ordination, project
 from tmi_xr._embed.inputs import Options
+from tmi_xr._schema.arguments import Labelled
 from tmi_xr._store import StorageOptions, location_of
 
 

@@ -7,8 +7,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.sparse import sparray
 
-from tmi_xr._accessor.base import Coord, FilePath, Labelled, Methods, Names, Seed
+from tmi_xr._accessor.base import FilePath, Methods, Names
 from tmi_xr._samples.new import TableOrTexts, new_batch, new_table
+from tmi_xr._schema.arguments import Coord, Labelled, Seed
 from tmi_xr._schema.model import as_model
 from tmi_xr._store import StorageOptions
 

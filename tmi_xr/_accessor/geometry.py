@@ -5,9 +5,10 @@ from collections.abc import Hashable, Sequence
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tmi_xr._accessor.base import Labelled, Methods
+from tmi_xr._accessor.base import Methods
 from tmi_xr._geometry import gauge, geodesic, metric
 from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._schema.arguments import Labelled
 from tmi_xr._schema.model import as_model
 
 Point = Hashable | xr.DataArray  # a sample's label, or λ

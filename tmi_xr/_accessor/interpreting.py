@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Literal
 
 import xarray as xr
 
-from tmi_xr._accessor.base import Coord, Coords, Labelled, Methods, Seed
+from tmi_xr._accessor.base import Methods
 from tmi_xr._samples.new import TableOrTexts
+from tmi_xr._schema.arguments import Coord, Coords, Labelled, Seed
 from tmi_xr._words.texts import Texts
 
 if TYPE_CHECKING:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from tmi_xr._accessor.base import Coord, Labelled, Labels, Methods, Names
+from tmi_xr._accessor.base import Labels, Methods, Names
 from tmi_xr._geometry.dynamics import Dynamics
+from tmi_xr._schema.arguments import Coord, Labelled
 from tmi_xr._schema.model import as_model
 
 if TYPE_CHECKING:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from tmi_xr._accessor.base import Coord, FilePath, Labelled, Methods
+from tmi_xr._accessor.base import FilePath, Methods
+from tmi_xr._schema.arguments import Coord, Labelled
 from tmi_xr._store import StorageOptions, location_of
 
 if TYPE_CHECKING:

@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from tmi_xr._accessor.base import FilePath, Labelled, Methods, Seed
+from tmi_xr._accessor.base import FilePath, Methods
+from tmi_xr._schema.arguments import Labelled, Seed
 from tmi_xr._store import StorageOptions, save
 from tmi_xr._tables import prepare
 

@@ -11,12 +11,12 @@ from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
 from tmi_xr._model.missing import Missing
 from tmi_xr._samples.samples import Samples, check_table
+from tmi_xr._schema.arguments import Seed
 from tmi_xr._schema.data import as_data
 from tmi_xr._tables.prepare import split
 
-Seed = int | np.random.Generator | None
 _PATTERNS = 256  # of hidden cells, which the samples take in turn
-_PATTERN_CELLS, _FEWEST_PATTERNS = 2**22, 20
+_PATTERN_CELLS, _FEWEST_PATTERNS = 2**22, 20  # a few MB of masks, yet shares as fine as 5%
 
 
 def by_counts(data: xr.DataArray, whole: Samples, fraction: float, seed: Seed) -> list[Samples]:

@@ -28,7 +28,7 @@ from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
 _CLEAR_FALL = 2  # standard errors
-_NEAR_ALL_SAMPLES = 0.5
+_NEAR_ALL_SAMPLES = 0.5  # of their number, at which a component serves two samples
 _LOOSER = 4  # of the default tol, since held-out scores settle before the objective does
 _HOLDOUTS = {"counts": by_counts, "cells": by_cells}
 _RECORDED = ("converged", "n_iter", "dispersion")

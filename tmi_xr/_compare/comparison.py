@@ -17,12 +17,10 @@ from tmi_xr._arrays import Array, Rows
 from tmi_xr._compare.least_squares import Compares, Design, averaging, summing
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import values_along
+from tmi_xr._schema.arguments import Coord, Coords, values_along
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.design import REST, as_term, formula_terms, levels_of
 
-Coord: TypeAlias = str | xr.DataArray
-Coords: TypeAlias = Coord | Sequence[Coord]
 Term: TypeAlias = tuple[pd.Series, ...]  # a coord, or those of an interaction
 _MOST_COLUMNS = 2000  # the design's products are dense, and are decomposed in a second or so
 _TIME = re.compile(

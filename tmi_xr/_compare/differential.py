@@ -22,7 +22,7 @@ from tmi_xr._compare.depth import Thinned, thinned
 from tmi_xr._compare.series import refuse_series
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples
-from tmi_xr._schema.arguments import need_memory, seed_of
+from tmi_xr._schema.arguments import Seed, need_memory, seed_of
 from tmi_xr._schema.design import REST, levels_of
 from tmi_xr._schema.names import kind_of
 from tmi_xr._schema.results import described, with_coords
@@ -45,7 +45,7 @@ class Effect(NamedTuple):
 def differential(
     obj: xr.Dataset | xr.DataArray,
     question: Question,
-    rng: int | np.random.Generator | None,
+    rng: Seed,
     progress: bool | None,
 ) -> xr.Dataset:
     seed, kind = seed_of(rng), kind_of(obj)

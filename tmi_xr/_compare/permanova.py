@@ -19,7 +19,7 @@ from tmi_xr._embed.inputs import DEPTH, Options
 from tmi_xr._embed.methods import iskl
 from tmi_xr._embed.modes import is_fitted, with_all_modes
 from tmi_xr._errors import InputError, name_some, warn
-from tmi_xr._schema.arguments import one_of, seed_of, whole_number
+from tmi_xr._schema.arguments import Seed, one_of, seed_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.design import levels_of
 from tmi_xr._schema.model import as_model
@@ -39,7 +39,7 @@ class Settings:
     pseudocount: float = 0
     tree: ecology.Tree = None
     permutations: int = 999
-    rng: int | np.random.Generator | None = 0
+    rng: Seed = 0
     progress: bool | None = None
 
     def seeded(self, fewest: int) -> Permutations:

@@ -1,10 +1,10 @@
 """exp in float32, for all lanes at once."""
 
-from typing import Any
-
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
+from numba.core.types import Type
 
-from tmi_xr._cpu.lanes import intrinsic
+from tmi_xr._cpu.lanes import Typed, Values, intrinsic
 
 _HIGHEST = 60  # of an argument: sums of such results are still finite
 _LOG2_E, _LOWEST_POWER = 1.4426950408889634, -72  # the floor keeps later products normal
@@ -14,13 +14,13 @@ _SERIES = 1.5461444697e-4, 1.3400428177e-3, 9.6180566785e-3, 5.5503272267e-2, 0.
 _SERIES_END = 0.6931472067, 1.0
 
 
-def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def _build(_context: object, builder: IRBuilder, _signature: object, args: Values) -> Value:
     """2ⁿ·2ᶠ, with |f| ≤ ½."""
     # An operation without flags would get its caller's, under which the rounding cancels.
     real, fused = args[0].type, ["contract"]
     whole = ir.VectorType(ir.IntType(32), real.count)
 
-    def constant(value: float, kind: Any = real) -> Any:
+    def constant(value: float, kind: ir.Type = real) -> Value:
         return kind([kind.element(value)] * real.count)
 
     y = builder.fmul(args[0], constant(_LOG2_E))
@@ -36,5 +36,5 @@ def _build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def exponential(_context: Any, x: Any) -> Any:
+def exponential(_: object, x: Type) -> Typed:
     return x(x), _build

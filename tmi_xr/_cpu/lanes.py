@@ -3,13 +3,18 @@
 Left to itself, LLVM vectorises at half of AVX-512's width, and keeps no sums in registers.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.base import BaseContext as Context
 from numba.core.registry import cpu_target
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import models, register_model
 
 from tmi_xr._arrays import Array
@@ -19,6 +24,8 @@ WIDTH = 32 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _LINE = 64  # bytes in a line of the cache
 intrinsic: Any = extending.intrinsic  # callers leave out the context, which mypy cannot know
+Values: TypeAlias = list[Value]
+Typed: TypeAlias = tuple[Signature, Callable[..., Value | None]]  # with what emits the code
 
 
 def zeros_in_lanes(n_rows: int, n_columns: int) -> Array:
@@ -37,18 +44,18 @@ def padded(matrix: Array) -> Array:
     return result
 
 
-class _Lanes(types.Type):
+class _Lanes(Type):
     def __init__(self) -> None:
         super().__init__(name="lanes")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
+    def __init__(self, manager: object, kind: Type) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Context, builder: IRBuilder, signature: Signature, args: Values) -> Value:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, args[0])
     first = cgutils.get_item_pointer(context, builder, kind, array, args[1:3])
@@ -56,47 +63,47 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def load(_context: Any, matrix: Any, _row: Any, _column: Any) -> Any:
+def load(_: object, matrix: Type, _row: Type, _column: Type) -> Typed:
     """Return matrix[row, column : column + WIDTH]. No bounds are checked."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def build(context: Context, builder: IRBuilder, signature: Signature, args: Values) -> Value:
         return builder.load(_address(context, builder, signature, args), align=4, typ=_VECTOR)
 
     return _Lanes()(matrix, types.intp, types.intp), build
 
 
 @intrinsic
-def store(_context: Any, matrix: Any, _row: Any, _column: Any, lanes: Any) -> Any:
+def store(_: object, matrix: Type, _row: Type, _column: Type, lanes: Type) -> Typed:
     """Do the reverse of `load`."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def build(context: Context, builder: IRBuilder, signature: Signature, args: Values) -> None:
         builder.store(args[3], _address(context, builder, signature, args), align=4)
 
     return types.none(matrix, types.intp, types.intp, lanes), build
 
 
 @intrinsic
-def zeros(_context: Any) -> Any:
+def zeros(_: object) -> Typed:
     return _Lanes()(), lambda *_: ir.Constant(_VECTOR, None)
 
 
-def _in_every_lane(builder: Any, number: Any) -> Any:
+def _in_every_lane(builder: IRBuilder, number: Value) -> Value:
     index = ir.IntType(32)
     single = builder.insert_element(ir.Constant(_VECTOR, None), number, index(0))
     return builder.shuffle_vector(single, single, ir.VectorType(index, WIDTH)(None))
 
 
 @intrinsic
-def spread(_context: Any, _number: Any) -> Any:
+def spread(_: object, _number: Type) -> Typed:
     """Return one number in every lane."""
     return _Lanes()(types.float32), lambda _c, builder, _s, args: _in_every_lane(builder, args[0])
 
 
 @intrinsic
-def add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
+def add_multiple(_: object, total: Type, _factor: Type, lanes: Type) -> Typed:
     """Return total + factor·lanes."""
 
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def build(_context: object, builder: IRBuilder, _signature: object, args: Values) -> Value:
         product = builder.fmul(_in_every_lane(builder, args[1]), args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
 
@@ -104,10 +111,10 @@ def add_multiple(_context: Any, total: Any, _factor: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
+def add_product(_: object, total: Type, left: Type, right: Type) -> Typed:
     """Return total + left·right, lane by lane."""
 
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    def build(_context: object, builder: IRBuilder, _signature: object, args: Values) -> Value:
         product = builder.fmul(args[1], args[2], flags=["contract"])
         return builder.fadd(args[0], product, flags=["contract"])
 
@@ -115,8 +122,8 @@ def add_product(_context: Any, total: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def lane_sum(_context: Any, lanes: Any) -> Any:
-    def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+def lane_sum(_: object, lanes: Type) -> Typed:
+    def build(_context: object, builder: IRBuilder, _signature: object, args: Values) -> Value:
         kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), _VECTOR])
         name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
         reduce = cgutils.get_or_insert_function(builder.module, kind, name)

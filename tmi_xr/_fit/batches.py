@@ -17,7 +17,7 @@ from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import variable
 
 _MOST_SAMPLES = 1500  # that are compared; more do not place a batch better
-_NEIGHBOURS = 15
+_NEIGHBOURS = 15  # as is usual for graphs of cells
 _REACHES = [1] * 5 + [3] * 7  # of the pairs that count in each round, over the median's
 _CLEAR_GAIN = 1.15  # in mixing; batches of the same make-up gain less, by chance
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.sparse.csgraph import laplacian
@@ -20,7 +19,7 @@ from tmi_xr._model import FAMILIES, PRIORS, Family, with_dispersion
 from tmi_xr._model.overdispersed import MOST_DISPERSION, first_dispersion
 from tmi_xr._model.prior import USUAL_RIDGE, Ridge
 from tmi_xr._samples.samples import Samples
-from tmi_xr._schema.arguments import non_negative, one_of, seed_of, whole_number
+from tmi_xr._schema.arguments import Seed, non_negative, one_of, seed_of, whole_number
 from tmi_xr._schema.graph import as_graph
 from tmi_xr._schema.model import as_model
 from tmi_xr._store import Location, StorageOptions
@@ -52,7 +51,7 @@ class Settings:
     method: str = "auto"
     tol: float | None = None
     max_iter: int = 1000
-    rng: int | np.random.Generator | None = 0
+    rng: Seed = 0
     checkpoint: str | os.PathLike[str] | Location | None = None
     storage_options: StorageOptions = None
     progress: bool | None = None

@@ -18,7 +18,7 @@ from tmi_xr._interpret.directions import standardising, vectors
 from tmi_xr._model import GIBBS, Manifold
 from tmi_xr._samples.new import TableOrTexts, new_table
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import seed_of, whole_number
+from tmi_xr._schema.arguments import Seed, seed_of, whole_number
 from tmi_xr._schema.model import Model, as_model
 from tmi_xr._schema.names import coords_over
 from tmi_xr._schema.results import at_places, described, ranks, with_coords
@@ -40,7 +40,7 @@ def topics(
     n_topics: int | None = None,
     n_states: int = 10,
     data: TableOrTexts | None = None,
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
     progress: bool | None = False,
     like: xr.Dataset | None = None,
     names: Names | None = None,

@@ -14,10 +14,10 @@ from tmi_xr._plot import style
 from tmi_xr._plot.axes import Axis, curve
 from tmi_xr._plot.cloud import Cloud, Coloring
 from tmi_xr._plot.points import plane, scatter
-from tmi_xr._plot.samples import Coord, Coords, Labels, Points, places_of, points_of
+from tmi_xr._plot.samples import Labels, Points, places_of, points_of
 from tmi_xr._plot.scene import scene
 from tmi_xr._plot.text import MISSING
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import Coord, Coords, whole_number
 from tmi_xr._schema.model import as_model
 from tmi_xr._schema.names import kind_of
 
@@ -63,7 +63,7 @@ def embedding(
     obj: xr.Dataset | xr.DataArray,
     color: Coord | None,
     modes: Labels,
-    hover: Coords,
+    hover: Coords | None,
     trajectory: Coord | bool | None,
     marker: Coord | None,
     ellipses: bool,
@@ -111,7 +111,7 @@ def pairs(
     obj: xr.Dataset | xr.DataArray,
     n_modes: int,
     color: Coord | None,
-    hover: Coords,
+    hover: Coords | None,
     trajectory: Coord | bool | None,
 ) -> hv.Layout:
     points = _points(obj)

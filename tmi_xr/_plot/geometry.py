@@ -15,7 +15,8 @@ from tmi_xr._plot import style
 from tmi_xr._plot.axes import Axis, curve, paths
 from tmi_xr._plot.cloud import Cloud
 from tmi_xr._plot.points import scatter
-from tmi_xr._plot.samples import Coord, Labels, places_of, points_of
+from tmi_xr._plot.samples import Labels, places_of, points_of
+from tmi_xr._schema.arguments import Coord
 from tmi_xr._schema.grid import grid_cells, image_coords, state_positions
 from tmi_xr._schema.model import Model, as_model
 

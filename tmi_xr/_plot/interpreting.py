@@ -16,10 +16,10 @@ from tmi_xr._plot import style
 from tmi_xr._plot.axes import Axis, axis_options, curve, named_axis, paths, visible_spans
 from tmi_xr._plot.cloud import Cloud, colors_of
 from tmi_xr._plot.points import is_raster, named_scatter, scatter
-from tmi_xr._plot.samples import Coord, Coords, Labels, places_of, points_of, rows_by_value
+from tmi_xr._plot.samples import Labels, places_of, points_of, rows_by_value
 from tmi_xr._plot.style import MOST_PANELS, Drawn, Plot
 from tmi_xr._plot.text import as_text, shortened, state_names, topic_name
-from tmi_xr._schema.arguments import whole_number
+from tmi_xr._schema.arguments import Coord, Coords, whole_number
 from tmi_xr._schema.coords import storable
 from tmi_xr._schema.model import as_model
 
@@ -194,7 +194,7 @@ def biplot(
     n: int,
     components: Labels,
     color: Coord | None,
-    hover: Coords,
+    hover: Coords | None,
     label: str | None,
 ) -> hv.Overlay:
     n, model = whole_number("n", n), as_model(obj)

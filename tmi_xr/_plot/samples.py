@@ -13,11 +13,9 @@ from tmi_xr._errors import InputError, name_some
 from tmi_xr._plot.axes import Axis
 from tmi_xr._plot.cloud import NEW, SHAPES, Cloud, categories, colors_of
 from tmi_xr._plot.text import MISSING, as_text
-from tmi_xr._schema.arguments import values_along
+from tmi_xr._schema.arguments import Coord, Coords, values_along
 from tmi_xr._schema.model import Model
 
-Coord: TypeAlias = str | xr.DataArray  # a coord's name, or values to match by label
-Coords: TypeAlias = Coord | Sequence[Coord] | None
 Labels: TypeAlias = Sequence[Hashable] | None  # of components, modes or topics
 
 
@@ -66,7 +64,7 @@ class Points(NamedTuple):
     def cloud(
         self,
         color: Coord | None,
-        hover: Coords = None,
+        hover: Coords | None = None,
         trajectory: Coord | bool | None = None,
         marker: Coord | None = None,
     ) -> Cloud:

@@ -1,7 +1,7 @@
 """Checks of arguments: numbers, choices, seeds, and those that name a coord."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -9,6 +9,11 @@ import psutil
 import xarray as xr
 
 from tmi_xr._errors import InputError, name_some
+
+Labelled = xr.Dataset | xr.DataArray
+Coord = str | xr.DataArray  # a coord's name, or values to match by label
+Coords = Coord | Sequence[Coord]
+Seed = int | np.random.Generator | None
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -39,7 +44,7 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
-def seed_of(rng: int | np.random.Generator | None, below: int = 2**63) -> int:
+def seed_of(rng: Seed, below: int = 2**63) -> int:
     try:
         return int(np.random.default_rng(rng).integers(below))
     except (TypeError, ValueError) as error:

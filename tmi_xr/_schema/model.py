@@ -1,11 +1,11 @@
 """A checked model, and what it knows of itself."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from tmi_xr._arrays import Array
 from tmi_xr._errors import InputError, name_some
@@ -151,7 +151,7 @@ class Model:
             raise InputError("The model has no samples. Check the selection before this.")
         return with_labels(points, str(points.dims[0]))
 
-    def regauged(self, change: Array, components: Any = None) -> xr.Dataset:
+    def regauged(self, change: Array, components: ArrayLike | None = None) -> xr.Dataset:
         """Return it with Y → change·Y and λ → λ·change⁻¹, which leaves q and `transform` alone.
 
         `components` are new labels; by default 0, 1, ….

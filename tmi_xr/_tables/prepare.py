@@ -18,13 +18,18 @@ from tmi_xr._blocks.scheduler import added, compute, tree
 from tmi_xr._blocks.table import Table
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._samples.samples import Samples, check_table
-from tmi_xr._schema.arguments import check_fraction, non_negative, seed_of, whole_number
+from tmi_xr._schema.arguments import (
+    Labelled,
+    Seed,
+    check_fraction,
+    non_negative,
+    seed_of,
+    whole_number,
+)
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.results import described, with_coords
 from tmi_xr._tables.groups import group_states
 
-Labelled = xr.Dataset | xr.DataArray
-Seed = int | np.random.Generator | None
 Draw = Callable[[Rows, np.random.Generator], Array]  # a new value for each entry of some counts
 _DIMS = ("sample", "state")
 _EXACT_IN_FLOAT = 2**53  # the largest of the whole numbers that a float holds with no gaps
