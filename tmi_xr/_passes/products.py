@@ -1,14 +1,11 @@
 """Products of a table with factors. Factors in float32 take the compiled loops."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 
 from tmi_xr._arrays import Array, Rows, at_entries, row_dots, with_values
 
-_DENSE_ABOVE = 3  # products for each cell, from which BLAS on all cells overtakes SciPy's loop
-_GATHER_BELOW = 0.25  # the same, under which picking out the entries' factors is quicker still
+_GATHER_BELOW = 0.25  # products for each cell, under which picking the entries' factors is quicker
 _TILE_CELLS = 2**18  # so that a tile stays in cache
 
 
@@ -26,9 +23,8 @@ def product(
         return out[:, : right.shape[1]]
     if sparse.issparse(matrix):
         matrix = with_values(matrix, matrix.data.astype(right.dtype, copy=False))
-        if matrix.nnz * right.shape[1] > _DENSE_ABOVE * math.prod(matrix.shape):
-            matrix = matrix.toarray()
-    matrix = matrix.astype(right.dtype, copy=False)
+    else:
+        matrix = matrix.astype(right.dtype, copy=False)
     return (matrix.T if transposed else matrix) @ right
 
 
