@@ -114,6 +114,9 @@ class LearnedPrior(Prior):
         )
 
 
+PRIORS: dict[str, type[Prior]] = {"auto": LearnedPrior}  # as `ridge=` names them
+
+
 def widened(prior: Prior, n_kept: int, n_added: int, information: float, n_states: int) -> Prior:
     """Keep the first components, and add some that stay small in a sample of this information."""
 
