@@ -211,3 +211,14 @@ def test_the_most_variable_states_are_not_the_most_abundant(form, tmp_path):
     np.testing.assert_array_equal(dense(kept), values[:, np.sort(np.argsort(-deviance)[:9])])
     with pytest.raises(InputError, match="most_variable must be a whole number"):
         ds.tmi.filter(most_variable=0.1)
+
+
+def test_a_long_chain_of_splits_and_arithmetic_on_a_store_can_be_computed(tmp_path):
+    values = sparse.csr_array(VALUES[:20])
+    tmi_xr.from_table(values).tmi.save(tmp_path / "table.zarr")
+    lazy, eager = tmi_xr.read(tmp_path / "table.zarr"), tmi_xr.from_table(values.toarray())
+    for _ in range(4):
+        for _ in range(90):
+            lazy = lazy * 1
+        lazy, eager = (each.tmi.split(0.9)[0] for each in (lazy, eager))
+    np.testing.assert_array_equal(lazy["observed"], eager["observed"])

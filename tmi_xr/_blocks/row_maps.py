@@ -43,9 +43,10 @@ def _group_size(n_columns: int) -> int:
 
 
 class _Mapped(Expression):
-    def __init__(self, table: Expression | Table, row_map: RowMap, row_sizes: Array) -> None:
-        super().__init__((table.shape[0], row_map.n_columns), row_map.dtype)
-        self.table, self.row_map, self.row_sizes, self.in_memory = table, row_map, row_sizes, False
+    def __init__(self, table: Table, row_map: RowMap, row_sizes: Array) -> None:
+        views = [] if table.view is None else [table.view]
+        super().__init__((table.shape[0], row_map.n_columns), row_map.dtype, *views)
+        self.table, self.row_map, self.row_sizes = table.view or table, row_map, row_sizes
 
     def task_for(self, rows: Array, plan: Plan) -> Delayed:
         # Scattered rows need all of their groups, which are read a block's worth at a time.
@@ -57,7 +58,8 @@ class _Mapped(Expression):
         for numbers in np.split(groups, np.flatnonzero(np.diff(batch)) + 1):
             needed = (numbers[:, None] * size + np.arange(size)).ravel()
             needed = needed[needed < self.shape[0]]
-            mapped = task(RowMap.apply, row_map, self.table.block(needed), numbers)
+            block = plan(self.inputs[0], needed) if self.inputs else self.table.block(needed)
+            mapped = task(RowMap.apply, row_map, block, numbers)
             blocks.append(task(getitem, mapped, np.isin(needed, rows)))
         return task(joined, 0, self.dtype, *blocks)
 
@@ -67,7 +69,7 @@ def map_rows(table: Table, row_map: RowMap, row_sizes: Array) -> Array | da.Arra
 
     What is in memory is mapped at once. What is not stays lazy, and sparse if it was.
     """
-    mapped, size = _Mapped(table.view or table, row_map, row_sizes), _group_size(table.shape[1])
+    mapped, size = _Mapped(table, row_map, row_sizes), _group_size(table.shape[1])
     if table.view is not None and not table.view.in_memory:
         return lazy_dense(mapped)
     # Blocks of whole groups, so that none is mapped twice.
