@@ -26,6 +26,7 @@ from tmi_xr._passes.sampler import StateSampler
 
 _LONGEST_STEP = 100.0  # in logits, past which float32 overflows
 _MOST_BACKTRACKS = 8  # each at least halves the step
+_UNSEEN_STEP = 1e-4  # in logits; rounding can hide the gain of a shorter one from the line search
 _MEMORY = 4  # steps from which a curvature is corrected
 _DRAW_NOISE = 2.0  # nats a count; smaller rises between two draws are not worth a second try
 
@@ -77,9 +78,11 @@ class SampleSolver(Uncached):
         best, loss, converged = intensive.copy(), found.samples.loss, np.zeros(len(intensive), bool)
         rows, gradient = np.arange(len(intensive)), self._gradient(found, intensive)
         history: list[tuple[Array, Array]] = []  # steps, and the changes of gradient they brought
+        stuck = np.zeros(len(rows), bool)
         for count in range(max_steps + 1):
             step = -_corrected(self._inverse(found), history, gradient)
             go = -0.5 * row_dots(gradient, step) > gain * found.samples.mass
+            go &= ~(stuck & (self._length(step) < _UNSEEN_STEP))
             # The last step is too small to need checking, unless the minimum lies at infinity.
             last = step * (~go & (self._length(step) < 1))[:, None]
             best[rows], converged[rows] = intensive + self._widened(last), ~go
@@ -89,7 +92,7 @@ class SampleSolver(Uncached):
                 break
             rows, start, before = rows[go], intensive[go], gradient[go]
             intensive, found = self._search(found.take(go), start, before, step[go], means=True)
-            gradient = self._gradient(found, intensive)
+            gradient, stuck = self._gradient(found, intensive), (intensive == start).all(axis=1)
             history = [(taken[go], change[go]) for taken, change in history[1 - _MEMORY :]]
             history.append(((intensive - start)[:, self._free], gradient - before))
         return best, loss, converged
