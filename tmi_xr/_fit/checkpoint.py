@@ -133,7 +133,7 @@ class Checkpoint:
             )
 
         def of_states(name: str) -> Array:
-            return stored[name].values.T.astype(problem.plan.dtype)
+            return np.ascontiguousarray(stored[name].values.T, problem.plan.dtype)
 
         best, trial = (
             problem.point(stored[f"{which}_intensive"].values, of_states(f"{which}_extensive"))

@@ -56,6 +56,9 @@ class GuardedStore(WrapperStore[Store]):
         files = AsyncFileSystemWrapper(self._files, asynchronous=True)
         super().__init__(FsspecStore(files, read_only=read_only, path=self._root))
 
+    def __str__(self) -> str:
+        return str(self.location)
+
     def __reduce__(self) -> tuple[type, tuple[Location, str, bool]]:
         return GuardedStore, (self.location, self.stamp, self.read_only)
 
