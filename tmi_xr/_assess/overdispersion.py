@@ -7,7 +7,7 @@ from scipy.special import kl_div
 from tmi_xr._arrays import Array
 from tmi_xr._schema.model import as_model
 
-_MOST_CELLS, _FEWEST_SAMPLES = 2**21, 16  # that are drawn, in about a tenth of a second
+_MOST_CELLS, _FEWEST_SAMPLES = 2**21, 16  # that are drawn: few enough to be quick
 _PLAIN_RATIO, _PLAIN_ERRORS = 1.5, 6  # an excess must be large enough to matter, and beyond chance
 
 

@@ -14,6 +14,7 @@ from tmi_xr._samples.new import are_positions
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import Model, as_model, check_coord_names
 from tmi_xr._schema.names import variable
+from tmi_xr._schema.results import described
 
 LONG_NAMES = {
     "perplexity": "perplexity",
@@ -83,21 +84,16 @@ def score(
         null = scorer.of(*scorer.flat(profile, model.likelihood))
         per_count = np.ones(len(rows)) if weight is None else weight / samples.totals
         explained = 1 - float((per_count @ found.deviance) / (per_count @ null.deviance))
-    return xr.Dataset(
-        {
-            "kl": variable("kl", ("sample",), found.kl),
-            "perplexity": described("perplexity", (), found.perplexity),
-            "deviance_explained": described("deviance_explained", (), explained),
-            "log_likelihood": described("log_likelihood", ("sample",), found.log_likelihood),
-            "refitted": described("refitted", ("sample",), ~seen),
-        },
-        samples.points.coords,
-        {} if model.family.normalised else {"rate_scale": float(share)},
+    scores = described(
+        "sample",
+        perplexity=(found.perplexity, LONG_NAMES["perplexity"]),
+        deviance_explained=(explained, LONG_NAMES["deviance_explained"]),
+        log_likelihood=(found.log_likelihood, LONG_NAMES["log_likelihood"]),
+        refitted=(~seen, LONG_NAMES["refitted"]),
     )
-
-
-def described(name: str, dims: tuple[str, ...], values: Array | float) -> xr.Variable:
-    return xr.Variable(dims, values, {"long_name": LONG_NAMES[name]})
+    variables = {"kl": variable("kl", ("sample",), found.kl), **scores}
+    attrs = {} if model.family.normalised else {"rate_scale": float(share)}
+    return xr.Dataset(variables, samples.points.coords, attrs)
 
 
 def _fit_weights(model: Model, rows: Array) -> Array | None:

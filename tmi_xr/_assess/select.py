@@ -10,7 +10,7 @@ from tmi_xr._arrays import Array
 from tmi_xr._arrays.reading import Reader, Reading
 from tmi_xr._assess.holdout import by_cells, by_counts, held_out_groups
 from tmi_xr._assess.likelihood import Misfit, Scorer
-from tmi_xr._assess.score import described
+from tmi_xr._assess.score import LONG_NAMES
 from tmi_xr._blocks.progress import progress_bar
 from tmi_xr._errors import InputError, name_some, warn
 from tmi_xr._fit.fit import check_states_seen, fit_samples
@@ -24,6 +24,7 @@ from tmi_xr._samples.samples import Samples, check_table
 from tmi_xr._schema.arguments import check_fraction, one_of, whole_number
 from tmi_xr._schema.data import as_data
 from tmi_xr._schema.model import as_model, check_coord_names
+from tmi_xr._schema.results import described
 from tmi_xr._store import is_store, location_of
 
 _LEAST_GAIN = 1.0  # nats over the whole held-out table; less is a tie
@@ -178,7 +179,7 @@ def _as_dataset(
     sizes: list[int], found: list[Misfit], records: list[dict], least: float, holdout: str
 ) -> xr.Dataset:
     """`found` begins with the mean profile. A gain of less than `least` is a tie."""
-    (null, *fits), dim = found, ("n_components",)
+    (null, *fits), dim = found, "n_components"
     surprise = _excess(np.array([each.surprise for each in found]), null.counts)
     likelihood = np.array([each.log_likelihood for each in found])
     excess, error = _until_a_fall(-likelihood, least) if holdout == "cells" else surprise
@@ -187,18 +188,20 @@ def _as_dataset(
     perplexity_error = perplexity * surprise[1][1:] / null.counts.sum()
     likelihood_error = _excess(-likelihood, np.ones(len(null.counts)))[1][1:]
     explained = np.array([each.deviance_explained for each in fits])
-
-    def over_sizes(values: Array, long_name: str) -> xr.Variable:
-        return xr.Variable(dim, values, {"long_name": long_name})
-
     versus = "standard error of the difference from the"
     variables = {
-        "perplexity": over_sizes(perplexity, "held-out perplexity"),
-        "perplexity_error": over_sizes(perplexity_error, f"{versus} lowest perplexity"),
-        "deviance_explained": described("deviance_explained", dim, explained),
+        **described(
+            dim,
+            perplexity=(perplexity, "held-out perplexity"),
+            perplexity_error=(perplexity_error, f"{versus} lowest perplexity"),
+            deviance_explained=(explained, LONG_NAMES["deviance_explained"]),
+        ),
         **{name: (dim, [record[name] for record in records]) for name in _RECORDED},
-        "log_likelihood": over_sizes(likelihood[1:].sum(axis=1), "held-out log-likelihood"),
-        "log_likelihood_error": over_sizes(likelihood_error, f"{versus} highest log-likelihood"),
-        "null_perplexity": ((), null.perplexity, {"long_name": "that of the mean profile"}),
+        **described(
+            dim,
+            log_likelihood=(likelihood[1:].sum(axis=1), "held-out log-likelihood"),
+            log_likelihood_error=(likelihood_error, f"{versus} highest log-likelihood"),
+            null_perplexity=(null.perplexity, "that of the mean profile"),
+        ),
     }
     return xr.Dataset(variables, {"n_components": sizes}, {"best_n_components": best})
