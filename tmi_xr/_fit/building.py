@@ -22,7 +22,7 @@ from tmi_xr._samples.samples import Samples
 def _weighted_blocks(
     samples: Samples, weight: Array, family: Family, plan: Plan, size: int
 ) -> list[Block]:
-    """Return lazy blocks of `Counts`. A sampled pass visits few cells, so its are larger."""
+    """Return lazy blocks of `Counts`. A sampled pass visits few cells, so it takes more."""
     totals, missing, reader = samples.totals, samples.missing, shared(samples.reader)
     table, sampled = samples.table, plan.method == "sampled"
     most_cells = min(table.block_cells(sampled), plan.most_rows(size) * table.shape[1])

@@ -105,7 +105,7 @@ def _opened(settings: Settings) -> xr.Dataset | None:
 class Checkpoint:
     def __init__(self, learner: Learner, settings: Settings, samples: Samples) -> None:
         self._path, self._learner, self._problem = _path(settings), learner, learner.problem
-        self._stored = _opened(settings)
+        self._settings = settings
         self._fingerprint = _fingerprint(learner.problem, settings, samples)
         check_writable(self._path, overwrite=True)
         self._due = 0.0
@@ -113,7 +113,7 @@ class Checkpoint:
 
     def load(self) -> Descent | None:
         """Put what was learned back into the problem, and return the solver's state."""
-        stored, problem, self._stored = self._stored, self._problem, None
+        stored, problem = _opened(self._settings), self._problem
         if stored is None:
             return None
         self._check_same_fit(json.loads(stored.attrs["tmi_checkpoint"]))

@@ -25,6 +25,10 @@ class Outcome(NamedTuple):
     extensive: Array
     step: Array
 
+    @property
+    def point(self) -> Point:
+        return Point(self.intensive, self.extensive)
+
     def stepped(self, length: float) -> Point:
         return Point(self.intensive, self.extensive + length * self.step)
 
@@ -80,7 +84,7 @@ class Descent:
     def start_again(self) -> None:
         """Go back to the best point, whose objective the next pass measures anew."""
         assert self.best is not None
-        self.trial = self.best.stepped(0)
+        self.trial = self.best.point
         self.best, self.falls, self.streak, self.step_length = None, [], 0, 1.0
 
     def move(self, shift: Array, change: Array, back: Array) -> None:

@@ -7,7 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tmi_xr._arrays import Array
-from tmi_xr._blocks.scheduler import Delayed, branches, fetch, persist, shared, task, thread_count
+from tmi_xr._blocks.scheduler import (
+    Delayed,
+    added,
+    branches,
+    fetch,
+    persist,
+    shared,
+    task,
+    thread_count,
+)
 from tmi_xr._blocks.sweep import BlockArray, Sweep, unpaired
 from tmi_xr._blocks.table import even_slices
 from tmi_xr._fit.descent import Descent, Outcome, Point
@@ -175,7 +184,7 @@ class Problem:
         moments, loss, converged = zip(*found, strict=True)
         return Placed(
             point._replace(intensive=Intensive.of(values, point.extensive.shape[1])),
-            sum(moments[1:], moments[0]),
+            added(*moments),
             np.maximum(np.concatenate(loss) + self.data_term(self.family), 0),
             np.concatenate(converged),
         )

@@ -53,7 +53,7 @@ def solve(
         reason = descend(learner, state, tol, settings.max_iter - 1, after_pass)  # and a last pass
         if checkpoint:
             checkpoint.save(state)
-        point = state.trial = state.best.stepped(0) if state.best else state.trial
+        point = state.trial = state.best.point if state.best else state.trial
         if learner.learns_dispersion:
             _end_dispersion(learner, state, settled=reason == "tol")
         n_supported = problem.prior.n_free

@@ -106,9 +106,11 @@ class Pass(Uncached):
         return self.family.plain if counts.frozen else self.family
 
     def partition(self, counts: Counts, sampler: StateSampler | None) -> Partition:
-        n_rows, n_states = counts.rows.shape
-        whole = Group(np.arange(n_rows), np.arange(n_states), np.ones(n_states, np.float32))
-        groups = sampler.groups(counts.mass, counts.ranks) if sampler else [whole]
+        if sampler:
+            groups = sampler.groups(counts.mass, counts.ranks)
+        else:
+            n_rows, n_states = counts.rows.shape
+            groups = [Group(np.arange(n_rows), np.arange(n_states), np.ones(n_states, np.float32))]
         saturation = self.family_of(counts).saturation
         return Partition(self.points, self.size, saturation, self.dtype, groups, counts.missing)
 
